@@ -1,0 +1,12 @@
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilegrad)
+install(TARGETS tilegrad EXPORT tilegrad-targets)
+install(DIRECTORY src/tilegrad TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp")
+install(EXPORT tilegrad-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
+
+configure_package_config_file(cmake/tilegrad-config.cmake.in tilegrad-config.cmake
+                              INSTALL_DESTINATION ${package_folder})
+write_basic_package_version_file(tilegrad-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/tilegrad-config.cmake ${PROJECT_BINARY_DIR}/tilegrad-config-version.cmake
+        DESTINATION ${package_folder})

@@ -1,0 +1,62 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(dnnl REQUIRED)
+find_package(xsimd REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PNG REQUIRED)
+find_package(JPEG REQUIRED)
+
+set(library_folders framework autograd ops optim nn io)
+list(TRANSFORM library_folders REPLACE "(.+)" "tilegrad/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+set(simd_sources ${sources})
+list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cpp$")
+
+# One source that names every family of ops, so that a static link keeps them all.
+set(op_list ${CMAKE_CURRENT_BINARY_DIR}/builtin_ops.cpp)
+add_custom_command(
+  OUTPUT ${op_list}
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources}" -DOUTPUT=${op_list} -P ${PROJECT_SOURCE_DIR}/cmake/ListOps.cmake
+  DEPENDS ${sources} ${PROJECT_SOURCE_DIR}/cmake/ListOps.cmake
+  COMMENT "Listing the ops"
+  VERBATIM)
+
+add_library(tilegrad ${sources} ${op_list})
+add_library(tilegrad::tilegrad ALIAS tilegrad)
+target_compile_features(tilegrad PUBLIC cxx_std_20)
+target_include_directories(tilegrad PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(
+  tilegrad PRIVATE OpenMP::OpenMP_CXX Threads::Threads DNNL::dnnl fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG
+                   $<BUILD_INTERFACE:xsimd> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                          POSITION_INDEPENDENT_CODE ON)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(tilegrad PROPERTIES SYSTEM ON)
+endif()
+
+# A multiply-add that the compiler fuses in one loop and not in another would make bits depend on block edges.
+set(code_options -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+target_compile_options(tilegrad PRIVATE ${code_options})
+# Kernels rely on inlining in every kind of build: see framework/simd/vec.hpp.
+set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS -O2)
+
+# Compiles the *.simd.cpp files once more, for one instruction set above the baseline.
+function(tilegrad_add_simd_level level)
+  string(TOUPPER ${level} macro)
+  add_library(tilegrad_${level} OBJECT ${simd_sources})
+  target_compile_features(tilegrad_${level} PRIVATE cxx_std_20)
+  target_compile_definitions(tilegrad_${level} PRIVATE TILEGRAD_SIMD_${macro})
+  target_compile_options(tilegrad_${level} PRIVATE ${code_options} ${ARGN})
+  target_include_directories(tilegrad_${level} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(tilegrad_${level} PRIVATE xsimd fmt::fmt)
+  set_target_properties(tilegrad_${level} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_sources(tilegrad PRIVATE $<TARGET_OBJECTS:tilegrad_${level}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  tilegrad_add_simd_level(avx2 -mavx2 -mfma -mf16c)
+  tilegrad_add_simd_level(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
+endif()

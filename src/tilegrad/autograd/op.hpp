@@ -1,0 +1,239 @@
+// What an op is. It is a struct whose members are its options:
+//
+//     struct Scale {
+//         static constexpr std::string_view name = "scale";
+//         static constexpr Saves saves = save::nothing;          // what `backward` may read
+//         double factor;
+//
+//         Tensor forward(const Tensor& x) const;                 // checks, shape rule, launch
+//         void backward(BackwardStep& step) const;               // written with ops; optional
+//         Attributes attributes() const;                         // the options as data; optional
+//         static Samples samples();                              // for the registry
+//     };
+//     Tensor scale(const Tensor& x, double factor) { return run_op(Scale{factor}, x); }
+//
+// `forward` takes tensors or one `const Tensors&`, and returns a Tensor, a std::array of them or Tensors. Nothing
+// inside it is recorded. Inputs from `optional_from` on, if the op declares that, may be empty handles.
+#pragma once
+
+#include <concepts>
+#include <new>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "tilegrad/autograd/tape.hpp"
+
+namespace tilegrad {
+
+/// Which inputs and outputs a tape keeps for an op's backward rule. Combine them with `|`.
+struct Saves {
+    std::uint32_t inputs = 0;  ///< One bit per position; the last bit stands for all later ones too.
+    std::uint32_t outputs = 0;
+
+    friend constexpr Saves operator|(Saves a, Saves b) { return {a.inputs | b.inputs, a.outputs | b.outputs}; }
+};
+
+namespace save {
+inline constexpr Saves nothing{};
+inline constexpr Saves inputs{.inputs = ~0U};
+inline constexpr Saves outputs{.outputs = ~0U};
+/// The input at `position` alone.
+constexpr Saves input(unsigned position) { return {.inputs = 1U << position}; }
+/// The output at `position` alone.
+constexpr Saves output(unsigned position) { return {.outputs = 1U << position}; }
+}  // namespace save
+
+/// One option of an op, for printing and export. Flags are 0 or 1, and enumerators go by name.
+struct Attribute {
+    std::string name;
+    std::variant<std::int64_t, double, std::string, Ints, Reals> value;
+};
+using Attributes = std::vector<Attribute>;
+
+namespace detail {
+struct Entry;
+class Pass;
+}  // namespace detail
+
+/// What a backward rule can ask, and where it leaves its results. The engine does all the summing.
+class BackwardStep {
+public:
+    /// The gradient of a floating output: zeros if nothing used that output.
+    const Tensor& dy(int output = 0) const;
+    /// Whether anything used the output, so that its gradient is more than zeros.
+    bool has_dy(int output) const;
+
+    /// A saved input. Fails if it was written since the op ran.
+    const Tensor& input(int position = 0) const;
+    /// A saved output. Fails if it was written since the op ran.
+    const Tensor& output(int position = 0) const;
+
+    /// The number of inputs, empty handles included.
+    int input_count() const;
+    /// The number of outputs.
+    int output_count() const;
+    /// Whether the gradient of an input is wanted. A rule is called only if one is.
+    bool needs(int input) const;
+    /// The shape of an input whose gradient is wanted, saved or not.
+    const Shape& input_shape(int input = 0) const;
+    /// The dtype of an input whose gradient is wanted, saved or not.
+    DType input_dtype(int input = 0) const;
+    /// The layout of an input whose gradient is wanted, saved or not.
+    Layout input_layout(int input = 0) const;
+
+    /// Whether an outer tape records this rule. If not, the rule may use kernels that have no derivative.
+    bool is_recorded() const { return detail::active_recording != nullptr; }
+
+    /// Hands over the gradient of an input, in that input's shape and any floating dtype. One that is not
+    /// wanted is dropped; one that is never given counts as zeros.
+    void give(int input, Tensor gradient);
+
+private:
+    friend class detail::Pass;
+    BackwardStep(detail::Pass& pass, const detail::Entry& entry) : pass_(pass), entry_(entry) {}
+
+    detail::Pass& pass_;
+    const detail::Entry& entry_;
+};
+
+namespace detail {
+
+/// An op's struct with its type erased.
+struct OpType {
+    std::string_view (*name)(const void* op);
+    Attributes (*attributes)(const void* op);
+    void (*backward)(const void* op, BackwardStep& step);  ///< Null if the op has none.
+    void (*move_to)(void* op, void* place);
+    void (*destroy)(void* op);
+    std::size_t size;
+    Saves saves;
+};
+
+template <class Op>
+inline constexpr OpType op_type = {
+    .name = [](const void* op) -> std::string_view { return static_cast<const Op*>(op)->name; },
+    .attributes = []([[maybe_unused]] const void* op) -> Attributes {
+        if constexpr (requires(const Op& self) { self.attributes(); }) {
+            return static_cast<const Op*>(op)->attributes();
+        } else {
+            return {};
+        }
+    },
+    .backward = []() -> void (*)(const void*, BackwardStep&) {
+        if constexpr (requires(const Op& self, BackwardStep& step) { self.backward(step); }) {
+            return [](const void* op, BackwardStep& step) { static_cast<const Op*>(op)->backward(step); };
+        } else {
+            return nullptr;
+        }
+    }(),
+    .move_to = [](void* op, void* place) { new (place) Op(std::move(*static_cast<Op*>(op))); },
+    .destroy = [](void* op) { static_cast<Op*>(op)->~Op(); },
+    .size = sizeof(Op),
+    .saves = Op::saves,
+};
+
+/// One call of an op, as observers and tapes are told of it.
+struct OpCall {
+    const OpType& type;
+    void* op;
+    std::span<const Tensor* const> inputs;
+    std::span<Tensor> outputs;  ///< Empty before the op has run.
+    int depth;                  ///< 0, or the number of ops whose `forward` this call is inside.
+
+    std::string_view name() const { return type.name(op); }
+    Attributes attributes() const { return type.attributes(op); }
+};
+
+/// Sees every op that this thread runs while it lives, recorded or not. Observers nest.
+class OpObserver {
+public:
+    OpObserver(const OpObserver&) = delete;
+    OpObserver& operator=(const OpObserver&) = delete;
+
+    virtual void before(const OpCall& /*call*/) {}
+    /// Not called if the op threw. The outputs are the very handles that the caller gets.
+    virtual void after(const OpCall& /*call*/) {}
+    /// Called around the backward rule of the op with `name`.
+    virtual void before_backward(std::string_view /*name*/) {}
+    virtual void after_backward(std::string_view /*name*/) {}
+
+    OpObserver* outer() const { return outer_; }
+
+protected:
+    OpObserver();
+    ~OpObserver();
+
+private:
+    OpObserver* outer_;
+};
+
+inline constinit thread_local OpObserver* innermost_observer = nullptr;
+inline constinit thread_local int forward_depth = 0;
+
+/// Hides the ops inside a `forward` from the tape.
+class ForwardScope {
+public:
+    ForwardScope() noexcept : paused_(std::exchange(active_recording, nullptr)) { ++forward_depth; }
+    ForwardScope(const ForwardScope&) = delete;
+    ForwardScope& operator=(const ForwardScope&) = delete;
+    ~ForwardScope() {
+        active_recording = paused_;
+        --forward_depth;
+    }
+
+private:
+    Recording* paused_;
+};
+
+[[noreturn]] void fail_on_empty_input(std::string_view op, std::size_t position);
+/// Tells the observers of a call. Returns handles to the inputs, so that the op overwrites none of them.
+Tensors announce(const OpCall& call);
+/// Tells the observers and the tape of a finished call. The tape may move from the op.
+void conclude(const OpCall& call);
+
+template <class Op, class Forward>
+auto run_call(Op& op, std::span<const Tensor* const> inputs, const Forward& forward) {
+    static_assert(alignof(Op) <= alignof(std::max_align_t));
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if constexpr (requires { Op::optional_from; }) {
+            if (i >= Op::optional_from) break;
+        }
+        if (!inputs[i]->defined()) fail_on_empty_input(op.name, i);
+    }
+    OpCall call{op_type<Op>, &op, inputs, {}, forward_depth};
+    const Tensors held = innermost_observer != nullptr ? announce(call) : Tensors();
+    auto result = [&] {
+        const ForwardScope hidden;
+        return forward();
+    }();
+    if (active_recording != nullptr || innermost_observer != nullptr) {
+        if constexpr (std::is_same_v<decltype(result), Tensor>) {
+            call.outputs = {&result, 1};
+        } else {
+            call.outputs = result;
+        }
+        conclude(call);
+    }
+    return result;
+}
+
+}  // namespace detail
+
+/// Runs `op.forward`, and records the call if a tape tracks one of the inputs.
+template <class Op, std::same_as<Tensor>... Inputs>
+auto run_op(Op op, const Inputs&... inputs) {
+    const Tensor* const list[] = {&inputs...};
+    return detail::run_call(op, list, [&] { return op.forward(inputs...); });
+}
+template <class Op>
+auto run_op(Op op, const Tensors& inputs) {
+    SmallVector<const Tensor*> list;
+    for (const Tensor& input : inputs) list.push_back(&input);
+    return detail::run_call(op, {list.data(), list.size()}, [&] { return op.forward(inputs); });
+}
+
+}  // namespace tilegrad

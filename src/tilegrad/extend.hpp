@@ -1,0 +1,6 @@
+// What it takes to write an op as the library does, with a kernel on tiles.
+#pragma once
+
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/device/launch.hpp"

@@ -1,0 +1,54 @@
+// What a kernel is given. Plain data only, since kernels are compiled once per instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tilegrad/framework/dtype.hpp"
+
+namespace tilegrad {
+
+/// The positions from `begin` up to, and without, `end`.
+struct Range {
+    std::int64_t begin = 0;
+    std::int64_t end = 0;
+
+    constexpr std::int64_t size() const { return end - begin; }
+};
+
+/// The box of one operand that a block may touch: in the tensor itself, or in a tile's copy of it.
+///
+/// A copy keeps the order of the axes in memory and closes the gaps, so take the strides from here.
+struct View {
+    std::byte* bytes = nullptr;  ///< The box's first element. Null for an operand that is an empty handle.
+    DType dtype = DType::Float32;
+    int rank = 0;
+    const std::int64_t* origin = nullptr;   ///< Where the box starts in its tensor.
+    const std::int64_t* shape = nullptr;    ///< The lengths of the box.
+    const std::int64_t* strides = nullptr;  ///< In elements.
+
+    /// The box's first element.
+    template <class T>
+    T* data() const {
+        return reinterpret_cast<T*>(bytes);
+    }
+
+    /// The element at `index`, which counts from the start of the tensor, not of the box.
+    template <class T, class... Index>
+    T& at(Index... index) const {
+        std::int64_t offset = 0;
+        [[maybe_unused]] int axis = 0;
+        ((offset += (index - origin[axis]) * strides[axis], ++axis), ...);
+        return data<T>()[offset];
+    }
+};
+
+/// One piece of a kernel's iteration space.
+struct Block {
+    const Range* ranges = nullptr;  ///< The piece: one range per axis of the space.
+    const View* views = nullptr;    ///< One per operand, in the order declared.
+    std::byte* scratch = nullptr;   ///< The bytes that `Work::scratch` asked for, aligned to 64.
+    bool first = true;              ///< False if an earlier stage of a sum wrote the outputs: add to them.
+};
+
+}  // namespace tilegrad

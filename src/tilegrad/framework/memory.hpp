@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+
+namespace tilegrad {
+
+/// What the allocator holds for tensors and kernel scratch, over all threads.
+struct MemoryStats {
+    std::size_t live_bytes = 0;    ///< In use now.
+    std::size_t peak_bytes = 0;    ///< The most in use at once since `reset_peak_memory`.
+    std::size_t cached_bytes = 0;  ///< Freed, and kept for the next step.
+};
+
+/// The allocator's counts at this moment.
+MemoryStats memory_stats();
+/// Starts the peak again from what is live now.
+void reset_peak_memory();
+/// Gives the cached blocks back to the system.
+void release_cached_memory();
+
+namespace detail {
+
+inline constexpr std::size_t memory_alignment = 64;
+
+/// Aligned memory that counts in `memory_stats`. Throws an Error if the system has none.
+std::byte* allocate(std::size_t bytes);
+/// Takes back a block; `bytes` is what it was asked for with.
+void deallocate(std::byte* block, std::size_t bytes) noexcept;
+
+/// Owns one block from `allocate`.
+class Buffer {
+public:
+    explicit Buffer(std::size_t bytes) : data_(bytes == 0 ? nullptr : allocate(bytes)), bytes_(bytes) {}
+    Buffer(const Buffer&) = delete;
+    Buffer& operator=(const Buffer&) = delete;
+    ~Buffer() {
+        if (data_ != nullptr) deallocate(data_, bytes_);
+    }
+
+    std::byte* data() const { return data_; }
+
+private:
+    std::byte* data_;
+    std::size_t bytes_;
+};
+
+}  // namespace detail
+}  // namespace tilegrad

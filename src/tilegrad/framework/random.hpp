@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad {
+
+/// The whole state of a thread's random numbers. A draw depends on it alone, not on tiles or workers.
+struct RandomState {
+    std::uint64_t seed = 0;
+    std::uint64_t draws = 0;  ///< Random tensors made since seeding.
+
+    friend bool operator==(const RandomState&, const RandomState&) = default;
+};
+
+/// Seeds this thread. A thread that never seeds itself derives a stream of its own from the latest seed.
+void manual_seed(std::uint64_t seed);
+/// This thread's state.
+RandomState random_state();
+/// Puts back a state from `random_state`.
+void set_random_state(const RandomState& state);
+
+/// Seeds this thread while it lives, then puts the earlier state back.
+class SeedScope {
+public:
+    explicit SeedScope(std::uint64_t seed) : earlier_(random_state()) { set_random_state({.seed = seed}); }
+    SeedScope(const SeedScope&) = delete;
+    SeedScope& operator=(const SeedScope&) = delete;
+    ~SeedScope() { set_random_state(earlier_); }
+
+private:
+    RandomState earlier_;
+};
+
+/// Standard normal values.
+Tensor randn(const Shape& shape, DType dtype = DType::Float32);
+/// Uniform values in [0, 1).
+Tensor rand(const Shape& shape, DType dtype = DType::Float32);
+/// Uniform integers in [low, high).
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype = DType::Int64);
+/// 0, ..., count - 1 in random order, as int64.
+Tensor randperm(std::int64_t count);
+
+namespace detail {
+
+/// The next key of this thread's stream, as a 0-D int64 tensor. It is drawn by a kernel, so a replay draws anew.
+Tensor next_random_key();
+
+/// The random word at `index` of the stream with `key`: SplitMix64. Works on integers and on vectors of them.
+template <class Word>
+constexpr Word random_word(std::uint64_t key, Word index) {
+    Word word = key + (index + 1) * 0x9E3779B97F4A7C15ULL;
+    word = (word ^ (word >> 30U)) * 0xBF58476D1CE4E5B9ULL;
+    word = (word ^ (word >> 27U)) * 0x94D049BB133111EBULL;
+    return word ^ (word >> 31U);
+}
+
+}  // namespace detail
+}  // namespace tilegrad

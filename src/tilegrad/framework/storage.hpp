@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+namespace tilegrad::detail {
+
+/// The count of an object's owners.
+class ReferenceCount {
+public:
+    void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
+    /// True for the last owner. A sole owner has nobody to race with, and skips the costly atomic write.
+    bool release() noexcept { return is_sole() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+    bool is_sole() const noexcept { return count_.load(std::memory_order_acquire) == 1; }
+
+private:
+    std::atomic<std::int32_t> count_ = 1;
+};
+
+/// The bytes that a tensor and its views share.
+struct Storage {
+    ReferenceCount references;
+    std::uint32_t version = 0;                  ///< Goes up with every write.
+    std::atomic<std::int32_t> open_writers = 0;  ///< Mutable views that can write at any time, unseen.
+    bool borrowed = false;                      ///< The bytes are a caller's.
+    std::byte* data = nullptr;
+    std::size_t bytes = 0;
+    std::function<void()> on_release;  ///< Tells the caller that borrowed bytes are no longer needed.
+
+    static Storage* allocate(std::size_t bytes);
+    static Storage* borrow(void* data, std::size_t bytes, std::function<void()> on_release);
+    void release() noexcept;
+};
+
+}  // namespace tilegrad::detail

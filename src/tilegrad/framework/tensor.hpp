@@ -1,0 +1,196 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tilegrad/framework/dtype.hpp"
+#include "tilegrad/framework/error.hpp"
+#include "tilegrad/framework/shape.hpp"
+#include "tilegrad/framework/storage.hpp"
+
+namespace tilegrad {
+
+namespace detail {
+struct TensorBody;
+}
+
+/// A cheap handle to an n-dimensional array. Copies and views share the data.
+///
+/// Members that a tape records (`to`, `contiguous`, `clone`, `operator[]`) are defined with their ops.
+class Tensor {
+public:
+    /// An empty handle. Only `defined()` may be asked of it.
+    Tensor() noexcept = default;
+    Tensor(const Tensor& other) noexcept;
+    Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
+    Tensor& operator=(Tensor other) & noexcept {
+        std::swap(body_, other.body_);
+        return *this;
+    }
+    ~Tensor();
+
+    /// Whether the handle refers to a tensor.
+    bool defined() const noexcept { return body_ != nullptr; }
+    /// The length of each axis.
+    const Shape& shape() const;
+    /// The length of one axis; a negative axis counts from the end.
+    std::int64_t size(std::int64_t axis) const;
+    /// The number of axes.
+    int rank() const { return static_cast<int>(shape().size()); }
+    /// The number of elements.
+    std::int64_t numel() const;
+    /// The type of the elements.
+    DType dtype() const;
+    /// The distance between neighbours along each axis, in elements.
+    const Ints& strides() const;
+    /// ChannelsLast if the channels (axis 1) lie closer together in memory than the positions do.
+    Layout layout() const;
+    /// Whether the elements lie without gaps in the order of `layout`.
+    bool is_contiguous(Layout layout = Layout::ChannelsFirst) const;
+
+    /// This tensor if it has the dtype, else a converted copy. Floats truncate and saturate to integers.
+    Tensor to(DType dtype) const;
+    /// This tensor if it is contiguous in the layout, else a copy that is. Below rank 3 the two are alike.
+    Tensor to(Layout layout) const;
+    /// Short for `to(Layout::ChannelsFirst)`.
+    Tensor contiguous() const { return to(Layout::ChannelsFirst); }
+    /// A copy with data of its own.
+    Tensor clone() const;
+    /// The view at `index` of the first axis; a negative index counts from the end.
+    Tensor operator[](std::int64_t index) const;
+
+    /// The value of a tensor with one element, converted to `T`.
+    template <class T>
+    T item() const;
+    /// The values, row-major by shape, converted to `T`.
+    template <class T>
+    std::vector<T> to_vector() const;
+    /// The first element, to be walked by `strides()`. `T` must match the dtype.
+    template <class T>
+    const T* data() const {
+        return static_cast<const T*>(host_address(dtype_of<T>, false));
+    }
+    /// As `data`, for writing. The call counts as the write, so do not keep the pointer across ops.
+    template <class T>
+    T* mutable_data() const {
+        return static_cast<T*>(host_address(dtype_of<T>, true));
+    }
+
+    /// Overwrites the elements with those of `source`, broadcast and converted. No tape records it.
+    const Tensor& copy_from(const Tensor& source) const;
+    /// Overwrites every element with `value`. No tape records it.
+    const Tensor& fill(Number value) const;
+
+    /// Makes this a leaf that tapes differentiate for, or stops it being one.
+    Tensor& set_requires_grad(bool required = true);
+    /// Whether `set_requires_grad` made this a leaf.
+    bool requires_grad() const;
+    /// The sum of the gradients that `Tape::backward` gave this leaf, or an empty handle.
+    Tensor grad() const;
+    /// Replaces `grad()`. An empty handle clears it.
+    void set_grad(Tensor gradient) const;
+    /// The same data, unknown to every tape.
+    Tensor detach() const;
+
+    /// For the library's own use.
+    explicit Tensor(detail::TensorBody* adopted) noexcept : body_(adopted) {}
+    /// For the library's own use.
+    detail::TensorBody& body() const;
+
+private:
+    void* host_address(DType expected, bool for_writing) const;
+    void read_values(void* target, DType dtype) const;
+    void require_one_element() const;
+
+    detail::TensorBody* body_ = nullptr;
+};
+
+using Tensors = std::vector<Tensor>;
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// Prints the values, shape and dtype. The middle of long axes is left out.
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+namespace detail {
+
+/// Where a recording keeps a tensor that one of its ops made. Only autograd reads it.
+struct TapeMark {
+    std::uint64_t recording = 0;
+    std::uint64_t slot = 0;
+    std::uint32_t version = 0;
+};
+
+/// What the copies of one Tensor handle share. A view has a body of its own, on the same storage.
+struct TensorBody {
+    ReferenceCount references;
+    DType dtype = DType::Float32;
+    bool row_major = true;
+    bool requires_grad = false;
+    std::int64_t numel = 0;
+    std::byte* data = nullptr;
+    Storage* storage = nullptr;
+    Shape shape;
+    Ints strides;
+    TapeMark mark;
+    Tensor grad;
+};
+
+void destroy(TensorBody* body) noexcept;
+[[noreturn]] void fail_on_empty_handle();
+
+/// The type that `T` is read through: itself if a dtype has it, else the widest of its kind.
+template <class T>
+using Carrier = std::conditional_t<std::is_same_v<T, float> || std::is_class_v<T>, T,
+                                   std::conditional_t<std::is_integral_v<T> && !std::is_same_v<T, bool>,
+                                                      std::int64_t, double>>;
+
+}  // namespace detail
+
+inline Tensor::Tensor(const Tensor& other) noexcept : body_(other.body_) {
+    if (body_ != nullptr) body_->references.retain();
+}
+
+inline Tensor::~Tensor() {
+    if (body_ != nullptr && body_->references.release()) detail::destroy(body_);
+}
+
+inline detail::TensorBody& Tensor::body() const {
+    if (body_ == nullptr) [[unlikely]] {
+        detail::fail_on_empty_handle();
+    }
+    return *body_;
+}
+
+inline const Shape& Tensor::shape() const { return body().shape; }
+inline const Ints& Tensor::strides() const { return body().strides; }
+inline std::int64_t Tensor::numel() const { return body().numel; }
+inline DType Tensor::dtype() const { return body().dtype; }
+inline bool Tensor::requires_grad() const { return body().requires_grad; }
+inline Tensor Tensor::grad() const { return body().grad; }
+
+template <class T>
+T Tensor::item() const {
+    require_one_element();
+    detail::Carrier<T> value{};
+    read_values(&value, dtype_of<detail::Carrier<T>>);
+    return static_cast<T>(value);
+}
+
+template <class T>
+std::vector<T> Tensor::to_vector() const {
+    using Read = std::conditional_t<std::is_same_v<T, std::uint8_t>, T, detail::Carrier<T>>;
+    std::vector<Read> values(static_cast<std::size_t>(numel()));
+    read_values(values.data(), dtype_of<Read>);
+    if constexpr (std::is_same_v<T, Read>) {
+        return values;
+    } else {
+        return std::vector<T>(values.begin(), values.end());
+    }
+}
+
+}  // namespace tilegrad

@@ -1,0 +1,42 @@
+// Arithmetic with NumPy's broadcasting and PyTorch's type promotion.
+#pragma once
+
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad {
+
+/// The sum, element by element.
+Tensor operator+(const Tensor& a, const Tensor& b);
+Tensor operator+(const Tensor& a, Number b);
+Tensor operator+(Number a, const Tensor& b);
+
+/// The difference, element by element.
+Tensor operator-(const Tensor& a, const Tensor& b);
+Tensor operator-(const Tensor& a, Number b);
+Tensor operator-(Number a, const Tensor& b);
+
+/// The product, element by element.
+Tensor operator*(const Tensor& a, const Tensor& b);
+Tensor operator*(const Tensor& a, Number b);
+Tensor operator*(Number a, const Tensor& b);
+
+/// The quotient, element by element. Integers give float32.
+Tensor operator/(const Tensor& a, const Tensor& b);
+Tensor operator/(const Tensor& a, Number b);
+Tensor operator/(Number a, const Tensor& b);
+
+/// Each element with its sign flipped.
+Tensor operator-(const Tensor& x);
+
+/// Overwrites `a` with the result. If a tape tracks either side, `a` is pointed at a new tensor instead, and
+/// must not be a leaf.
+Tensor& operator+=(Tensor& a, const Tensor& b);
+Tensor& operator-=(Tensor& a, const Tensor& b);
+Tensor& operator*=(Tensor& a, const Tensor& b);
+Tensor& operator/=(Tensor& a, const Tensor& b);
+Tensor& operator+=(Tensor& a, Number b);
+Tensor& operator-=(Tensor& a, Number b);
+Tensor& operator*=(Tensor& a, Number b);
+Tensor& operator/=(Tensor& a, Number b);
+
+}  // namespace tilegrad

@@ -1,0 +1,20 @@
+// Everything that a training loop needs. Writing ops and kernels takes <tilegrad/extend.hpp> as well.
+#pragma once
+
+#include "tilegrad/autograd/check_grad.hpp"
+#include "tilegrad/autograd/function.hpp"
+#include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/device.hpp"
+#include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/simd/level.hpp"
+#include "tilegrad/framework/tensor.hpp"
+#include "tilegrad/ops/activation.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/concat.hpp"
+#include "tilegrad/ops/conv.hpp"
+#include "tilegrad/ops/matmul.hpp"
+#include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/views.hpp"

@@ -1,0 +1,31 @@
+find_package(Catch2 REQUIRED)
+find_package(xtensor REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC tilegrad::tilegrad Catch2::Catch2WithMain xtensor fmt::fmt
+                                          nlohmann_json::nlohmann_json)
+target_compile_definitions(test_support PUBLIC TILEGRAD_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+# Tests spend their time in the library, so they are built for a quick compile.
+target_compile_options(test_support PUBLIC -Og)
+
+# FOLDER/NAME_test.cpp becomes the program NAME_test. Those that reach kernels run at every SIMD level.
+set(test_folders framework autograd ops optim nn io)
+list(TRANSFORM test_folders APPEND "/*_test.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
+foreach(source IN LISTS test_sources)
+  cmake_path(GET source STEM program)
+  string(REGEX REPLACE "_test\\.cpp$" "" name ${source})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${program})
+  if(source MATCHES "^(framework|ops|optim)/" AND TARGET tilegrad_avx2)
+    foreach(level avx2 baseline)
+      add_test(NAME ${name}@${level} COMMAND ${program})
+      set_tests_properties(${name}@${level} PROPERTIES ENVIRONMENT TILEGRAD_SIMD=${level})
+    endforeach()
+  endif()
+endforeach()
