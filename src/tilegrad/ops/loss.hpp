@@ -1,0 +1,55 @@
+// Losses, with PyTorch's defaults. Where a loss pairs up elements, both tensors must have the same shape:
+// broadcasting (N, 1) against (N) would give a wrong loss and no error.
+#pragma once
+
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad {
+
+/// How the losses of single elements or samples become the result.
+enum class Reduction { None, Mean, Sum };
+
+/// The squared difference.
+Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
+/// The absolute difference.
+Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
+/// Half the squared difference up to `delta`, and a straight line beyond.
+Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean,
+                  double delta = 1);
+/// `huber_loss` over `beta`, which makes it `l1_loss` as `beta` goes to 0.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean,
+                      double beta = 1);
+
+/// How `cross_entropy` and `nll_loss` work.
+struct CrossEntropyOptions {
+    Tensor weight;                     ///< One per class. A mean over labels divides by the sum of their weights.
+    std::int64_t ignore_index = -100;  ///< A label that adds nothing to the loss, and does not count in the mean.
+    Reduction reduction = Reduction::Mean;
+    double label_smoothing = 0;  ///< The share of each target that is spread evenly over the classes.
+};
+
+/// The cross-entropy of `logits` (C), (N, C) or (N, C, ...) with `target`: integer labels, shaped as `logits`
+/// without C, or floating probabilities, shaped as `logits`.
+Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options = {});
+/// As `cross_entropy`, for what `log_softmax` returns.
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const CrossEntropyOptions& options = {});
+
+/// How the binary cross-entropies work. The tensors broadcast to the input's shape.
+struct BinaryCrossEntropyOptions {
+    Tensor weight;  ///< Scales each element's loss.
+    Reduction reduction = Reduction::Mean;
+    Tensor pos_weight;  ///< Scales the part that comes from positive targets.
+};
+
+/// The cross-entropy of sigmoid(logits) with `target` probabilities, without overflow.
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const BinaryCrossEntropyOptions& options = {});
+/// The cross-entropy of `probabilities` in [0, 1] with `target`. Logarithms stop at -100.
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                            const BinaryCrossEntropyOptions& options = {});
+
+/// target * (log(target) - log_probabilities), which is 0 where the target is. PyTorch's "batchmean" is the sum
+/// over the batch size.
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, Reduction reduction = Reduction::Mean);
+
+}  // namespace tilegrad

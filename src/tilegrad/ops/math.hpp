@@ -1,0 +1,82 @@
+// Functions of each element. Two tensors broadcast and promote as in arithmetic. Where a result has fractions,
+// integers give float32.
+#pragma once
+
+#include <optional>
+
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad {
+
+/// The magnitude. Its gradient at 0 is 0.
+Tensor abs(const Tensor& x);
+/// -1, 0 or 1. NaN gives 0, as in PyTorch.
+Tensor sign(const Tensor& x);
+/// x * x.
+Tensor square(const Tensor& x);
+/// The square root.
+Tensor sqrt(const Tensor& x);
+/// 1 / sqrt(x).
+Tensor rsqrt(const Tensor& x);
+/// 1 / x.
+Tensor reciprocal(const Tensor& x);
+
+/// e to the power x.
+Tensor exp(const Tensor& x);
+/// exp(x) - 1, accurate near 0.
+Tensor expm1(const Tensor& x);
+/// The natural logarithm.
+Tensor log(const Tensor& x);
+/// log(1 + x), accurate near 0.
+Tensor log1p(const Tensor& x);
+/// The logarithm to base 2.
+Tensor log2(const Tensor& x);
+/// The logarithm to base 10.
+Tensor log10(const Tensor& x);
+/// `base` to the power `exponent`. Two integers give an integer.
+Tensor pow(const Tensor& base, const Tensor& exponent);
+Tensor pow(const Tensor& base, Number exponent);
+Tensor pow(Number base, const Tensor& exponent);
+
+/// The sine of an angle in radians.
+Tensor sin(const Tensor& x);
+/// The cosine of an angle in radians.
+Tensor cos(const Tensor& x);
+/// The tangent of an angle in radians.
+Tensor tan(const Tensor& x);
+/// The inverse of `sin`.
+Tensor asin(const Tensor& x);
+/// The inverse of `cos`.
+Tensor acos(const Tensor& x);
+/// The inverse of `tan`.
+Tensor atan(const Tensor& x);
+/// The error function.
+Tensor erf(const Tensor& x);
+
+/// Rounds down. Like the next three, it keeps the dtype and has a gradient of zero.
+Tensor floor(const Tensor& x);
+/// Rounds up.
+Tensor ceil(const Tensor& x);
+/// Rounds to the nearest integer, and ties to the even one.
+Tensor round(const Tensor& x);
+/// Rounds toward zero.
+Tensor trunc(const Tensor& x);
+
+/// floor(a / b): Python's `//`. An integer divided by 0 is an error, here and in the next two.
+Tensor floor_divide(const Tensor& a, const Tensor& b);
+Tensor floor_divide(const Tensor& a, Number b);
+/// What `floor_divide` leaves, with the sign of `b`: Python's `%`.
+Tensor remainder(const Tensor& a, const Tensor& b);
+Tensor remainder(const Tensor& a, Number b);
+/// What a division that rounds toward zero leaves, with the sign of `a`: C's `%`.
+Tensor fmod(const Tensor& a, const Tensor& b);
+Tensor fmod(const Tensor& a, Number b);
+
+/// The smaller of each pair, or NaN if either is. A tie splits the gradient evenly.
+Tensor minimum(const Tensor& a, const Tensor& b);
+/// The larger of each pair, or NaN if either is. A tie splits the gradient evenly.
+Tensor maximum(const Tensor& a, const Tensor& b);
+/// min(max(x, low), high). Either bound may be `std::nullopt`. The gradient passes at the bounds themselves.
+Tensor clamp(const Tensor& x, std::optional<Number> low, std::optional<Number> high = std::nullopt);
+
+}  // namespace tilegrad

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad {
+
+/// exp(x) over its sum along `axis`.
+Tensor softmax(const Tensor& x, std::int64_t axis);
+/// The logarithm of `softmax`, without its underflow.
+Tensor log_softmax(const Tensor& x, std::int64_t axis);
+/// log(sum(exp(x))) over `axes`, without overflow. No axes means all.
+Tensor logsumexp(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);
+
+}  // namespace tilegrad
