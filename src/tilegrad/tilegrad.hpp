@@ -27,6 +27,8 @@
 #include "tilegrad/ops/pool/pool.hpp"
 #include "tilegrad/ops/rearrange.hpp"
 #include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/resize/blocked.hpp"
+#include "tilegrad/ops/resize/resize.hpp"
 #include "tilegrad/ops/softmax.hpp"
 #include "tilegrad/ops/statistics.hpp"
 #include "tilegrad/ops/views.hpp"
