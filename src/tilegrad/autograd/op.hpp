@@ -136,6 +136,9 @@ inline constexpr OpType op_type = {
     .saves = Op::saves,
 };
 
+/// Runs a copy of an op on other inputs. The gradient checker tries single ops with it.
+using Rerun = Tensors (*)(const void* op, const Tensors& inputs);
+
 /// One call of an op, as observers and tapes are told of it.
 struct OpCall {
     const OpType& type;
@@ -143,6 +146,7 @@ struct OpCall {
     std::span<const Tensor* const> inputs;
     std::span<Tensor> outputs;  ///< Empty before the op has run.
     int depth;                  ///< 0, or the number of ops whose `forward` this call is inside.
+    Rerun rerun;                ///< Gives no outputs if the op cannot be copied.
 
     std::string_view name() const { return type.name(op); }
     Attributes attributes() const { return type.attributes(op); }
@@ -195,8 +199,17 @@ Tensors announce(const OpCall& call);
 /// Tells the observers and the tape of a finished call. The tape may move from the op.
 void conclude(const OpCall& call);
 
+/// `Position` counts the tensors that `forward` takes, and is empty if it takes a list.
+template <class Op, std::size_t... Position>
+[[gnu::cold]] Tensors rerun(const void* op, const Tensors& inputs);
+
+template <class Op, std::size_t... Position>
+constexpr Rerun rerun_with(std::index_sequence<Position...> /*positions*/) {
+    return rerun<Op, Position...>;
+}
+
 template <class Op, class Forward>
-auto run_call(Op& op, std::span<const Tensor* const> inputs, const Forward& forward) {
+auto run_call(Op& op, std::span<const Tensor* const> inputs, Rerun again, const Forward& forward) {
     static_assert(alignof(Op) <= alignof(std::max_align_t));
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         if constexpr (requires { Op::optional_from; }) {
@@ -204,7 +217,7 @@ auto run_call(Op& op, std::span<const Tensor* const> inputs, const Forward& forw
         }
         if (!inputs[i]->defined()) fail_on_empty_input(op.name, i);
     }
-    OpCall call{op_type<Op>, &op, inputs, {}, forward_depth};
+    OpCall call{op_type<Op>, &op, inputs, {}, forward_depth, again};
     const Tensors held = innermost_observer != nullptr ? announce(call) : Tensors();
     auto result = [&] {
         const ForwardScope hidden;
@@ -227,13 +240,34 @@ auto run_call(Op& op, std::span<const Tensor* const> inputs, const Forward& forw
 template <class Op, std::same_as<Tensor>... Inputs>
 auto run_op(Op op, const Inputs&... inputs) {
     const Tensor* const list[] = {&inputs...};
-    return detail::run_call(op, list, [&] { return op.forward(inputs...); });
+    constexpr auto again = detail::rerun_with<Op>(std::index_sequence_for<Inputs...>());
+    return detail::run_call(op, list, again, [&] { return op.forward(inputs...); });
 }
 template <class Op>
 auto run_op(Op op, const Tensors& inputs) {
     SmallVector<const Tensor*> list;
     for (const Tensor& input : inputs) list.push_back(&input);
-    return detail::run_call(op, {list.data(), list.size()}, [&] { return op.forward(inputs); });
+    return detail::run_call(op, {list.data(), list.size()}, detail::rerun<Op>, [&] { return op.forward(inputs); });
+}
+
+template <class Op, std::size_t... Position>
+Tensors detail::rerun([[maybe_unused]] const void* op, [[maybe_unused]] const Tensors& inputs) {
+    if constexpr (std::is_copy_constructible_v<Op>) {
+        const auto result = [&] {
+            if constexpr (sizeof...(Position) == 0) {
+                return run_op(*static_cast<const Op*>(op), inputs);
+            } else {
+                return run_op(*static_cast<const Op*>(op), inputs[Position]...);
+            }
+        }();
+        if constexpr (std::is_same_v<decltype(result), const Tensor>) {
+            return {result};
+        } else {
+            return Tensors(result.begin(), result.end());
+        }
+    } else {
+        return {};
+    }
 }
 
 }  // namespace tilegrad
