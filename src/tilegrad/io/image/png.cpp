@@ -1,0 +1,114 @@
+#include <png.h>
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/io/image/codecs.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+/// Deflate cannot shrink data by more than this factor.
+constexpr double best_compression = 1032;
+
+class PngReader {
+public:
+    PngReader(std::string_view file, std::string_view bytes)
+        : file_(file),
+          unread_(bytes),
+          png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, on_warning)),
+          info_(png_create_info_struct(png_)) {}
+    PngReader(const PngReader&) = delete;
+    PngReader& operator=(const PngReader&) = delete;
+    ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+    Raster decode(const ImageOptions& options) {
+        require(info_ != nullptr, file_, "libpng could not start");
+        const auto file_bits = static_cast<double>(unread_.size()) * 8;
+        run([&] {
+            png_set_read_fn(png_, this, on_read);
+            png_read_info(png_, info_);
+        });
+        Raster raster{.height = png_get_image_height(png_, info_), .width = png_get_image_width(png_, info_)};
+        const int pixel_bits = png_get_bit_depth(png_, info_) * png_get_channels(png_, info_);
+        require_credible_size(file_, raster, options, file_bits * best_compression / pixel_bits);
+        require(options.color != Color::Index || png_get_channels(png_, info_) == 1, file_,
+                "Color::Index takes a palette or grey PNG, and this one has {} channels",
+                int{png_get_channels(png_, info_)});
+
+        int passes = 1;
+        run([&] {
+            (options.color == Color::Index ? png_set_packing : png_set_expand)(png_);
+            passes = png_set_interlace_handling(png_);
+            png_read_update_info(png_, info_);
+        });
+        raster.channels = png_get_channels(png_, info_);
+        raster.sample_bytes = png_get_bit_depth(png_, info_) / 8;
+        raster.samples.resize(static_cast<std::size_t>(raster.height * raster.row_bytes()));
+        run([&] {
+            for (std::int64_t row = 0; row < passes * raster.height; ++row) {
+                png_read_row(png_, raster.samples.data() + row % raster.height * raster.row_bytes(), nullptr);
+            }
+            png_read_end(png_, info_);
+        });
+
+        png_uint_32 exif_bytes = 0;
+        png_bytep exif = nullptr;
+        if (png_get_eXIf_1(png_, info_, &exif_bytes, &exif) != 0) raster.exif.assign(exif, exif + exif_bytes);
+        return raster;
+    }
+
+private:
+    template <class Calls>
+    void run(const Calls& calls) {
+        if (!completes(on_error_, calls)) fail(file_, "cannot decode this PNG: {}", message_.data());
+    }
+
+    static void on_read(png_structp png, png_bytep target, std::size_t count) {
+        std::string_view& unread = static_cast<PngReader*>(png_get_io_ptr(png))->unread_;
+        if (count > unread.size()) png_error(png, "the file is truncated");
+        std::memcpy(target, unread.data(), count);
+        unread.remove_prefix(count);
+    }
+    [[noreturn]] static void on_error(png_structp png, png_const_charp message) {
+        auto& reader = *static_cast<PngReader*>(png_get_error_ptr(png));
+        std::snprintf(reader.message_.data(), reader.message_.size(), "%s", message);
+        std::longjmp(reader.on_error_, 1);
+    }
+    /// Warnings concern colour profiles and text, never pixels.
+    static void on_warning(png_structp /*png*/, png_const_charp /*message*/) {}
+
+    std::string_view file_;
+    std::string_view unread_;
+    std::jmp_buf on_error_{};
+    std::array<char, 256> message_{};
+    png_structp png_;
+    png_infop info_;
+};
+
+}  // namespace
+
+Raster decode_png(std::string_view file, std::string_view bytes, const ImageOptions& options) {
+    return PngReader(file, bytes).decode(options);
+}
+
+std::string encode_png(std::string_view file, const Raster& raster) {
+    constexpr png_uint_32 formats[] = {PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB, PNG_FORMAT_RGBA};
+    png_image image{};
+    image.version = PNG_IMAGE_VERSION;
+    image.width = static_cast<png_uint_32>(raster.width);
+    image.height = static_cast<png_uint_32>(raster.height);
+    image.format = formats[raster.channels - 1];
+
+    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+    std::string bytes(size, '\0');
+    if (png_image_write_to_memory(&image, bytes.data(), &size, 0, raster.samples.data(), 0, nullptr) == 0) {
+        fail(file, "cannot encode a PNG of {} by {} pixels: {}", raster.width, raster.height, image.message);
+    }
+    bytes.resize(size);
+    return bytes;
+}
+
+}  // namespace tilegrad::detail

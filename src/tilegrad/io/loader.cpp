@@ -1,0 +1,190 @@
+#include "tilegrad/io/loader.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+#include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/device.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/io/prefetcher.hpp"
+
+namespace tilegrad {
+namespace {
+
+using detail::require;
+
+constexpr std::string_view subject = "DataLoader";
+constexpr int max_workers = 1024;
+
+std::string describe(const Tensor& x) {
+    return x.defined() ? fmt::format("{} {}", to_string(x.dtype()), to_string(x.shape())) : "an empty handle";
+}
+
+/// Copies `x` into a row of `stacked`, which has one for each of `indices`. The first decides shape and dtype.
+void put_row(Tensor& stacked, std::int64_t row, std::span<const std::int64_t> indices, const Tensor& x,
+             std::string_view role) {
+    if (row == 0 && x.defined()) {
+        Shape shape = x.shape();
+        shape.insert(shape.begin(), std::ssize(indices));
+        stacked = detail::new_tensor(subject, shape, x.dtype());
+    }
+    if (!stacked.defined() && !x.defined()) return;
+    const Tensor place = stacked.defined() ? stacked[row] : Tensor();
+    if (!x.defined() || !place.defined() || x.dtype() != place.dtype() || x.shape() != place.shape()) {
+        detail::fail(subject, "the {} of example {} is {}, but that of example {} is {}; a batch needs them alike",
+                     role, indices[row], describe(x), indices[0], describe(place));
+    }
+    detail::copy(subject, x, place);
+}
+
+}  // namespace
+
+/// Everything that decides the batches of one epoch, so that any thread can make any of them.
+struct detail::EpochPlan {
+    std::shared_ptr<const Dataset> dataset;
+    LoaderOptions options;
+    std::uint64_t key;
+    std::vector<std::int64_t> order;
+    Device device{{.workers = 1}};  ///< The other cores are for training.
+
+    EpochPlan(std::shared_ptr<const Dataset> data, const LoaderOptions& loader_options, std::int64_t epoch)
+        : dataset(std::move(data)),
+          options(loader_options),
+          key(random_word(random_word(*options.seed, std::uint64_t{0}), static_cast<std::uint64_t>(epoch))),
+          order(static_cast<std::size_t>(dataset->size())) {
+        std::iota(order.begin(), order.end(), 0);
+        if (!options.shuffle) return;
+        // Not std::shuffle, whose orders differ between standard libraries.
+        for (std::uint64_t left = order.size(); left > 1; --left) {
+            std::swap(order[left - 1], order[random_word(~key, left) % left]);
+        }
+    }
+
+    /// This shard's part of a batch. One that the last batch leaves with nothing repeats an example, so that all
+    /// shards take the same number of steps.
+    std::span<const std::int64_t> indices(std::int64_t batch) const {
+        const std::int64_t first = batch * options.batch_size * options.shards;
+        const std::int64_t count = std::min(options.batch_size * options.shards, std::ssize(order) - first);
+        const std::int64_t begin = first + ceil_div(count * options.shard, options.shards);
+        const std::int64_t end = first + ceil_div(count * (options.shard + 1), options.shards);
+        if (begin == end) return {order.data() + options.shard % std::ssize(order), 1};
+        return {order.data() + begin, order.data() + end};
+    }
+
+    Batch make(std::int64_t number) const {
+        const NoGrad unrecorded;
+        const DeviceScope one_worker(device);
+        const std::span<const std::int64_t> rows = indices(number);
+        Batch batch;
+        for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
+            const SeedScope seeded(random_word(key, static_cast<std::uint64_t>(rows[row])));
+            const Example example = dataset->get(rows[row]);
+            require(example.input.defined(), subject, "the input of example {} is an empty handle", rows[row]);
+            put_row(batch.input, row, rows, example.input, "input");
+            put_row(batch.target, row, rows, example.target, "target");
+        }
+        return batch;
+    }
+};
+
+DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
+    : dataset_(std::move(dataset)), options_(options) {
+    require(dataset_ != nullptr, subject, "the data set is a null pointer");
+    require(dataset_->size() >= 0, subject, "the data set's size is {}; expected 0 or more", dataset_->size());
+    require(options.shard >= 0 && options.shard < options.shards, subject,
+            "there is no shard {} among {}; they count from 0", options.shard, options.shards);
+    require(options.batch_size >= 1 && options.batch_size <= detail::max_elements / options.shards, subject,
+            "batch_size is {}; expected 1 to {}", options.batch_size, detail::max_elements / options.shards);
+    require(options.prefetch >= 0, subject, "prefetch is {}; expected 0 or more", options.prefetch);
+    require(options.workers >= 1 && options.workers <= max_workers, subject,
+            "workers is {}; expected 1 to {}. To load on the loop's own thread, set prefetch to 0", options.workers,
+            max_workers);
+    if (!options.seed) options_.seed = options.shards == 1 ? random_state().seed : 0;
+}
+
+std::int64_t DataLoader::size() const {
+    const std::int64_t round = options_.batch_size * options_.shards;
+    return options_.drop_last ? dataset_->size() / round : detail::ceil_div(dataset_->size(), round);
+}
+
+DataLoader::Iterator DataLoader::begin() {
+    const bool left_early = !std::exchange(resuming_, false) && batches_done_ > 0;
+    if (left_early) {
+        ++epoch_;
+        batches_done_ = 0;
+    }
+    Iterator iterator;
+    iterator.loader_ = this;
+    iterator.loop_ = ++loop_;
+    iterator.plan_ = std::make_shared<const detail::EpochPlan>(dataset_, options_, epoch_);
+    if (options_.prefetch > 0) {
+        iterator.prefetcher_ = std::make_shared<detail::Prefetcher>(
+            [plan = iterator.plan_](std::int64_t number) { return plan->make(number); }, batches_done_, size(),
+            std::max(options_.prefetch, options_.workers), options_.workers);
+    }
+    ++iterator;
+    return iterator;
+}
+
+DataLoader::Iterator& DataLoader::Iterator::operator++() {
+    require(plan_ != nullptr, subject, "this loop has already ended");
+    require(loop_ == loader_->loop_, subject,
+            "another loop or load_state_dict has taken over this loader; give each loop a loader of its own");
+    batch_ = {};
+    if (loader_->batches_done_ == loader_->size()) {
+        ++loader_->epoch_;
+        loader_->batches_done_ = 0;
+        ++loader_->loop_;
+        *this = Iterator();
+        return *this;
+    }
+    // A batch that throws ends the loop, and does not count as done.
+    const std::shared_ptr<const detail::EpochPlan> plan = std::move(plan_);
+    batch_ = prefetcher_ != nullptr ? prefetcher_->take() : plan->make(loader_->batches_done_);
+    plan_ = plan;
+    ++loader_->batches_done_;
+    return *this;
+}
+
+NamedTensors DataLoader::state_dict() const {
+    const auto scalar = [](std::int64_t value) { return from_vector({value}, {}); };
+    return {{"epoch", scalar(epoch_)},
+            {"batches_done", scalar(batches_done_)},
+            {"seed", scalar(static_cast<std::int64_t>(*options_.seed))},
+            {"dataset_size", scalar(dataset_->size())},
+            {"examples_per_step", scalar(options_.batch_size * options_.shards)},
+            {"shuffle", scalar(options_.shuffle ? 1 : 0)}};
+}
+
+void DataLoader::load_state_dict(const NamedTensors& state) {
+    const auto value = [](const NamedTensors& values, const std::string& key) {
+        const auto found = values.find(key);
+        require(found != values.end() && found->second.defined() && found->second.numel() == 1, subject,
+                "the state has no number '{}'", key);
+        return found->second.item<std::int64_t>();
+    };
+    const std::int64_t epoch = value(state, "epoch");
+    const std::int64_t batches_done = value(state, "batches_done");
+    const std::int64_t seed = value(state, "seed");
+    // Between epochs any loader can go on; inside one, a position means something only for the same batches.
+    const NamedTensors own = state_dict();
+    for (const char* key : {"dataset_size", "examples_per_step", "shuffle"}) {
+        require(value(state, key) == value(own, key) || batches_done == 0, subject,
+                "the state was saved inside an epoch with {} {}, but this loader has {}", key, value(state, key),
+                value(own, key));
+    }
+    require(epoch >= 0 && batches_done >= 0 && batches_done <= size(), subject,
+            "the state is at batch {} of epoch {}, but epochs have {} batches", batches_done, epoch, size());
+    epoch_ = epoch;
+    batches_done_ = batches_done;
+    options_.seed = static_cast<std::uint64_t>(seed);
+    resuming_ = true;
+    ++loop_;
+}
+
+}  // namespace tilegrad

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "tilegrad/io/dataset.hpp"
+
+namespace tilegrad {
+
+/// How a DataLoader makes batches. Neither `prefetch` nor `workers` changes what is in them.
+struct LoaderOptions {
+    std::int64_t batch_size = 1;  ///< Of each shard.
+    bool shuffle = false;         ///< A new order in every epoch.
+    /// Decides the orders and the data set's random numbers. Empty: the seed of `manual_seed`, or 0 if there are
+    /// several shards, which must agree on it.
+    std::optional<std::uint64_t> seed;
+    bool drop_last = false;  ///< Leave out a short last batch.
+    int prefetch = 2;        ///< Batches made ahead of the loop. 0: each is made when asked for, by the caller.
+    int workers = 1;         ///< Threads that make them. Above 1, `get` must be safe to call from several at once.
+    int shard = 0;           ///< Which of `shards` replicas this loader feeds.
+    int shards = 1;          ///< Each takes its part of every `shards * batch_size` examples.
+};
+
+namespace detail {
+class Prefetcher;
+struct EpochPlan;
+}  // namespace detail
+
+/// Batches of a data set: `for (auto [x, y] : loader)` is one epoch. What the data set throws reaches that loop.
+///
+/// Each loop starts a new epoch, except the first after `load_state_dict`, which goes on where that state was.
+class DataLoader {
+public:
+    /// Walks the batches of one loop.
+    class Iterator {
+    public:
+        using value_type = Batch;
+        using difference_type = std::ptrdiff_t;
+
+        const Batch& operator*() const { return batch_; }
+        const Batch* operator->() const { return &batch_; }
+        Iterator& operator++();
+        void operator++(int) { ++*this; }
+        bool operator==(std::default_sentinel_t /*end*/) const { return plan_ == nullptr; }
+
+    private:
+        friend class DataLoader;
+
+        DataLoader* loader_ = nullptr;
+        std::uint64_t loop_ = 0;
+        std::shared_ptr<const detail::EpochPlan> plan_;
+        std::shared_ptr<detail::Prefetcher> prefetcher_;
+        Batch batch_;
+    };
+
+    explicit DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options = {});
+    /// Keeps its own copy of `dataset`.
+    template <std::derived_from<Dataset> Data>
+    explicit DataLoader(Data dataset, const LoaderOptions& options = {})
+        : DataLoader(std::make_shared<const Data>(std::move(dataset)), options) {}
+
+    Iterator begin();
+    static std::default_sentinel_t end() { return {}; }
+
+    /// The number of batches in an epoch. It is the same for every shard.
+    std::int64_t size() const;
+    /// The number of epochs that came before the one under way.
+    std::int64_t epoch() const { return epoch_; }
+    /// The number of batches that the loop has been given in this epoch.
+    std::int64_t batches_done() const { return batches_done_; }
+    const Dataset& dataset() const { return *dataset_; }
+
+    /// Where the loader is, for a checkpoint. It is the same for every shard.
+    NamedTensors state_dict() const;
+    /// Goes back to a state. Fails, and changes nothing, if that is inside an epoch of other batches.
+    void load_state_dict(const NamedTensors& state);
+
+private:
+    std::shared_ptr<const Dataset> dataset_;
+    LoaderOptions options_;
+    std::int64_t epoch_ = 0;
+    std::int64_t batches_done_ = 0;
+    std::uint64_t loop_ = 0;  ///< Goes up whenever earlier iterators must stop.
+    bool resuming_ = false;
+};
+
+}  // namespace tilegrad

@@ -1,0 +1,205 @@
+// The format: the header's length in 8 bytes, the header as JSON, then the tensors' bytes without gaps.
+#include "tilegrad/io/safetensors.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <tuple>
+#include <utility>
+
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/io/file.hpp"
+#include "tilegrad/io/stored.hpp"
+
+namespace tilegrad {
+namespace {
+
+using detail::fail;
+using detail::require;
+using detail::StoredType;
+using Json = nlohmann::json;
+using Kind = StoredType::Kind;
+
+constexpr std::uint64_t length_bytes = 8;
+constexpr std::uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
+constexpr const char* metadata_key = "__metadata__";
+
+struct NamedType {
+    std::string_view name;
+    StoredType type;
+};
+constexpr NamedType types[] = {
+    {"BOOL", {Kind::Bool, 1}},    {"U8", {Kind::Unsigned, 1}},  {"U16", {Kind::Unsigned, 2}},
+    {"U32", {Kind::Unsigned, 4}}, {"U64", {Kind::Unsigned, 8}}, {"I8", {Kind::Signed, 1}},
+    {"I16", {Kind::Signed, 2}},   {"I32", {Kind::Signed, 4}},   {"I64", {Kind::Signed, 8}},
+    {"F16", {Kind::Float, 2}},    {"BF16", {Kind::BFloat, 2}},  {"F32", {Kind::Float, 4}},
+    {"F64", {Kind::Float, 8}}};
+
+struct Entry {
+    std::string name;
+    std::string subject;  ///< The file and the tensor, for errors.
+    StoredType type;
+    Shape shape;
+    std::uint64_t begin;  ///< From the end of the header.
+    std::uint64_t end;
+};
+
+struct Header {
+    std::vector<Entry> entries;
+    Metadata metadata;
+    std::uint64_t data_offset;
+};
+
+Ints read_counts(std::string_view subject, const Json& entry, const char* key) {
+    const auto is_count = [](const Json& value) {
+        return value.is_number_unsigned() && std::in_range<std::int64_t>(value.get<std::uint64_t>());
+    };
+    const auto list = entry.find(key);
+    require(list != entry.end() && list->is_array() && std::all_of(list->begin(), list->end(), is_count), subject,
+            "its {} must be a list of integers from 0 to 2^63 - 1", key);
+    return list->get<std::vector<std::int64_t>>();
+}
+
+Entry read_entry(const detail::InputFile& file, const std::string& name, const Json& entry) {
+    const std::string subject = fmt::format("{}: tensor '{}'", file.name(), name);
+    require(entry.is_object() && entry.contains("dtype") && entry["dtype"].is_string(), subject, "it has no dtype");
+    const auto dtype = entry["dtype"].get<std::string>();
+    const NamedType* known = std::ranges::find(types, dtype, &NamedType::name);
+    require(known != std::end(types), subject,
+            "dtype '{}' is not supported; expected BOOL, an integer type, F16, BF16, F32 or F64", dtype);
+
+    const Shape shape = read_counts(subject, entry, "shape");
+    const Ints offsets = read_counts(subject, entry, "data_offsets");
+    require(offsets.size() == 2 && offsets[0] <= offsets[1], subject,
+            "its data_offsets are {}; expected a begin and an end", offsets);
+    const std::uint64_t bytes = detail::stored_bytes(subject, shape, known->type);
+    require(std::cmp_equal(bytes, offsets[1] - offsets[0]), subject,
+            "shape {} of {} takes {} bytes, but its data_offsets {} span {}", shape, dtype, bytes, offsets,
+            offsets[1] - offsets[0]);
+    const auto begin = static_cast<std::uint64_t>(offsets[0]);
+    return {name, subject, known->type, shape, begin, begin + bytes};
+}
+
+Metadata read_metadata(const detail::InputFile& file, const Json& entry) {
+    if (entry.is_null()) return {};
+    require(entry.is_object() && std::all_of(entry.begin(), entry.end(), std::mem_fn(&Json::is_string)),
+            file.name(), "the header's {} must map names to strings", metadata_key);
+    return entry.get<Metadata>();
+}
+
+/// Tensors that overlapped could ask for many times the memory that the file takes.
+void require_exact_cover(const detail::InputFile& file, Header& header) {
+    std::ranges::sort(header.entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end); });
+    std::uint64_t position = 0;
+    for (const Entry& entry : header.entries) {
+        file.require_bytes(header.data_offset + entry.begin, entry.end - entry.begin,
+                           fmt::format("tensor '{}'", entry.name));
+        require(entry.begin == position, entry.subject, "its data_offsets begin at {}, expected {}: tensors {}",
+                entry.begin, position, entry.begin < position ? "may not overlap" : "may leave no gaps");
+        position = entry.end;
+    }
+    require(header.data_offset + position == file.size(), file.name(), "{} bytes follow the last tensor",
+            file.size() - header.data_offset - position);
+}
+
+Json parse_header(const detail::InputFile& file, std::uint64_t length) {
+    try {
+        return Json::parse(file.read_string(length_bytes, length, "the header"));
+    } catch (const Json::exception& error) {
+        fail(file.name(), "the header is not valid JSON: {:.200}", error.what());
+    }
+}
+
+Header read_header(const detail::InputFile& file) {
+    const std::string start = file.read_string(0, length_bytes, "the header's length");
+    require(!start.starts_with("PK\3\4"), file.name(),
+            "this is a zip archive, as torch.save writes; save it with safetensors.torch.save_file instead");
+    require(start != "version ", file.name(), "this is a Git LFS pointer; fetch the file with `git lfs pull`");
+    std::uint64_t length = 0;
+    file.read(0, &length, length_bytes);
+    require(length <= max_header_bytes, file.name(),
+            "not a safetensors file: its header would take {} bytes, and the limit is {}", length,
+            max_header_bytes);
+
+    const Json json = parse_header(file, length);
+    require(json.is_object(), file.name(), "the header is a JSON {}, expected an object", json.type_name());
+    Header header{.data_offset = length_bytes + length};
+    for (const auto& [name, entry] : json.items()) {
+        if (name == metadata_key) {
+            header.metadata = read_metadata(file, entry);
+        } else {
+            header.entries.push_back(read_entry(file, name, entry));
+        }
+    }
+    require_exact_cover(file, header);
+    return header;
+}
+
+std::string header_text(const std::string& file, const std::vector<const NamedTensors::value_type*>& tensors,
+                        const Metadata& metadata) {
+    Json header = Json::object();
+    if (!metadata.empty()) header[metadata_key] = metadata;
+    std::uint64_t position = 0;
+    for (const auto* named : tensors) {
+        const auto& [name, tensor] = *named;
+        const StoredType type = detail::stored_type(tensor.dtype());
+        const std::uint64_t end = position + detail::stored_bytes(file, tensor.shape(), type);
+        header[name] = {{"dtype", std::ranges::find(types, type, &NamedType::type)->name},
+                        {"shape", std::vector<std::int64_t>(tensor.shape().begin(), tensor.shape().end())},
+                        {"data_offsets", {position, end}}};
+        position = end;
+    }
+    std::string text;
+    try {
+        text = header.dump();
+    } catch (const Json::exception& error) {
+        fail(file, "names and metadata must be UTF-8: {}", error.what());
+    }
+    text.append((length_bytes - text.size() % length_bytes) % length_bytes, ' ');
+    require(text.size() <= max_header_bytes, file, "the header would take {} bytes, and the limit is {}",
+            text.size(), max_header_bytes);
+    return text;
+}
+
+}  // namespace
+
+NamedTensors load_safetensors(const std::filesystem::path& path) {
+    const detail::InputFile file(path);
+    const Header header = read_header(file);
+    NamedTensors tensors;
+    for (const Entry& entry : header.entries) {
+        tensors[entry.name] = detail::read_stored(
+            entry.subject, entry.shape, entry.type, false,
+            [&](void* target, std::size_t count) { file.read(header.data_offset + entry.begin, target, count); });
+    }
+    return tensors;
+}
+
+Metadata load_safetensors_metadata(const std::filesystem::path& path) {
+    return read_header(detail::InputFile(path)).metadata;
+}
+
+void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors) {
+    save_safetensors(path, tensors, {});
+}
+
+void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors, const Metadata& metadata) {
+    std::vector<const NamedTensors::value_type*> ordered;
+    for (const auto& named : tensors) {
+        require(named.second.defined(), path.string(), "tensor '{}' is an empty handle", named.first);
+        require(named.first != metadata_key, path.string(), "the format reserves the name '{}'", metadata_key);
+        ordered.push_back(&named);
+    }
+    // Widest elements first, so that readers that map the file find every tensor aligned.
+    std::ranges::stable_sort(ordered, std::greater(),
+                             [](const auto* named) { return size_of(named->second.dtype()); });
+    const std::string header = header_text(path.string(), ordered, metadata);
+    const std::uint64_t length = header.size();
+
+    detail::AtomicFile file(path);
+    file.write(&length, length_bytes);
+    file.write(header);
+    for (const auto* named : ordered) file.write(detail::RowMajorBytes(named->second).view());
+    file.commit();
+}
+
+}  // namespace tilegrad
