@@ -29,3 +29,5 @@ foreach(source IN LISTS test_sources)
     endforeach()
   endif()
 endforeach()
+
+add_subdirectory(parity)
