@@ -17,6 +17,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 if(PROJECT_IS_TOP_LEVEL)
   # Options and work descriptions leave most fields to their defaults, on purpose.
   add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+  # GCC 12 sees overlaps that are not there inside std::string's operator+.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 endif()
 
 include(GNUInstallDirs)

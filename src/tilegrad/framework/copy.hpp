@@ -10,6 +10,9 @@ namespace tilegrad::detail {
 /// Writes `source`, broadcast and converted, to `target`, on tiles. The two must not overlap.
 void copy(std::string_view op, const Tensor& source, const Tensor& target);
 
+/// Writes `value` to every element of `target`, on tiles.
+void fill(std::string_view op, Number value, const Tensor& target);
+
 /// `x` itself if it has the dtype, else a copy in the same order in memory.
 Tensor converted(const Tensor& x, DType dtype);
 /// `x` itself if it has the dtype and is contiguous in the layout, else a copy that is.
@@ -20,6 +23,16 @@ using RowCopy = void (*)(const void* source, std::int64_t source_step, void* tar
                          std::int64_t count);
 /// The row copy between two dtypes, for use inside a kernel.
 RowCopy row_copy(DType source, DType target);
+
+/// Rows and columns of elements in plain memory. Steps count elements.
+struct Plane {
+    std::byte* data;
+    DType dtype;
+    std::int64_t row_step;
+    std::int64_t column_step;
+};
+/// Copies a plane of elements on the calling thread, transposing in registers where that helps.
+void copy_plane(std::int64_t rows, std::int64_t columns, const Plane& source, const Plane& target);
 
 /// Strided elements in plain memory.
 struct Strided {

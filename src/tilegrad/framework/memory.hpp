@@ -8,7 +8,7 @@ namespace tilegrad {
 struct MemoryStats {
     std::size_t live_bytes = 0;    ///< In use now.
     std::size_t peak_bytes = 0;    ///< The most in use at once since `reset_peak_memory`.
-    std::size_t cached_bytes = 0;  ///< Freed, and kept for the next step.
+    std::size_t cached_bytes = 0;  ///< Freed, and kept for the next step; small blocks of other threads aside.
 };
 
 /// The allocator's counts at this moment.
@@ -26,6 +26,10 @@ inline constexpr std::size_t memory_alignment = 64;
 std::byte* allocate(std::size_t bytes);
 /// Takes back a block; `bytes` is what it was asked for with.
 void deallocate(std::byte* block, std::size_t bytes) noexcept;
+
+/// As `allocate` and `deallocate`, for the library's bookkeeping, which the counts leave out.
+std::byte* take_block(std::size_t bytes);
+void give_block(std::byte* block, std::size_t bytes) noexcept;
 
 /// Owns one block from `allocate`.
 class Buffer {

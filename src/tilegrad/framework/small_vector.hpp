@@ -24,15 +24,16 @@ public:
     using iterator = T*;
     using const_iterator = const T*;
 
-    SmallVector() noexcept {}  // NOLINT(modernize-use-equals-default): `{}` must not zero the buffer
-    explicit SmallVector(size_type count, T value = T()) { resize(count, value); }
+    // Copies take the whole buffer. The empty statement tells the compiler that this is fine, without zeroing it.
+    SmallVector() noexcept { __asm__("" : "=m"(buffer_)); }
+    explicit SmallVector(size_type count, T value = T()) : SmallVector() { resize(count, value); }
     SmallVector(std::initializer_list<T> values) : SmallVector(values.begin(), values.end()) {}
     SmallVector(const std::vector<T>& values) : SmallVector(values.begin(), values.end()) {}
     template <std::input_iterator Iterator>
-    SmallVector(Iterator first, Iterator last) {
+    SmallVector(Iterator first, Iterator last) : SmallVector() {
         for (; first != last; ++first) push_back(static_cast<T>(*first));
     }
-    SmallVector(const SmallVector& other) { copy_from(other); }
+    SmallVector(const SmallVector& other) : SmallVector() { copy_from(other); }
     SmallVector(SmallVector&& other) noexcept { take_from(other); }
     ~SmallVector() { release(); }
 

@@ -14,6 +14,10 @@ Tensor new_tensor(std::string_view op, const Shape& shape, DType dtype, const In
 /// A new tensor without gaps, with the shape and the order in memory of `model`.
 Tensor new_tensor_like(const Tensor& model, DType dtype);
 
+/// A tensor that takes over one reference to `storage`, and starts at `data`.
+Tensor adopt_storage(Storage* storage, std::byte* data, DType dtype, const Shape& shape, const Ints& strides);
+/// A handle of its own to the elements of `x`, which no tape knows.
+Tensor alias(const Tensor& x);
 /// Other axes over the data of `base`, starting `offset` elements after its first.
 Tensor strided_view(const Tensor& base, const Shape& shape, const Ints& strides, std::int64_t offset = 0);
 /// `x` with its axes in `order`.
@@ -25,6 +29,11 @@ Tensor broadcast_view(std::string_view op, const Tensor& x, const Shape& shape);
 
 /// Whether the elements fill one run of memory, in any order of the axes.
 bool is_dense(const Tensor& x);
+
+/// Whether two elements lie at one address, as in a broadcast view.
+bool repeats_elements(const Tensor& x);
+/// Counts a write to `x`. Fails in the name of `op` if it repeats elements.
+void note_write(std::string_view op, const Tensor& x);
 
 /// Whether no other handle, view or caller can reach the data, so that it may be overwritten.
 inline bool is_sole_owner(const Tensor& x) {

@@ -12,6 +12,9 @@ struct DeviceOptions {
     bool isolated = false;        ///< Kernels see only copies in their own tile's memory.
 };
 
+/// An isolated device shaped like a Mk2 IPU: 1,472 tiles of 624 KiB. It runs on the CPU.
+inline constexpr DeviceOptions ipu_mk2{.tiles = 1472, .tile_memory = std::size_t{624} * 1024, .isolated = true};
+
 /// A set of tiles and the workers that run them. Tensors belong to no device; ops run on the current one.
 ///
 /// Results have the same bits for any number of tiles and workers.

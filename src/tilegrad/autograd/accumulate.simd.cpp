@@ -1,0 +1,41 @@
+#include "tilegrad/autograd/accumulate.hpp"
+
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/simd/formula.hpp"
+
+namespace tilegrad::detail {
+
+/// The sum of two gradients of one tensor.
+struct Accumulate {
+    static constexpr std::string_view name = "accumulate";
+    static constexpr Saves saves = save::nothing;
+    static constexpr int inputs = 2;
+
+    static auto at(auto total, auto part) { return total + part; }
+    static Tensor forward(const Tensor& total, const Tensor& part) {
+        return map<Accumulate>(name, {.reuse_first = true}, total, part);
+    }
+    static void backward(BackwardStep& step) {
+        step.give(0, step.dy());
+        step.give(1, step.dy());
+    }
+    static Samples samples() {
+        const auto sum = [](const Tensors& x) {
+            Tensor total = x[0];
+            accumulate(total, x[1]);
+            return total;
+        };
+        return {{sum, {randn({3, 7}, DType::Float64), randn({3, 7}, DType::Float64)}}};
+    }
+};
+TILEGRAD_FORMULA(Accumulate);
+
+#ifdef TILEGRAD_SIMD_BASELINE
+void accumulate(Tensor& total, const Tensor& part) { total = run_op(Accumulate{}, total, part); }
+
+TILEGRAD_REGISTER_OPS(accumulate, Accumulate);
+#endif
+
+}  // namespace tilegrad::detail

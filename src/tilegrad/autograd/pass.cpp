@@ -1,0 +1,260 @@
+#include "tilegrad/autograd/pass.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/autograd/accumulate.hpp"
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+
+namespace tilegrad {
+namespace detail {
+namespace {
+
+Tensor zeros_for(const Slot& slot) { return empty(slot.shape, slot.dtype, slot.layout).fill(0); }
+
+/// `gradient` with data of its own, laid out as `leaf` is, so that the user may write to it.
+Tensor owned_like(Tensor gradient, const Tensor& leaf) {
+    if (is_tracked(gradient)) return gradient.clone();
+    const bool alike = leaf.body().row_major ? gradient.body().row_major : gradient.strides() == leaf.strides();
+    if (alike && is_sole_owner(gradient) && !gradient.requires_grad()) return gradient;
+    Tensor result = empty_like(leaf);
+    copy("copy", gradient, result);
+    return result;
+}
+
+/// Tells the observers of a rule's start, and of its end even if it throws.
+class ObservedRule {
+public:
+    explicit ObservedRule(std::string_view name) : name_(name) {
+        for (auto* observer = innermost_observer; observer != nullptr; observer = observer->outer()) {
+            observer->before_backward(name_);
+        }
+    }
+    void end() const {
+        for (auto* observer = innermost_observer; observer != nullptr; observer = observer->outer()) {
+            observer->after_backward(name_);
+        }
+    }
+
+private:
+    std::string_view name_;
+};
+
+const Link& link_at(const Entry& entry, std::span<const Link> links, std::string_view kind, int position) {
+    if (position < 0 || position >= std::ssize(links)) [[unlikely]] {
+        fail(entry.name(), "its backward rule asked for {} {}, but the op has {}", kind, position, links.size());
+    }
+    return links[position];
+}
+
+const Tensor& saved_tensor(const Entry& entry, std::span<const Link> links, std::uint32_t saves,
+                           std::string_view kind, int position) {
+    const Link& link = link_at(entry, links, kind, position);
+    if (((saves >> std::min(position, 31)) & 1U) == 0) [[unlikely]] {
+        fail(entry.name(),
+             "its backward rule reads {} {}, which was not saved; add save::{}({}) to the op's `saves`", kind,
+             position, kind, position);
+    }
+    if (link.saved.defined() && link.is_stale()) [[unlikely]] {
+        fail(entry.name(),
+             "its {} {} (shape {}) was saved for the backward pass and has been written since, directly or through "
+             "a "
+             "view; write to a clone(), or after the backward pass",
+             kind, position, link.saved.shape());
+    }
+    return link.saved;
+}
+
+const Slot& input_slot(const Entry& entry, int position) {
+    const Slot* slot = link_at(entry, entry.inputs, "input", position).slot;
+    if (slot == nullptr) [[unlikely]] {
+        fail(entry.name(), "its backward rule asked about input {}, which gets no gradient; ask needs({}) first",
+             position, position);
+    }
+    return *slot;
+}
+
+}  // namespace
+
+Pass::Pass(Recording& recording, const PassOptions& options)
+    : recording_(recording),
+      options_(options),
+      interrupted_(active_recording),
+      gradients_(recording.slots().size()),
+      interest_(recording.slots().size(), Interest::None) {
+    active_recording = options.recorded ? &recording : nullptr;
+    ++recording.running_passes;
+}
+
+Pass::~Pass() {
+    active_recording = interrupted_;
+    --recording_.running_passes;
+    if (options_.frees) recording_.sweep();
+}
+
+void Pass::into_leaves(const Slot& y, const Tensor& dy) {
+    std::vector<const Slot*> leaves;
+    for (const Slot* slot : recording_.slots()) {
+        const bool is_leaf = slot->source.defined() && slot->source.requires_grad();
+        if (is_leaf) leaves.push_back(slot);
+        const bool leads_on = slot->origin != Slot::Origin::Outside;
+        interest_[slot->index] = is_leaf ? Interest::Target : leads_on ? Interest::OnPath : Interest::None;
+    }
+    walk(y, dy);
+    for (const Slot* slot : leaves) {
+        Tensor gradient = std::move(gradients_[slot->index]);
+        if (!gradient.defined()) continue;
+        Tensor& total = slot->source.body().grad;
+        if (total.defined()) {
+            accumulate(total, gradient);
+        } else {
+            total = owned_like(std::move(gradient), slot->source);
+        }
+    }
+}
+
+Tensors Pass::for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const> inputs) {
+    for (const Slot* slot : recording_.slots()) {
+        if (slot->origin == Slot::Origin::Released) interest_[slot->index] = Interest::OnPath;
+    }
+    for (const Slot* slot : inputs) interest_[slot->index] = Interest::Target;
+    find_paths(y.entry);
+    walk(y, dy);
+    Tensors results;
+    for (const Slot* slot : inputs) {
+        const Tensor& gradient = gradients_[slot->index];
+        if (!gradient.defined()) {
+            results.push_back(zeros_for(*slot));
+        } else {
+            results.push_back(is_dense(gradient) && is_sole_owner(gradient) ? gradient : gradient.clone());
+        }
+    }
+    return results;
+}
+
+void Pass::find_paths(std::size_t last_entry) {
+    for (std::size_t position = options_.first_entry; position <= last_entry; ++position) {
+        const Entry& entry = *recording_.entries()[position];
+        if (std::ranges::none_of(entry.inputs, [this](const Link& link) { return wants(link.slot); })) continue;
+        for (const Link& link : entry.outputs) {
+            if (link.slot != nullptr && !wants(link.slot)) interest_[link.slot->index] = Interest::OnPath;
+        }
+    }
+}
+
+void Pass::walk(const Slot& y, const Tensor& dy) {
+    gradients_[y.index] = dy.dtype() == y.dtype ? dy : dy.to(y.dtype);
+    const auto has_gradient = [this](const Link& link) {
+        return link.slot != nullptr && gradients_[link.slot->index].defined();
+    };
+    for (std::size_t position = y.entry + 1; position-- > options_.first_entry;) {
+        Entry& entry = *recording_.entries()[position];
+        if (entry.is_released() || std::ranges::none_of(entry.outputs, has_gradient)) continue;
+        if (std::ranges::any_of(entry.inputs, [this](const Link& link) { return wants(link.slot); }))
+            run_rule(entry);
+        if (options_.frees) recording_.release(entry);
+    }
+}
+
+void Pass::run_rule(Entry& entry) {
+    if (entry.type->backward == nullptr) [[unlikely]] {
+        fail(entry.name(),
+             "a gradient has to pass through this op, but it has no backward rule; give it one, or detach() its "
+             "input");
+    }
+    // A second handle keeps the rule from overwriting a gradient that is itself a result.
+    Tensors results;
+    for (const Link& link : entry.outputs) {
+        if (link.slot != nullptr && interest_[link.slot->index] == Interest::Target) {
+            results.push_back(gradients_[link.slot->index]);
+        }
+    }
+    BackwardStep step(*this, entry);
+    if (innermost_observer == nullptr) {
+        entry.type->backward(entry.op, step);
+    } else {
+        const ObservedRule observed(entry.name());
+        try {
+            entry.type->backward(entry.op, step);
+        } catch (...) {
+            observed.end();
+            throw;
+        }
+        observed.end();
+    }
+    for (const Link& link : entry.outputs) {
+        if (link.slot != nullptr && interest_[link.slot->index] != Interest::Target) {
+            gradients_[link.slot->index] = Tensor();
+        }
+    }
+}
+
+void Pass::add(const Slot& slot, Tensor gradient) {
+    if (slot.origin == Slot::Origin::Released && interest_[slot.index] != Interest::Target) [[unlikely]] {
+        fail(options_.caller,
+             "the gradient reaches a tensor of shape {} whose ops an earlier pass has freed; make the tape with "
+             "Tape({{.keep = true}}), or detach() that tensor",
+             slot.shape);
+    }
+    if (gradient.dtype() != slot.dtype) gradient = gradient.to(slot.dtype);
+    Tensor& total = gradients_[slot.index];
+    if (!total.defined()) {
+        total = std::move(gradient);
+    } else {
+        if (!is_sole_owner(total)) std::swap(total, gradient);
+        accumulate(total, gradient);
+    }
+}
+
+}  // namespace detail
+
+bool BackwardStep::has_dy(int output) const {
+    const detail::Slot* slot = detail::link_at(entry_, entry_.outputs, "output", output).slot;
+    return slot != nullptr && pass_.gradients_[slot->index].defined();
+}
+
+const Tensor& BackwardStep::dy(int output) const {
+    const detail::Slot* slot = detail::link_at(entry_, entry_.outputs, "output", output).slot;
+    if (slot == nullptr) [[unlikely]] {
+        detail::fail(entry_.name(), "its backward rule asked for the gradient of output {}, which is not floating",
+                     output);
+    }
+    Tensor& gradient = pass_.gradients_[slot->index];
+    if (!gradient.defined()) gradient = detail::zeros_for(*slot);
+    return gradient;
+}
+
+const Tensor& BackwardStep::input(int position) const {
+    return detail::saved_tensor(entry_, entry_.inputs, entry_.type->saves.inputs, "input", position);
+}
+
+const Tensor& BackwardStep::output(int position) const {
+    return detail::saved_tensor(entry_, entry_.outputs, entry_.type->saves.outputs, "output", position);
+}
+
+int BackwardStep::input_count() const { return static_cast<int>(entry_.inputs.size()); }
+int BackwardStep::output_count() const { return static_cast<int>(entry_.outputs.size()); }
+
+bool BackwardStep::needs(int input) const {
+    return input >= 0 && input < input_count() && pass_.wants(entry_.inputs[input].slot);
+}
+
+const Shape& BackwardStep::input_shape(int input) const { return detail::input_slot(entry_, input).shape; }
+DType BackwardStep::input_dtype(int input) const { return detail::input_slot(entry_, input).dtype; }
+Layout BackwardStep::input_layout(int input) const { return detail::input_slot(entry_, input).layout; }
+
+void BackwardStep::give(int input, Tensor gradient) {
+    const detail::Slot* slot = detail::link_at(entry_, entry_.inputs, "input", input).slot;
+    if (!pass_.wants(slot) || !gradient.defined()) return;
+    if (!(gradient.shape() == slot->shape) || !is_floating(gradient.dtype())) [[unlikely]] {
+        detail::fail(entry_.name(),
+                     "its backward rule gave input {} a gradient that is {} with shape {}; expected a floating one "
+                     "with the input's shape {}. sum_to() undoes broadcasting",
+                     input, gradient.dtype(), gradient.shape(), slot->shape);
+    }
+    pass_.add(*slot, std::move(gradient));
+}
+
+}  // namespace tilegrad

@@ -1,0 +1,50 @@
+// One walk over a recording, from its end to its start.
+#pragma once
+
+#include <vector>
+
+#include "tilegrad/autograd/recording.hpp"
+
+namespace tilegrad::detail {
+
+/// Which entries a pass walks, and what becomes of them.
+struct PassOptions {
+    std::string_view caller;  ///< "backward" or "gradient", for errors.
+    std::size_t first_entry = 0;
+    bool recorded = false;  ///< An outer tape records the rules.
+    bool frees = false;     ///< Each entry is freed once its rule has run.
+};
+
+/// Runs the backward rules between one output and the tensors whose gradients are wanted.
+class Pass {
+public:
+    Pass(Recording& recording, const PassOptions& options);
+    Pass(const Pass&) = delete;
+    Pass& operator=(const Pass&) = delete;
+    ~Pass();
+
+    /// Adds to `grad()` of every leaf that `y` depends on. If a rule throws, no leaf has changed.
+    void into_leaves(const Slot& y, const Tensor& dy);
+    /// The gradient for each of `inputs`.
+    Tensors for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const> inputs);
+
+private:
+    friend class tilegrad::BackwardStep;
+
+    /// How a slot stands to the result. Later values imply the earlier ones.
+    enum class Interest : char { None, OnPath, Target };
+
+    bool wants(const Slot* slot) const { return slot != nullptr && interest_[slot->index] != Interest::None; }
+    void find_paths(std::size_t last_entry);
+    void walk(const Slot& y, const Tensor& dy);
+    void run_rule(Entry& entry);
+    void add(const Slot& slot, Tensor gradient);
+
+    Recording& recording_;
+    PassOptions options_;
+    Recording* interrupted_;
+    Tensors gradients_;  ///< By slot.
+    std::vector<Interest> interest_;
+};
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,110 @@
+// The tape itself: a flat list of ops, which the nested Tape objects of one thread share.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "tilegrad/autograd/arena.hpp"
+#include "tilegrad/autograd/op.hpp"
+
+namespace tilegrad::detail {
+
+/// A tensor whose gradient can be asked for. It keeps what rules need to know, not the data.
+struct Slot {
+    enum class Origin : std::uint8_t {
+        Op,        ///< An entry of this recording made it.
+        Outside,   ///< A leaf, or the result of an op on a tape that is paused.
+        Released,  ///< Its entry was freed by an earlier pass.
+    };
+
+    std::size_t index;
+    std::size_t entry;  ///< The position of the entry that made it, if one did.
+    Origin origin;
+    DType dtype;
+    Layout layout;
+    Shape shape;
+    Tensor source;  ///< The tensor itself, if it came from outside or requires a gradient.
+};
+
+/// One input or output of an entry.
+struct Link {
+    Slot* slot;  ///< Null if no gradient flows here.
+    Tensor saved;
+    std::uint32_t version;
+    bool hashed;  ///< A mutable view was open on it, so only its content can tell of a write.
+    std::size_t hash;
+
+    /// Whether the saved tensor was written since the op ran.
+    bool is_stale() const;
+};
+
+/// One call of an op.
+struct Entry {
+    const OpType* type;
+    void* op;  ///< Null once a pass has freed the entry.
+    std::span<Link> inputs;
+    std::span<Link> outputs;
+
+    bool is_released() const { return op == nullptr; }
+    std::string_view name() const { return type->name(op); }
+};
+
+/// The entries and slots that a thread's tapes have gathered.
+class Recording {
+public:
+    Recording() = default;
+    Recording(const Recording&) = delete;
+    Recording& operator=(const Recording&) = delete;
+    ~Recording() { clear(); }
+
+    /// Adds `tape` to the active recording, or to a new one that becomes active.
+    static Recording* join(Tape& tape);
+    /// Takes `tape` off. The recording ends with its last tape.
+    void leave(Tape& tape) noexcept;
+    /// The recording of this thread with `id`, if it has not ended.
+    static Recording* find(std::uint64_t id) noexcept;
+
+    std::uint64_t id() const { return id_; }
+    const std::vector<Entry*>& entries() const { return entries_; }
+    const std::vector<Slot*>& slots() const { return slots_; }
+
+    /// Whether gradients flow to `x`.
+    bool tracks(const Tensor& x) const;
+    /// The slot of `x`, made if need be, or null if no gradient flows to it.
+    Slot* slot_of(const Tensor& x);
+    /// The slot of `x` if one of this recording's entries made it.
+    Slot* made_slot(const Tensor& x) const;
+    /// Whether an entry made `x`, and a pass has freed it.
+    bool has_released(const Tensor& x) const;
+
+    /// Adds an entry for `call` if gradients flow through it.
+    void record(const OpCall& call);
+
+    /// Whether a tape that is older than `tape` shares the recording.
+    bool has_outer(const Tape& tape) const { return tapes_.front() != &tape; }
+    /// Whether one of the tapes allows several passes.
+    bool is_kept() const;
+    /// Frees the op and the saved tensors of `entry`.
+    void release(Entry& entry) noexcept;
+    /// Frees the entries that depend on freed ones, and starts afresh if none is left.
+    void sweep() noexcept;
+
+    int running_passes = 0;
+
+private:
+    Slot* add_slot(const Tensor& x, Slot::Origin origin);
+    void clear() noexcept;
+
+    std::uint64_t id_ = 0;
+    std::uint64_t first_slot_ = 0;  ///< Marks count slots from the recording's start, across `clear`.
+    std::size_t live_entries_ = 0;
+    Arena arena_;
+    std::vector<Entry*> entries_;
+    std::vector<Slot*> slots_;
+    /// Leaves carry no mark, since other threads' tapes may use them too.
+    std::unordered_map<const TensorBody*, Slot*> sources_;
+    std::vector<Tape*> tapes_;
+};
+
+}  // namespace tilegrad::detail

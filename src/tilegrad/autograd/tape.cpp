@@ -1,0 +1,107 @@
+#include "tilegrad/autograd/tape.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/autograd/pass.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+
+namespace tilegrad {
+
+using detail::active_recording;
+using detail::Recording;
+using detail::require;
+using detail::Slot;
+
+namespace {
+
+Tensor unit_gradient(std::string_view caller, const Tensor& y) {
+    require(y.defined(), caller, "the loss is an empty handle; expected a tensor with one element");
+    require(y.numel() == 1, caller,
+            "the loss has shape {}; expected one element. Reduce it with sum() or mean(), or pass its gradient too",
+            y.shape());
+    return ones_like(y);
+}
+
+/// The slot where a pass from `y` starts.
+const Slot& start_of_pass(std::string_view caller, const Tape& tape, const Recording& recording, const Tensor& y,
+                          const Tensor& dy) {
+    require(Recording::find(recording.id()) == &recording, caller,
+            "this tape belongs to another thread; expected each thread to make its own");
+    require(y.defined() && dy.defined(), caller, "the output or its gradient is an empty handle; expected tensors");
+    require(is_floating(y.dtype()), caller, "the loss is {}; expected a floating dtype", y.dtype());
+    require(!recording.has_released(y), caller,
+            "an earlier pass has freed the ops that made this tensor; for several passes, make the tape with "
+            "Tape({{.keep = true}})");
+    require(
+        tape.recorded(y), caller,
+        "this tape did not record the loss. Make the Tape before the forward pass, outside any NoGrad, and call "
+        "set_requires_grad() on at least one tensor that the loss depends on");
+    require(y.body().mark.version == y.body().storage->version, caller,
+            "the loss was overwritten after its op ran; write to a clone(), or after the backward pass");
+    require(dy.shape() == y.shape(), caller, "the gradient has shape {}; expected the output's, {}", dy.shape(),
+            y.shape());
+    return *recording.made_slot(y);
+}
+
+detail::PassOptions pass_options(std::string_view caller, const Tape& tape, const Recording& recording,
+                                 std::size_t first_entry) {
+    const bool is_inner = recording.has_outer(tape);
+    return {caller, first_entry, is_inner && active_recording == &recording,
+            !is_inner && !recording.is_kept() && recording.running_passes == 0};
+}
+
+}  // namespace
+
+Tape::Tape(TapeOptions options) : recording_(nullptr), options_(options) { recording_ = Recording::join(*this); }
+
+Tape::~Tape() { recording_->leave(*this); }
+
+void Tape::backward(const Tensor& loss) { backward(loss, unit_gradient("backward", loss)); }
+
+void Tape::backward(const Tensor& y, const Tensor& dy) {
+    const Slot& start = start_of_pass("backward", *this, *recording_, y, dy);
+    detail::Pass(*recording_, pass_options("backward", *this, *recording_, first_entry_)).into_leaves(start, dy);
+}
+
+Tensors Tape::gradient(const Tensor& y, const Tensors& inputs) {
+    return gradient(y, inputs, unit_gradient("gradient", y));
+}
+
+Tensors Tape::gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy) {
+    const Slot& start = start_of_pass("gradient", *this, *recording_, y, dy);
+    SmallVector<Slot*> slots;
+    for (const Tensor& input : inputs) {
+        require(input.defined(), "gradient", "input {} is an empty handle; expected a tensor", slots.size());
+        Slot* slot = recording_->slot_of(input);
+        require(slot != nullptr, "gradient",
+                "the tape does not track input {} ({} {}); call set_requires_grad() on it before the forward pass",
+                slots.size(), input.dtype(), input.shape());
+        slots.push_back(slot);
+    }
+    return detail::Pass(*recording_, pass_options("gradient", *this, *recording_, first_entry_))
+        .for_inputs(start, dy, {slots.data(), slots.size()});
+}
+
+bool Tape::recorded(const Tensor& y) const {
+    const Slot* slot = y.defined() ? recording_->made_slot(y) : nullptr;
+    return slot != nullptr && slot->entry >= first_entry_;
+}
+
+std::size_t Tape::size() const {
+    const auto& entries = recording_->entries();
+    return std::count_if(entries.begin() + static_cast<std::ptrdiff_t>(first_entry_), entries.end(),
+                         [](const detail::Entry* entry) { return !entry->is_released(); });
+}
+
+NoGrad::NoGrad() noexcept
+    : paused_(std::exchange(active_recording, nullptr)), paused_id_(paused_ == nullptr ? 0 : paused_->id()) {}
+
+// The paused tape may have ended in the meantime.
+NoGrad::~NoGrad() { active_recording = paused_ != nullptr && paused_->id() == paused_id_ ? paused_ : nullptr; }
+
+bool is_tracked(const Tensor& x) {
+    return active_recording != nullptr && x.defined() && active_recording->tracks(x);
+}
+
+}  // namespace tilegrad

@@ -1,0 +1,59 @@
+#include "tilegrad/framework/device/device.hpp"
+
+#include <omp.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "tilegrad/framework/device/cpu_quota.hpp"
+#include "tilegrad/framework/fail.hpp"
+
+namespace tilegrad {
+namespace {
+
+constexpr int most_tiles = 1 << 20;
+constexpr int most_workers = 1024;
+/// With several tiles each, a worker that is held up can leave some to the others.
+constexpr int tiles_per_worker = 16;
+
+int machine_workers() {
+    static const int count =
+        std::min({omp_get_max_threads(), most_workers,
+                  detail::cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup").value_or(most_workers)});
+    return count;
+}
+
+/// Half a core's level 2 cache, which leaves room for the next block's lines.
+std::size_t machine_tile_memory() {
+    long cache_bytes = 0;
+#if defined(_SC_LEVEL2_CACHE_SIZE)
+    cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    return std::clamp(cache_bytes / 2, 256L << 10, 1L << 20);
+}
+
+}  // namespace
+
+Device::Device(DeviceOptions options) : options_(options) {
+    detail::require(options.tiles >= 0 && options.tiles <= most_tiles, "Device",
+                    "got {} tiles; expected 1 to {}, or 0 for this machine's choice", options.tiles, most_tiles);
+    detail::require(options.workers >= 0 && options.workers <= most_workers, "Device",
+                    "got {} workers; expected 1 to {}, or 0 for this machine's choice", options.workers,
+                    most_workers);
+    if (options_.workers == 0) options_.workers = machine_workers();
+    if (options_.tiles == 0) options_.tiles = tiles_per_worker * options_.workers;
+    if (options_.tile_memory == 0) options_.tile_memory = machine_tile_memory();
+}
+
+const Device& current_device() {
+    static const Device host;
+    return detail::scoped_device != nullptr ? *detail::scoped_device : host;
+}
+
+DeviceScope::DeviceScope(const Device& device)
+    : device_(device), earlier_(std::exchange(detail::scoped_device, &device_)) {}
+
+DeviceScope::~DeviceScope() { detail::scoped_device = earlier_; }
+
+}  // namespace tilegrad

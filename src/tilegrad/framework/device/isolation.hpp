@@ -1,0 +1,22 @@
+// A block on an isolated tile: exchange, compute, exchange.
+#pragma once
+
+#include "tilegrad/framework/device/plan.hpp"
+
+namespace tilegrad::detail {
+
+/// The bytes that a tile's copy of the box takes. A broadcast axis is copied once.
+std::size_t box_bytes(const View& view);
+
+/// Whether a block needs the earlier values of an operand.
+constexpr bool is_copied_in(Operand::Access access, bool first_stage) {
+    return access == Operand::Access::Read || access == Operand::Access::Update || !first_stage;
+}
+
+/// Runs `kernel` on copies of the block's boxes, and copies the outputs back.
+///
+/// Whatever else the kernel can reach reads as NaN, so a halo that is too small shows in the results. A write
+/// next to a box fails.
+void run_isolated(const Plan& plan, Placement operands, const Block& block, const Kernel& kernel);
+
+}  // namespace tilegrad::detail

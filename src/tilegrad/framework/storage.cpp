@@ -1,0 +1,42 @@
+#include "tilegrad/framework/storage.hpp"
+
+#include <new>
+#include <utility>
+
+#include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/shape.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+// The header and the bytes share one block.
+constexpr std::size_t header_bytes = round_up(sizeof(Storage), memory_alignment);
+
+}  // namespace
+
+Storage* Storage::allocate(std::size_t bytes) {
+    std::byte* block = detail::allocate(header_bytes + bytes);
+    auto* storage = new (block) Storage;
+    storage->data = block + header_bytes;
+    storage->bytes = bytes;
+    return storage;
+}
+
+Storage* Storage::borrow(void* data, std::size_t bytes, std::function<void()> on_release) {
+    Storage* storage = allocate(0);
+    storage->borrowed = true;
+    storage->data = static_cast<std::byte*>(data);
+    storage->bytes = bytes;
+    storage->on_release = std::move(on_release);
+    return storage;
+}
+
+void Storage::release() noexcept {
+    if (!references.release()) return;
+    if (on_release) on_release();
+    const std::size_t block_bytes = header_bytes + (borrowed ? 0 : bytes);
+    this->~Storage();
+    deallocate(reinterpret_cast<std::byte*>(this), block_bytes);
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,100 @@
+#include "tilegrad/framework/tensor.hpp"
+
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+
+namespace tilegrad {
+
+using detail::require;
+
+void detail::fail_on_empty_handle() {
+    fail("Tensor",
+         "this handle is empty; expected a tensor. A default-constructed or moved-from Tensor is empty, and so is "
+         "grad() until Tape::backward reaches that leaf. Ask defined() first");
+}
+
+std::int64_t Tensor::size(std::int64_t axis) const { return shape()[detail::checked_axis("size", axis, rank())]; }
+
+Layout Tensor::layout() const {
+    const detail::TensorBody& self = body();
+    if (self.row_major || self.shape.size() < 3 || self.shape[1] == 1 || self.strides[1] == 0) {
+        return Layout::ChannelsFirst;
+    }
+    bool has_positions = false;
+    for (std::size_t axis = 2; axis < self.shape.size(); ++axis) {
+        if (self.shape[axis] == 1 || self.strides[axis] == 0) continue;
+        if (self.strides[axis] <= self.strides[1]) return Layout::ChannelsFirst;
+        has_positions = true;
+    }
+    return has_positions ? Layout::ChannelsLast : Layout::ChannelsFirst;
+}
+
+bool Tensor::is_contiguous(Layout layout) const {
+    const detail::TensorBody& self = body();
+    if (layout == Layout::ChannelsFirst || self.numel == 0) return self.row_major;
+    const Ints dense = detail::dense_strides(self.shape, layout);
+    for (std::size_t axis = 0; axis < dense.size(); ++axis) {
+        if (self.shape[axis] != 1 && self.strides[axis] != dense[axis]) return false;
+    }
+    return true;
+}
+
+const Tensor& Tensor::copy_from(const Tensor& source) const {
+    detail::note_write("copy_from", *this);
+    if (source.body().storage != body().storage) {
+        detail::copy("copy_from", source, *this);
+    } else {
+        const Tensor apart = empty_like(source);
+        detail::copy("copy_from", source, apart);
+        detail::copy("copy_from", apart, *this);
+    }
+    return *this;
+}
+
+const Tensor& Tensor::fill(Number value) const {
+    detail::note_write("fill", *this);
+    detail::fill("fill", value, *this);
+    return *this;
+}
+
+Tensor& Tensor::set_requires_grad(bool required) {
+    if (required) detail::require_floating("set_requires_grad", "tensor", *this);
+    body().requires_grad = required;
+    return *this;
+}
+
+void Tensor::set_grad(Tensor gradient) const {
+    if (gradient.defined()) {
+        require(gradient.shape() == shape() && gradient.dtype() == dtype(), "set_grad",
+                "the gradient is {} {}; expected {} {}, as the tensor is", gradient.dtype(), gradient.shape(),
+                dtype(), shape());
+        // A tensor that owned itself would never be freed.
+        if (gradient.body_ == body_ || gradient.grad().defined()) gradient = gradient.detach();
+    }
+    body().grad = std::move(gradient);
+}
+
+Tensor Tensor::detach() const { return detail::alias(*this); }
+
+void* Tensor::host_address(DType expected, bool for_writing) const {
+    require(dtype() == expected, "data", "the tensor is {}, but was asked for {}; convert it with to()", dtype(),
+            expected);
+    if (for_writing) detail::note_write("mutable_data", *this);
+    return body().data;
+}
+
+void Tensor::read_values(void* target, DType dtype) const {
+    const detail::TensorBody& self = body();
+    const Ints row_major = detail::dense_strides(self.shape);
+    detail::copy_box(self.shape, {self.data, self.dtype, self.strides.data()},
+                     {static_cast<std::byte*>(target), dtype, row_major.data()});
+}
+
+void Tensor::require_one_element() const {
+    require(numel() == 1, "item",
+            "the tensor has shape {}; expected one element. Use to_vector(), or reduce it first", shape());
+}
+
+}  // namespace tilegrad

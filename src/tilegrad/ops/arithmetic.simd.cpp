@@ -1,0 +1,253 @@
+#include "tilegrad/ops/arithmetic.hpp"
+
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/simd/formula.hpp"
+#include "tilegrad/ops/reduce.hpp"
+
+namespace tilegrad::detail {
+
+// Integers wrap around, as in PyTorch, which only unsigned lanes may do.
+template <class V>
+auto wrapping(V x) {
+    if constexpr (std::is_integral_v<simd::Lane<V>>) {
+        return simd::reinterpret<simd::Vec<std::uint64_t>>(x);
+    } else {
+        return x;
+    }
+}
+
+struct Plus {
+    static constexpr int inputs = 2;
+    static constexpr bool integers = true;
+    static auto at(auto a, auto b) { return simd::reinterpret<decltype(a)>(wrapping(a) + wrapping(b)); }
+};
+TILEGRAD_FORMULA(Plus);
+
+struct Minus {
+    static constexpr int inputs = 2;
+    static constexpr bool integers = true;
+    static auto at(auto a, auto b) { return simd::reinterpret<decltype(a)>(wrapping(a) - wrapping(b)); }
+};
+TILEGRAD_FORMULA(Minus);
+
+struct Times {
+    static constexpr int inputs = 2;
+    static constexpr bool integers = true;
+    static auto at(auto a, auto b) { return simd::reinterpret<decltype(a)>(wrapping(a) * wrapping(b)); }
+};
+TILEGRAD_FORMULA(Times);
+
+struct Over {
+    static constexpr int inputs = 2;
+    static auto at(auto a, auto b) { return a / b; }
+};
+TILEGRAD_FORMULA(Over);
+
+/// `Formula` with a constant as its second argument, or as its first if `Swapped`.
+template <class Formula, bool Swapped = false>
+struct WithConstant {
+    static constexpr int inputs = 1;
+    static auto at(auto x, auto constant) { return Swapped ? Formula::at(constant, x) : Formula::at(x, constant); }
+};
+using ConstantMinus = WithConstant<Minus, true>;
+using ConstantOver = WithConstant<Over, true>;
+TILEGRAD_FORMULA(WithConstant<Plus>);
+TILEGRAD_FORMULA(WithConstant<Times>);
+TILEGRAD_FORMULA(WithConstant<Over>);
+TILEGRAD_FORMULA(ConstantMinus);
+TILEGRAD_FORMULA(ConstantOver);
+
+}  // namespace tilegrad::detail
+
+#ifdef TILEGRAD_SIMD_BASELINE
+namespace tilegrad {
+namespace detail {
+namespace {
+
+Tensor away_from_zero(const Shape& shape) { return rand(shape, DType::Float64) + 0.5; }
+
+template <class Op>
+Samples binary_samples() {
+    const auto call = [](const Tensors& x) { return run_op(Op{}, x[0], x[1]); };
+    return {{call, {randn({2, 3, 4, 5}, DType::Float64), away_from_zero({2, 3, 4, 5})}},
+            {call, {randn({2, 1, 5}, DType::Float64), away_from_zero({3, 1})}}};
+}
+
+void give_summed(BackwardStep& step, int input, Tensor gradient) {
+    const Shape& shape = step.input_shape(input);
+    step.give(input, gradient.shape() == shape ? std::move(gradient) : sum_to(gradient, shape));
+}
+
+struct Add {
+    static constexpr std::string_view name = "add";
+    static constexpr Saves saves = save::nothing;
+
+    static Tensor forward(const Tensor& a, const Tensor& b) { return map<Plus>(name, {}, a, b); }
+    static void backward(BackwardStep& step) {
+        if (step.needs(0)) give_summed(step, 0, step.dy());
+        if (step.needs(1)) give_summed(step, 1, step.dy());
+    }
+    static Samples samples() { return binary_samples<Add>(); }
+};
+
+struct Subtract {
+    static constexpr std::string_view name = "subtract";
+    static constexpr Saves saves = save::nothing;
+
+    static Tensor forward(const Tensor& a, const Tensor& b) {
+        require(a.dtype() != DType::Bool || b.dtype() != DType::Bool, name,
+                "both sides are bool; expected numbers, as from .to(DType::Int64)");
+        return map<Minus>(name, {}, a, b);
+    }
+    static void backward(BackwardStep& step) {
+        if (step.needs(0)) give_summed(step, 0, step.dy());
+        if (step.needs(1)) step.give(1, -sum_to(step.dy(), step.input_shape(1)));
+    }
+    static Samples samples() { return binary_samples<Subtract>(); }
+};
+
+struct Multiply {
+    static constexpr std::string_view name = "multiply";
+    static constexpr Saves saves = save::inputs;
+
+    static Tensor forward(const Tensor& a, const Tensor& b) { return map<Times>(name, {}, a, b); }
+    static void backward(BackwardStep& step) {
+        if (step.needs(0)) give_summed(step, 0, step.dy() * step.input(1));
+        if (step.needs(1)) give_summed(step, 1, step.dy() * step.input(0));
+    }
+    static Samples samples() { return binary_samples<Multiply>(); }
+};
+
+struct Divide {
+    static constexpr std::string_view name = "divide";
+    static constexpr Saves saves = save::inputs;
+
+    static Tensor forward(const Tensor& a, const Tensor& b) { return map<Over>(name, {}, a, b); }
+    static void backward(BackwardStep& step) {
+        const Tensor& b = step.input(1);
+        const Tensor quotient = step.dy() / b;
+        if (step.needs(0)) give_summed(step, 0, quotient);
+        if (step.needs(1)) step.give(1, -sum_to(quotient * (step.input(0) / b), b.shape()));
+    }
+    static Samples samples() { return binary_samples<Divide>(); }
+};
+
+/// The part that the ops on a floating tensor and a number share.
+template <class Op, class Formula>
+struct NumberOp {
+    static constexpr Saves saves = save::nothing;
+    double value;
+
+    Tensor forward(const Tensor& x) const { return map<Formula>(Op::name, {.constants = {value}}, x); }
+    Attributes attributes() const { return {{"value", value}}; }
+    static Samples samples() {
+        return {{[](const Tensors& x) { return run_op(Op{{-1.75}}, x[0]); }, {away_from_zero({2, 3, 7})}}};
+    }
+};
+
+struct AddNumber : NumberOp<AddNumber, WithConstant<Plus>> {
+    static constexpr std::string_view name = "add_number";
+    static void backward(BackwardStep& step) { step.give(0, step.dy()); }
+};
+
+struct SubtractFromNumber : NumberOp<SubtractFromNumber, ConstantMinus> {
+    static constexpr std::string_view name = "subtract_from_number";
+    static void backward(BackwardStep& step) { step.give(0, -step.dy()); }
+};
+
+struct MultiplyByNumber : NumberOp<MultiplyByNumber, WithConstant<Times>> {
+    static constexpr std::string_view name = "multiply_by_number";
+    void backward(BackwardStep& step) const { step.give(0, step.dy() * value); }
+};
+
+struct DivideByNumber : NumberOp<DivideByNumber, WithConstant<Over>> {
+    static constexpr std::string_view name = "divide_by_number";
+    void backward(BackwardStep& step) const { step.give(0, step.dy() / value); }
+};
+
+struct DivideNumber : NumberOp<DivideNumber, ConstantOver> {
+    static constexpr std::string_view name = "divide_number";
+    static constexpr Saves saves = save::inputs;
+    void backward(BackwardStep& step) const { step.give(0, step.dy() * (-value / step.input()) / step.input()); }
+};
+
+bool stays_integral(const Tensor& x, Number number) {
+    return number.is_integer() && x.defined() && !is_floating(x.dtype());
+}
+
+/// A 0-D tensor, so that it does not widen the other side.
+Tensor operand_for(const Tensor& x, Number number) {
+    return full({}, number, x.dtype() == DType::Bool ? DType::Int64 : x.dtype());
+}
+
+template <class Compute>
+Tensor& assign(std::string_view op, Tensor& a, const Compute& compute) {
+    const Tensor result = compute();
+    require(result.shape() == a.shape(), op, "the result has shape {}; expected that of the left side, {}",
+            result.shape(), a.shape());
+    require(is_floating(a.dtype()) || !is_floating(result.dtype()), op,
+            "the result is {}, which the left side, of {}, cannot hold; convert it with to() first", result.dtype(),
+            a.dtype());
+    if (!is_tracked(result)) {
+        a.copy_from(result);
+        return a;
+    }
+    require(
+        !a.requires_grad(), op,
+        "the left side is a leaf that the running tape tracks; update it inside a NoGrad scope, or after the tape "
+        "has ended");
+    return a = result.to(a.dtype());
+}
+
+}  // namespace
+
+TILEGRAD_REGISTER_OPS(arithmetic, Add, Subtract, Multiply, Divide, AddNumber, SubtractFromNumber, MultiplyByNumber,
+                      DivideByNumber, DivideNumber);
+
+}  // namespace detail
+
+using detail::assign;
+using detail::operand_for;
+using detail::stays_integral;
+
+Tensor operator+(const Tensor& a, const Tensor& b) { return run_op(detail::Add{}, a, b); }
+Tensor operator+(const Tensor& a, Number b) {
+    return stays_integral(a, b) ? a + operand_for(a, b) : run_op(detail::AddNumber{{b.real()}}, a);
+}
+Tensor operator+(Number a, const Tensor& b) { return b + a; }
+
+Tensor operator-(const Tensor& a, const Tensor& b) { return run_op(detail::Subtract{}, a, b); }
+Tensor operator-(const Tensor& a, Number b) { return stays_integral(a, b) ? a - operand_for(a, b) : a + -b.real(); }
+Tensor operator-(Number a, const Tensor& b) {
+    return stays_integral(b, a) ? operand_for(b, a) - b : run_op(detail::SubtractFromNumber{{a.real()}}, b);
+}
+
+Tensor operator*(const Tensor& a, const Tensor& b) { return run_op(detail::Multiply{}, a, b); }
+Tensor operator*(const Tensor& a, Number b) {
+    return stays_integral(a, b) ? a * operand_for(a, b) : run_op(detail::MultiplyByNumber{{b.real()}}, a);
+}
+Tensor operator*(Number a, const Tensor& b) { return b * a; }
+
+Tensor operator/(const Tensor& a, const Tensor& b) { return run_op(detail::Divide{}, a, b); }
+Tensor operator/(const Tensor& a, Number b) { return run_op(detail::DivideByNumber{{b.real()}}, a); }
+Tensor operator/(Number a, const Tensor& b) { return run_op(detail::DivideNumber{{a.real()}}, b); }
+
+Tensor operator-(const Tensor& x) { return x * -1; }
+
+// clang-format off
+Tensor& operator+=(Tensor& a, const Tensor& b) { return assign("+=", a, [&] { return a + b; }); }
+Tensor& operator-=(Tensor& a, const Tensor& b) { return assign("-=", a, [&] { return a - b; }); }
+Tensor& operator*=(Tensor& a, const Tensor& b) { return assign("*=", a, [&] { return a * b; }); }
+Tensor& operator/=(Tensor& a, const Tensor& b) { return assign("/=", a, [&] { return a / b; }); }
+Tensor& operator+=(Tensor& a, Number b) { return assign("+=", a, [&] { return a + b; }); }
+Tensor& operator-=(Tensor& a, Number b) { return assign("-=", a, [&] { return a - b; }); }
+Tensor& operator*=(Tensor& a, Number b) { return assign("*=", a, [&] { return a * b; }); }
+Tensor& operator/=(Tensor& a, Number b) { return assign("/=", a, [&] { return a / b; }); }
+// clang-format on
+
+}  // namespace tilegrad
+#endif

@@ -1,0 +1,243 @@
+#include "tilegrad/ops/reduce.hpp"
+
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/simd/vec.hpp"
+#include "tilegrad/framework/strided_loop.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/views.hpp"
+
+namespace tilegrad::detail {
+
+/// Adds rows of `columns` neighbouring elements, which start `step` apart, to `totals`.
+struct SumKernels {
+    using Add = void (*)(const void* rows, std::int64_t row_count, std::int64_t columns, std::int64_t step,
+                         void* totals, std::int64_t totals_step);
+    struct Pair {
+        Add across;  ///< One total per row.
+        Add down;    ///< One total per column.
+    };
+    Pair float32;
+    Pair float64;
+    Pair int64;
+};
+
+namespace {
+
+using namespace simd;
+
+/// Short runs are summed on their own first, which keeps the rounding error of a long sum small.
+constexpr std::int64_t run_length = 64;
+
+template <class T>
+void add_across(const void* rows, std::int64_t row_count, std::int64_t columns, std::int64_t step, void* totals,
+                std::int64_t totals_step) {
+    constexpr std::int64_t width = lanes<T>;
+    for (std::int64_t r = 0; r < row_count; ++r) {
+        const T* row = static_cast<const T*>(rows) + r * step;
+        Vec<T> total{};
+        std::int64_t i = 0;
+        while (i + 4 * width <= columns) {
+            Vec<T> parts[4] = {};
+            for (std::int64_t n = 0; n < run_length && i + 4 * width <= columns; ++n, i += 4 * width) {
+#pragma GCC unroll 4
+                for (int k = 0; k < 4; ++k) parts[k] += load(row + i + k * width);
+            }
+            total += (parts[0] + parts[1]) + (parts[2] + parts[3]);
+        }
+        for (; i + width <= columns; i += width) total += load(row + i);
+        if (i < columns) total += load_first(row + i, columns - i);
+        static_cast<T*>(totals)[r * totals_step] += sum_lanes(total);
+    }
+}
+
+template <class T, int Vectors>
+void add_columns(const T* rows, std::int64_t row_count, std::int64_t step, T* totals) {
+    Vec<T> parts[Vectors] = {};
+    for (std::int64_t r = 0; r < row_count; ++r) {
+#pragma GCC unroll 4
+        for (int k = 0; k < Vectors; ++k) parts[k] += load(rows + r * step + k * lanes<T>);
+    }
+#pragma GCC unroll 4
+    for (int k = 0; k < Vectors; ++k) store(totals + k * lanes<T>, load(totals + k * lanes<T>) + parts[k]);
+}
+
+template <class T>
+void add_down(const void* rows, std::int64_t row_count, std::int64_t columns, std::int64_t step, void* totals,
+              std::int64_t /*totals_step*/) {
+    T* const sums = static_cast<T*>(totals);
+    for (std::int64_t first = 0; first < row_count; first += run_length) {
+        const T* run = static_cast<const T*>(rows) + first * step;
+        const std::int64_t count = row_count - first < run_length ? row_count - first : run_length;
+        std::int64_t i = 0;
+        for (; i + 4 * lanes<T> <= columns; i += 4 * lanes<T>) add_columns<T, 4>(run + i, count, step, sums + i);
+        for (; i + lanes<T> <= columns; i += lanes<T>) add_columns<T, 1>(run + i, count, step, sums + i);
+        if (i == columns) continue;
+        Vec<T> part{};
+        for (std::int64_t r = 0; r < count; ++r) part += load_first(run + r * step + i, columns - i);
+        store_first(sums + i, load_first(sums + i, columns - i) + part, columns - i);
+    }
+}
+
+}  // namespace
+
+TILEGRAD_KERNELS(SumKernels) {
+    return {{add_across<float>, add_down<float>},
+            {add_across<double>, add_down<double>},
+            {add_across<std::uint64_t>, add_down<std::uint64_t>}};
+}
+
+}  // namespace tilegrad::detail
+
+#ifdef TILEGRAD_SIMD_BASELINE
+namespace tilegrad {
+namespace detail {
+namespace {
+
+/// Sums one box of `x` into `totals`, which has the same axes, with strides of zero along the summed ones.
+void sum_block(const Block& block, SumKernels::Add add) {
+    const View& x = block.views[0];
+    const View& totals = block.views[1];
+    const auto size = static_cast<std::int64_t>(size_of(x.dtype));
+    if (block.first) {
+        std::int64_t zero = 0;
+        const Ints still(x.rank, 0);
+        copy_box({totals.shape, totals.shape + x.rank},
+                 {reinterpret_cast<std::byte*>(&zero), x.dtype, still.data()},
+                 {totals.bytes, x.dtype, totals.strides});
+    }
+    const int rows = x.rank - 2;
+    for_each_index(x.shape, rows, [&](const Ints& index) {
+        add(x.bytes + offset_of(index, x.strides) * size, x.shape[rows], x.shape[rows + 1], x.strides[rows],
+            totals.bytes + offset_of(index, totals.strides) * size, totals.strides[rows]);
+    });
+}
+
+/// The sum of `input` over the axes where `kept` has length 1, in the dtype that arithmetic is done in.
+Tensor sum_down_to(std::string_view op, const Tensor& input, const Shape& kept) {
+    const DType dtype = compute_dtype(input.dtype());
+    const Tensor x = is_dense(input) ? converted(input, dtype) : converted(input, dtype, input.layout());
+    const Ints order = memory_order(x.shape(), x.strides());
+    Tensor result = new_tensor(op, kept, dtype, order);
+    if (x.numel() == 0) return result.fill(0);
+
+    Shape shape = x.shape();
+    Ints strides[] = {x.strides(), broadcast_view(op, result, shape).strides()};
+    join_axes(order, shape, strides);
+    if (shape.size() == 1) {
+        shape.insert(shape.begin(), 1);
+        for (Ints& steps : strides) steps.insert(steps.begin(), 0);
+    }
+    Work work{.name = op, .cost = 0.5};
+    Shape totals_shape = shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        const bool summed = strides[1][axis] == 0;
+        if (summed) totals_shape[axis] = 1;
+        work.space.push_back({.length = shape[axis], .grain = axis + 2 < shape.size() ? 1 : 32, .summed = summed});
+    }
+    Box totals_box;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+        totals_box.push_back(work.space[axis].summed ? Reach::all() : Reach::along(axis));
+    }
+    const Tensor terms = strided_view(x, shape, strides[0]);
+    const Tensor totals = strided_view(result, totals_shape, strides[1]);
+    work.operands = {reads(terms), sums(totals, totals_box)};
+
+    const SumKernels& table = kernels<SumKernels>();
+    const auto& pair = dtype == DType::Float32   ? table.float32
+                       : dtype == DType::Float64 ? table.float64
+                                                 : table.int64;
+    const SumKernels::Add add = work.space.back().summed ? pair.across : pair.down;
+    launch(work, [add](const Block& block) { sum_block(block, add); });
+    return result;
+}
+
+/// The sum or the mean over some axes.
+template <bool Averages>
+struct Reduce {
+    static constexpr std::string_view name = Averages ? "mean" : "sum";
+    static constexpr Saves saves = save::nothing;
+    Ints axes;  ///< Empty: all.
+    bool keep_axes = false;
+
+    /// `shape` with the reduced axes at length 1, or without them.
+    Shape reduced(const Shape& shape, bool keeping) const {
+        const Ints named = checked_axes(name, axes, static_cast<int>(shape.size()));
+        Shape result;
+        for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+            const bool is_reduced = named.empty() || std::find(named.begin(), named.end(), axis) != named.end();
+            if (!is_reduced || keeping) result.push_back(is_reduced ? 1 : shape[axis]);
+        }
+        return result;
+    }
+
+    static double terms_per_total(const Shape& shape, const Tensor& totals) {
+        return static_cast<double>(element_count(name, shape)) /
+               static_cast<double>(std::max<std::int64_t>(totals.numel(), 1));
+    }
+
+    Tensor forward(const Tensor& x) const {
+        const Tensor terms = Averages && !is_floating(x.dtype()) ? converted(x, DType::Float64) : x;
+        Tensor totals = sum_down_to(name, terms, reduced(x.shape(), true));
+        if (Averages) totals = totals / terms_per_total(x.shape(), totals);
+        if (Averages || is_floating(x.dtype())) totals = converted(totals, floating_dtype(x.dtype()));
+        return keep_axes ? totals : reshape(totals, reduced(x.shape(), false));
+    }
+
+    void backward(BackwardStep& step) const {
+        const Shape& shape = step.input_shape();
+        const Tensor dy = Averages ? step.dy() / terms_per_total(shape, step.dy()) : step.dy();
+        step.give(0, broadcast_to(keep_axes || axes.empty() ? dy : reshape(dy, reduced(shape, true)), shape));
+    }
+
+    Attributes attributes() const { return {{"axes", axes}, {"keep_axes", std::int64_t{keep_axes}}}; }
+
+    static Samples samples() {
+        Samples list;
+        for (const Reduce& op : {Reduce{}, Reduce{{0, 2, 3}, true}, Reduce{{-1}}, Reduce{{1}}}) {
+            list.push_back(
+                {[op](const Tensors& x) { return run_op(op, x[0]); }, {randn({2, 3, 4, 9}, DType::Float64)}});
+        }
+        return list;
+    }
+};
+
+}  // namespace
+
+TILEGRAD_REGISTER_OPS(reduce, Reduce<false>, Reduce<true>);
+
+}  // namespace detail
+
+Tensor sum(const Tensor& x) { return run_op(detail::Reduce<false>{}, x); }
+Tensor sum(const Tensor& x, const Ints& axes, bool keep_axes) {
+    return run_op(detail::Reduce<false>{axes, keep_axes}, x);
+}
+
+Tensor mean(const Tensor& x) { return run_op(detail::Reduce<true>{}, x); }
+Tensor mean(const Tensor& x, const Ints& axes, bool keep_axes) {
+    return run_op(detail::Reduce<true>{axes, keep_axes}, x);
+}
+
+Tensor sum_to(const Tensor& x, const Shape& shape) {
+    if (x.shape() == shape) return x;
+    const std::int64_t added = x.rank() - std::ssize(shape);
+    bool fits = added >= 0;
+    Ints axes;
+    for (std::int64_t axis = 0; fits && axis < x.rank(); ++axis) {
+        if (axis >= added && shape[axis - added] == x.shape()[axis]) continue;
+        fits = axis < added || shape[axis - added] == 1;
+        axes.push_back(axis);
+    }
+    detail::require(fits, "sum_to", "shape {} does not broadcast to the tensor's, {}", shape, x.shape());
+    if (std::ssize(axes) == added) return sum(x, axes);
+    return added == 0 ? sum(x, axes, true) : reshape(sum(x, axes, true), shape);
+}
+
+}  // namespace tilegrad
+#endif
