@@ -1,0 +1,49 @@
+#include "tilegrad/framework/state.hpp"
+
+#include "tilegrad/framework/fail.hpp"
+
+namespace tilegrad {
+
+std::string to_string(const StateMismatch& mismatch) {
+    std::string text;
+    const auto list = [&](std::string_view kind, const std::vector<std::string>& keys) {
+        for (const std::string& key : keys) text += fmt::format("{}  {}: {}", text.empty() ? "" : "\n", kind, key);
+    };
+    list("missing", mismatch.missing);
+    list("extra", mismatch.extra);
+    list("misshapen", mismatch.misshapen);
+    return text;
+}
+
+namespace detail {
+
+StateMismatch compare_states(const NamedTensors& own, const NamedTensors& saved) {
+    StateMismatch mismatch;
+    for (const auto& [key, tensor] : own) {
+        const auto found = saved.find(key);
+        if (found == saved.end() || !found->second.defined()) {
+            mismatch.missing.push_back(key);
+        } else if (found->second.shape() != tensor.shape()) {
+            mismatch.misshapen.push_back(
+                fmt::format("{} is {}, expected {}", key, shown(found->second.shape()), shown(tensor.shape())));
+        }
+    }
+    for (const auto& [key, tensor] : saved) {
+        if (!own.contains(key)) mismatch.extra.push_back(key);
+    }
+    return mismatch;
+}
+
+void require_fit(std::string_view subject, const StateMismatch& mismatch) {
+    require(mismatch.empty(), subject, "the saved state does not fit, so nothing was loaded:\n{}", mismatch);
+}
+
+void copy_state(const NamedTensors& own, const NamedTensors& saved) {
+    for (const auto& [key, tensor] : own) {
+        const auto found = saved.find(key);
+        if (found != saved.end() && found->second.defined()) tensor.copy_from(found->second.detach());
+    }
+}
+
+}  // namespace detail
+}  // namespace tilegrad

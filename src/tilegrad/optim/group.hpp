@@ -1,0 +1,46 @@
+// What an optimizer holds. Whatever changes from step to step is in a tensor, which kernels read and advance.
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "tilegrad/optim/update_kernels.hpp"
+
+namespace tilegrad::detail {
+
+/// The options that a schedule can change.
+struct Pace {
+    double lr = 0;
+    double momentum = 0;
+};
+
+/// One optimizer with its options filled in.
+struct UpdateRule {
+    std::string_view name;
+    Pace pace;  ///< At the start.
+    UpdateRows rows;
+    std::vector<std::string_view> state_names;  ///< As in PyTorch, in the order of the rows.
+    bool has_momentum = false;
+    /// The constants for a parameter's update number `step`, counted from 1.
+    std::function<UpdateConstants(Pace pace, std::int64_t step)> constants;
+};
+
+/// A parameter and what is kept for it.
+struct OptimizedParameter {
+    Tensor parameter;
+    Tensors state;
+    Tensor constants;  ///< Its row of the group's.
+};
+
+/// Parameters that share a rule.
+struct ParameterGroup {
+    UpdateRule rule;
+    std::vector<OptimizedParameter> members;
+    Tensor lr;         ///< 0-D float64.
+    Tensor momentum;   ///< 0-D float64.
+    Tensor steps;      ///< The updates that each member has had, as int64.
+    Tensor constants;  ///< One UpdateConstants per member, as float64.
+};
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,181 @@
+#include "tilegrad/optim/optimizer.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <unordered_set>
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/state.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/optim/group.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+using Positions = SmallVector<std::int64_t, 16>;
+
+/// The members that take part in this step.
+Positions due_members(const ParameterGroup& group) {
+    Positions due;
+    for (std::int64_t i = 0; i < std::ssize(group.members); ++i) {
+        const TensorBody& body = group.members[i].parameter.body();
+        if (body.requires_grad && body.grad.defined()) due.push_back(i);
+    }
+    return due;
+}
+
+/// Counts the step of each due member, and works out its constants.
+void advance(const ParameterGroup& group, const Positions& due) {
+    const Work work{.name = "optimizer_advance",
+                    .space = {{.length = std::ssize(group.members)}},
+                    .operands = {updates(group.steps), updates(group.constants, {Reach::along(0), Reach::all()}),
+                                 reads(group.lr), reads(group.momentum)}};
+    launch(work, [due, constants_for = group.rule.constants](const Block& block) {
+        const Pace pace{*block.views[2].data<double>(), *block.views[3].data<double>()};
+        UpdateConstants constants;
+        std::int64_t known_step = -1;
+        for (const std::int64_t member : due) {
+            if (member < block.ranges[0].begin || member >= block.ranges[0].end) continue;
+            const std::int64_t step = ++block.views[0].at<std::int64_t>(member);
+            if (std::exchange(known_step, step) != step) constants = constants_for(pace, step);
+            std::memcpy(&block.views[1].at<double>(member, 0), &constants, sizeof constants);
+        }
+    });
+}
+
+void update(const UpdateRule& rule, const OptimizedParameter& member) {
+    const Tensor& gradient = member.parameter.body().grad;
+    require(gradient.shape() == member.parameter.shape(), rule.name,
+            "a parameter of shape {} has a gradient of shape {}", member.parameter.shape(), gradient.shape());
+    const DType compute = compute_dtype(member.parameter.dtype());
+    const Tensor* const inputs[] = {&gradient};
+    SmallVector<const Tensor*> targets{&member.parameter};
+    for (const Tensor& state : member.state) targets.push_back(&state);
+    update_rows({.name = rule.name,
+                 .kernel = compute == DType::Float64 ? rule.rows.float64 : rule.rows.float32,
+                 .compute = compute,
+                 .cost = static_cast<double>(targets.size())},
+                inputs, {targets.data(), targets.size()}, member.constants);
+}
+
+void require_new_leaves(std::string_view name, const Tensors& parameters, const Tensors& earlier) {
+    require(!parameters.empty(), name,
+            "got no parameters; a module lists only what it declared with TILEGRAD_CHILD, add or add_parameter");
+    std::unordered_set<const TensorBody*> seen;
+    for (const Tensor& parameter : earlier) seen.insert(&parameter.body());
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+        require(parameters[i].defined(), name, "parameter {} is an empty handle", i);
+        require_floating(name, "parameter", parameters[i]);
+        require(seen.insert(&parameters[i].body()).second, name,
+                "parameter {}, of shape {}, was given before and would be updated twice; give each once", i,
+                parameters[i].shape());
+    }
+}
+
+}  // namespace
+}  // namespace tilegrad::detail
+
+namespace tilegrad::optim {
+
+Optimizer::Optimizer() = default;
+Optimizer::Optimizer(Optimizer&& other) noexcept = default;
+Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;
+Optimizer::~Optimizer() = default;
+
+// The state is made here, not in the first step, which might be captured and would then clear it on every run.
+void Optimizer::add(const Tensors& parameters, detail::UpdateRule rule) {
+    detail::require_new_leaves(rule.name, parameters, this->parameters());
+    const std::int64_t count = std::ssize(parameters);
+    detail::ParameterGroup group;
+    group.lr = full({}, rule.pace.lr, DType::Float64);
+    group.momentum = full({}, rule.pace.momentum, DType::Float64);
+    group.steps = zeros({count}, DType::Int64);
+    group.constants = zeros({count, detail::update_constant_count}, DType::Float64);
+    for (std::int64_t i = 0; i < count; ++i) {
+        Tensors state(rule.state_names.size());
+        for (Tensor& tensor : state) {
+            tensor = detail::new_tensor_like(parameters[i], detail::compute_dtype(parameters[i].dtype()));
+            tensor.fill(0);
+        }
+        group.members.push_back({parameters[i], std::move(state),
+                                 detail::strided_view(group.constants, {detail::update_constant_count}, {1},
+                                                      i * detail::update_constant_count)});
+    }
+    group.rule = std::move(rule);
+    groups_.push_back(std::move(group));
+}
+
+void Optimizer::step() {
+    bool any_due = false;
+    for (const detail::ParameterGroup& group : groups_) {
+        const detail::Positions due = detail::due_members(group);
+        if (due.empty()) continue;
+        any_due = true;
+        detail::advance(group, due);
+        for (const std::int64_t member : due) detail::update(group.rule, group.members[member]);
+    }
+    detail::require(any_due, group_at(0).rule.name,
+                    "no parameter has a gradient; call tape.backward(loss) before step() and zero_grad() after it, "
+                    "and check that the parameters require gradients");
+}
+
+void Optimizer::zero_grad() {
+    for (const detail::ParameterGroup& group : groups_) {
+        for (const detail::OptimizedParameter& member : group.members) member.parameter.set_grad({});
+    }
+}
+
+const detail::ParameterGroup& Optimizer::group_at(std::size_t index) const {
+    detail::require(index < groups_.size(), "optimizer", "there is no group {}, only {} from 0 on", index,
+                    groups_.size());
+    return groups_[index];
+}
+
+double Optimizer::lr(std::size_t group) const { return group_at(group).lr.item<double>(); }
+
+double Optimizer::momentum(std::size_t group) const { return group_at(group).momentum.item<double>(); }
+
+void Optimizer::set_lr(double lr) {
+    for (std::size_t group = 0; group < groups_.size(); ++group) set_lr(lr, group);
+}
+
+void Optimizer::set_lr(double lr, std::size_t group) {
+    detail::require(std::isfinite(lr) && lr >= 0, "set_lr", "lr is {}, expected a finite value of 0 or more", lr);
+    group_at(group).lr.fill(lr);
+}
+
+std::size_t Optimizer::group_count() const { return groups_.size(); }
+
+Tensors Optimizer::parameters() const {
+    Tensors all;
+    for (const detail::ParameterGroup& group : groups_) {
+        for (const detail::OptimizedParameter& member : group.members) all.push_back(member.parameter);
+    }
+    return all;
+}
+
+NamedTensors Optimizer::state_dict() const {
+    NamedTensors state;
+    for (std::size_t g = 0; g < groups_.size(); ++g) {
+        const detail::ParameterGroup& group = groups_[g];
+        state[fmt::format("{}.lr", g)] = group.lr;
+        state[fmt::format("{}.momentum", g)] = group.momentum;
+        state[fmt::format("{}.steps", g)] = group.steps;
+        for (std::size_t m = 0; m < group.members.size(); ++m) {
+            for (std::size_t s = 0; s < group.rule.state_names.size(); ++s) {
+                state[fmt::format("{}.{}.{}", g, group.rule.state_names[s], m)] = group.members[m].state[s];
+            }
+        }
+    }
+    return state;
+}
+
+void Optimizer::load_state_dict(const NamedTensors& state) {
+    const NamedTensors own = state_dict();
+    detail::require_fit(group_at(0).rule.name, detail::compare_states(own, state));
+    detail::copy_state(own, state);
+}
+
+}  // namespace tilegrad::optim

@@ -1,0 +1,128 @@
+// Optimizers, with PyTorch's formulas and defaults. Each reads and writes a parameter and its state in one pass.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad::detail {
+struct ParameterGroup;
+struct UpdateRule;
+}  // namespace tilegrad::detail
+
+namespace tilegrad::optim {
+
+/// What all optimizers share. Parameters come in groups, each with options of its own; the first is group 0.
+///
+/// The state of 16-bit parameters is kept in float32.
+class Optimizer {
+public:
+    Optimizer(Optimizer&& other) noexcept;
+    Optimizer& operator=(Optimizer&& other) noexcept;
+    virtual ~Optimizer();
+
+    /// Updates every parameter that has a gradient and is not frozen. Fails if there is none.
+    void step();
+    /// Drops the gradients. Until then each `Tape::backward` adds to them, which accumulates small batches.
+    void zero_grad();
+
+    /// The learning rate of a group.
+    double lr(std::size_t group = 0) const;
+    /// Sets the learning rate of every group. A captured step sees the change.
+    void set_lr(double lr);
+    /// Sets the learning rate of one group.
+    void set_lr(double lr, std::size_t group);
+    /// The momentum of a group; for Adam, the first beta.
+    double momentum(std::size_t group = 0) const;
+
+    /// The number of groups.
+    std::size_t group_count() const;
+    /// The parameters of all groups, in the order given.
+    Tensors parameters() const;
+
+    /// The learning rates, momenta, step counts and running averages. The tensors are the live ones.
+    NamedTensors state_dict() const;
+    /// Puts back a `state_dict`. If a key or shape differs, it fails and changes nothing.
+    void load_state_dict(const NamedTensors& state);
+
+protected:
+    Optimizer();
+    void add(const Tensors& parameters, detail::UpdateRule rule);
+
+private:
+    friend class Schedule;
+    const detail::ParameterGroup& group_at(std::size_t index) const;
+
+    std::vector<detail::ParameterGroup> groups_;
+};
+
+struct SGDOptions {
+    double lr = 1e-3;
+    double momentum = 0;
+    double dampening = 0;
+    double weight_decay = 0;
+    bool nesterov = false;
+};
+
+/// Stochastic gradient descent, with or without momentum.
+class SGD : public Optimizer {
+public:
+    explicit SGD(const Tensors& parameters, const SGDOptions& options = {}) { add_group(parameters, options); }
+    /// Adds parameters that have options of their own.
+    void add_group(const Tensors& parameters, const SGDOptions& options);
+};
+
+struct AdamOptions {
+    double lr = 1e-3;
+    std::array<double, 2> betas = {0.9, 0.999};
+    double eps = 1e-8;
+    double weight_decay = 0;  ///< Added to the gradient.
+    bool amsgrad = false;
+};
+
+/// Adam.
+class Adam : public Optimizer {
+public:
+    explicit Adam(const Tensors& parameters, const AdamOptions& options = {}) { add_group(parameters, options); }
+    /// Adds parameters that have options of their own.
+    void add_group(const Tensors& parameters, const AdamOptions& options);
+};
+
+struct AdamWOptions {
+    double lr = 1e-3;
+    std::array<double, 2> betas = {0.9, 0.999};
+    double eps = 1e-8;
+    double weight_decay = 1e-2;  ///< Shrinks the parameter itself, by `lr * weight_decay` a step.
+    bool amsgrad = false;
+};
+
+/// Adam with decoupled weight decay.
+class AdamW : public Optimizer {
+public:
+    explicit AdamW(const Tensors& parameters, const AdamWOptions& options = {}) { add_group(parameters, options); }
+    /// Adds parameters that have options of their own.
+    void add_group(const Tensors& parameters, const AdamWOptions& options);
+};
+
+struct RMSpropOptions {
+    double lr = 1e-2;
+    double alpha = 0.99;
+    double eps = 1e-8;
+    double weight_decay = 0;
+    double momentum = 0;
+    bool centered = false;
+};
+
+/// RMSprop, with `eps` added outside the root.
+class RMSprop : public Optimizer {
+public:
+    explicit RMSprop(const Tensors& parameters, const RMSpropOptions& options = {}) {
+        add_group(parameters, options);
+    }
+    /// Adds parameters that have options of their own.
+    void add_group(const Tensors& parameters, const RMSpropOptions& options);
+};
+
+}  // namespace tilegrad::optim
