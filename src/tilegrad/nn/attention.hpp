@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+
+#include "tilegrad/nn/linear.hpp"
+
+namespace tilegrad::nn {
+
+/// What queries may not look at. As in PyTorch's layers, and unlike in `scaled_dot_product_attention`, true in a
+/// Bool mask means hidden. A floating mask is added to the scores.
+struct AttentionMasks {
+    Tensor attention{};      ///< (L, S) or (N * heads, L, S), for L queries and S keys.
+    Tensor key_padding{};    ///< (N, S).
+    bool is_causal = false;  ///< Query i sees no key after i. It needs no `attention` mask.
+};
+
+struct MultiheadAttentionOptions {
+    double dropout = 0;
+    bool bias = true;
+    std::optional<std::int64_t> key_features{};    ///< Empty: those of the queries.
+    std::optional<std::int64_t> value_features{};  ///< Empty: those of the queries.
+    bool batch_first = false;                      ///< Sequences are (N, L, features), not (L, N, features).
+};
+
+/// Attention with `heads` heads over sequences of `features` values. A single sequence is (L, features).
+class MultiheadAttention : public Module {
+public:
+    MultiheadAttention(std::int64_t features, std::int64_t heads, const MultiheadAttentionOptions& options = {});
+
+    using Module::operator();
+    /// What `query` takes from `value`, in the shape of `query`.
+    Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                      const AttentionMasks& masks = {});
+    /// Self-attention without masks.
+    Tensor forward(Tensor x) override { return attend(x, x, x, {}); }
+    std::string describe() const override;
+
+    Tensor& in_proj_weight;  ///< (3 * features, features). Empty, and the next three used, if the features differ.
+    Tensor& q_proj_weight;
+    Tensor& k_proj_weight;
+    Tensor& v_proj_weight;
+    Tensor& in_proj_bias;
+    Linear& out_proj;
+
+private:
+    Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks);
+    Tensors project(const Tensor& query, const Tensor& key, const Tensor& value) const;
+
+    std::int64_t heads_;
+    MultiheadAttentionOptions options_;
+};
+
+}  // namespace tilegrad::nn

@@ -1,0 +1,88 @@
+// Modules that hold others under the names "0", "1", ...
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tilegrad/nn/lambda.hpp"
+
+namespace tilegrad::detail {
+/// `index` in [0, count); a negative one counts from the end.
+std::size_t checked_child_index(std::int64_t index, std::size_t count);
+}  // namespace tilegrad::detail
+
+namespace tilegrad::nn {
+
+/// Children that are each an `Item` or derive from it, for a `forward` of your own to call.
+template <std::derived_from<Module> Item = Module>
+class ModuleList : public Module {
+public:
+    /// Walks the children in order.
+    struct Iterator {
+        Item* const* place;
+
+        Item& operator*() const { return **place; }
+        void operator++() { ++place; }
+        bool operator==(const Iterator&) const = default;
+    };
+
+    ModuleList() = default;
+    /// `count` children, each made anew from `arguments`.
+    template <class... Arguments>
+    explicit ModuleList(std::int64_t count, const Arguments&... arguments) {
+        for (std::int64_t i = 0; i < count; ++i) push_back(Item(arguments...));
+    }
+
+    /// Takes over `child`, named by its position, and returns it in its new place.
+    template <std::derived_from<Item> Child>
+    Child& push_back(Child child) {
+        return push_back(std::to_string(items_.size()), std::move(child));
+    }
+    /// The same, under a name of your choice.
+    template <std::derived_from<Item> Child>
+    Child& push_back(std::string name, Child child) {
+        Child& placed = add(std::move(name), std::move(child));
+        items_.push_back(&placed);
+        return placed;
+    }
+
+    /// The child at `index`; a negative index counts from the end.
+    Item& operator[](std::int64_t index) const {
+        return *items_[detail::checked_child_index(index, items_.size())];
+    }
+    std::int64_t size() const { return static_cast<std::int64_t>(items_.size()); }
+    Iterator begin() const { return {items_.data()}; }
+    Iterator end() const { return {items_.data() + items_.size()}; }
+
+    std::string describe() const override { return "ModuleList"; }
+
+private:
+    std::vector<Item*> items_;
+};
+
+/// Feeds each child's output to the next.
+class Sequential : public ModuleList<> {
+public:
+    /// Each of `layers` is a module, or a function from a tensor to a tensor.
+    template <class... Layers>
+    explicit Sequential(Layers... layers) {
+        (append(std::move(layers)), ...);
+    }
+
+    Tensor forward(Tensor x) override;
+    std::string describe() const override { return "Sequential"; }
+
+private:
+    template <class Layer>
+    void append(Layer layer) {
+        if constexpr (std::derived_from<Layer, Module>) {
+            push_back(std::move(layer));
+        } else {
+            push_back(Lambda(std::move(layer)));
+        }
+    }
+};
+
+}  // namespace tilegrad::nn

@@ -1,0 +1,20 @@
+#include "tilegrad/nn/linear.hpp"
+
+#include "tilegrad/nn/layer_support.hpp"
+#include "tilegrad/ops/matmul.hpp"
+
+namespace tilegrad::nn {
+
+using detail::checked_count;
+using detail::fan_in_uniform;
+
+Linear::Linear(std::int64_t in, std::int64_t out, const LinearOptions& options)
+    : weight(add_parameter(
+          "weight", fan_in_uniform({checked_count("Linear", "out", out), checked_count("Linear", "in", in)}, in))),
+      bias(add_parameter("bias", options.bias ? fan_in_uniform({out}, in) : Tensor())) {}
+
+Tensor Linear::forward(Tensor x) { return linear(x, weight, bias); }
+
+std::string Linear::describe() const { return fmt::format("Linear({}, {})", weight.size(1), weight.size(0)); }
+
+}  // namespace tilegrad::nn

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tilegrad/nn/module.hpp"
+
+namespace tilegrad::nn {
+
+struct LinearOptions {
+    bool bias = true;
+};
+
+/// Maps the last axis from `in` to `out` features.
+class Linear : public Module {
+public:
+    Linear(std::int64_t in, std::int64_t out, const LinearOptions& options = {});
+
+    Tensor forward(Tensor x) override;
+    std::string describe() const override;
+
+    Tensor& weight;  ///< (out, in).
+    Tensor& bias;    ///< (out), or an empty handle.
+};
+
+}  // namespace tilegrad::nn

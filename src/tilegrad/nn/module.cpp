@@ -1,0 +1,195 @@
+#include "tilegrad/nn/module.hpp"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <typeinfo>
+#include <unordered_set>
+
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/nn/module_tree.hpp"
+
+namespace tilegrad::nn {
+namespace {
+
+using detail::ModuleTree;
+
+/// An Error that has passed through modules, each of which puts its name before the path.
+struct LayerError : Error {
+    std::string cause;
+    std::string path;
+    std::string layer;
+
+    LayerError(const std::string& first_message, const std::string& layer_path, const std::string& description)
+        : Error(fmt::format("{} [in {}: {}]", first_message, layer_path, description)),
+          cause(first_message),
+          path(layer_path),
+          layer(description) {}
+};
+
+/// Calls `visitor(path, parameter)` once for each parameter, however many modules share it.
+template <class Visitor>
+void each_parameter(const Module& root, const Visitor& visitor) {
+    std::unordered_set<const detail::TensorBody*> seen;
+    ModuleTree::each_slot(root, [&](const std::string& path, const ModuleTree::Slot& slot) {
+        if (slot.is_parameter && seen.insert(&slot.value.body()).second) visitor(path, slot.value);
+    });
+}
+
+/// Converts the body that all handles to `tensor` share, so that shared parameters stay shared.
+void convert_in_place(const Tensor& tensor, DType dtype) {
+    if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) return;
+    const Tensor converted = detail::converted(tensor, dtype);
+    detail::TensorBody& body = tensor.body();
+    detail::TensorBody& other = converted.body();
+    std::swap(body.dtype, other.dtype);
+    std::swap(body.row_major, other.row_major);
+    std::swap(body.data, other.data);
+    std::swap(body.storage, other.storage);
+    std::swap(body.strides, other.strides);
+    if (body.grad.defined()) body.grad = detail::converted(body.grad, dtype);
+}
+
+}  // namespace
+
+Module::~Module() = default;
+
+Tensor Module::operator()(Tensor x) {
+    return call([&] { return forward(std::move(x)); });
+}
+
+Tensor Module::call(const std::function<Tensor()>& compute) {
+    try {
+        Tensor y = compute();
+        if (detail::output_watcher != nullptr) (*detail::output_watcher)(*this, y);
+        return y;
+    } catch (const LayerError& error) {
+        throw LayerError(error.cause, ModuleTree::joined(name_, error.path), error.layer);
+    } catch (const Error& error) {
+        // A class of the user's own must reach the handler that waits for it.
+        if (name_.empty() || typeid(error) != typeid(Error)) throw;
+        throw LayerError(error.what(), name_, describe());
+    }
+}
+
+Tensor Module::forward(Tensor /*x*/) {  // NOLINT(performance-unnecessary-value-param): overrides move from it
+    detail::fail(describe(), "was called with one tensor, but does not define `Tensor forward(Tensor x) override`");
+}
+
+std::string Module::describe() const {
+    const char* mangled = typeid(*this).name();
+    const std::unique_ptr<char, void (*)(void*)> readable(abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
+                                                          std::free);
+    const std::string name = readable ? readable.get() : mangled;
+    const std::size_t scope_end = name.rfind("::", name.find('<'));
+    return scope_end == std::string::npos ? name : name.substr(scope_end + 2);
+}
+
+Tensors Module::parameters() const {
+    Tensors all;
+    each_parameter(*this, [&](const std::string& /*path*/, const Tensor& parameter) { all.push_back(parameter); });
+    return all;
+}
+
+Tensors Module::trainable_parameters() const {
+    Tensors trainable = parameters();
+    std::erase_if(trainable, [](const Tensor& parameter) { return !parameter.requires_grad(); });
+    return trainable;
+}
+
+NamedTensors Module::named_parameters() const {
+    NamedTensors named;
+    each_parameter(*this, [&](const std::string& path, const Tensor& parameter) { named[path] = parameter; });
+    return named;
+}
+
+NamedTensors Module::named_buffers() const {
+    NamedTensors named;
+    ModuleTree::each_slot(*this, [&](const std::string& path, const Slot& slot) {
+        if (!slot.is_parameter) named[path] = slot.value;
+    });
+    return named;
+}
+
+void Module::visit(const std::function<void(const std::string& path, Module& module)>& visitor) {
+    ModuleTree::each_module(*this, [&](const auto& place, Module& module) { visitor(place.path, module); }, {});
+}
+
+NamedTensors Module::state_dict() const {
+    NamedTensors state;
+    ModuleTree::each_slot(*this, [&](const std::string& path, const Slot& slot) {
+        if (slot.persistence == Persistence::None) return;
+        detail::require(state.emplace(path, slot.value.detach()).second, "state_dict",
+                        "two tensors have the path '{}'; rename one", path);
+    });
+    return state;
+}
+
+StateMismatch Module::load_state_dict(const NamedTensors& state, const LoadOptions& options) {
+    NamedTensors own = state_dict();
+    ModuleTree::each_slot(*this, [&](const std::string& path, const Slot& slot) {
+        if (slot.persistence == Persistence::Optional && !state.contains(path)) own.erase(path);
+    });
+    StateMismatch mismatch = detail::compare_states(own, state);
+    if (options.strict || !mismatch.misshapen.empty()) detail::require_fit("load_state_dict", mismatch);
+    detail::copy_state(own, state);
+    return mismatch;
+}
+
+void Module::train(bool training) {
+    training_ = training;
+    for (const auto& child : children_) child->train(training);
+}
+
+void Module::freeze() {
+    for (Tensor& parameter : parameters()) parameter.set_requires_grad(false).set_grad({});
+}
+
+void Module::unfreeze() {
+    for (Tensor& parameter : parameters()) parameter.set_requires_grad();
+}
+
+void Module::zero_grad() {
+    for (const Slot& slot : slots_) {
+        if (slot.is_parameter && slot.value.defined()) slot.value.set_grad({});
+    }
+    for (const auto& child : children_) child->zero_grad();
+}
+
+void Module::to(DType dtype) {
+    detail::require(is_floating(dtype), "Module::to", "got {}, expected a floating dtype", dtype);
+    ModuleTree::each_slot(
+        *this, [=](const std::string& /*path*/, const Slot& slot) { convert_in_place(slot.value, dtype); });
+}
+
+Tensor& Module::add_parameter(std::string name, Tensor value) {
+    require_free(name);
+    if (value.defined()) {
+        detail::require_floating("add_parameter", name, value);
+        if (!value.requires_grad()) value = value.detach().set_requires_grad();
+    }
+    return slots_.emplace_back(Slot{std::move(name), std::move(value), true, Persistence::Required}).value;
+}
+
+Tensor& Module::add_buffer(std::string name, Tensor value, Persistence persistence) {
+    require_free(name);
+    return slots_.emplace_back(Slot{std::move(name), std::move(value), false, persistence}).value;
+}
+
+Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
+    require_free(name);
+    child->name_ = std::move(name);
+    return *children_.emplace_back(std::move(child));
+}
+
+void Module::require_free(const std::string& name) const {
+    detail::require(!name.empty(), "Module", "a child, parameter or buffer needs a name");
+    const bool taken = std::ranges::any_of(slots_, [&](const Slot& slot) { return slot.name == name; }) ||
+                       std::ranges::any_of(children_, [&](const auto& child) { return child->name_ == name; });
+    detail::require(!taken, "Module", "the name '{}' is already taken in this module", name);
+}
+
+}  // namespace tilegrad::nn

@@ -1,0 +1,152 @@
+#include "tilegrad/nn/recompute.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/autograd/recording.hpp"
+#include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/ops/activation.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+constinit thread_local int second_runs = 0;
+
+// The random state is moved by kernels, so that a captured step repeats the moves. A kernel of one block runs on
+// the calling thread, whose state it is.
+
+Tensor noted_random_state() {
+    Tensor words = empty({2}, DType::Int64);
+    launch({.name = "note_random_state", .space = {Axis::whole(2)}, .operands = {writes(words)}},
+           [](const Block& block) {
+               block.views[0].at<std::uint64_t>(0) = random_state().seed;
+               block.views[0].at<std::uint64_t>(1) = random_state().draws;
+           });
+    return words;
+}
+
+void restore_random_state(const Tensor& words) {
+    launch({.name = "restore_random_state", .space = {Axis::whole(2)}, .operands = {reads(words)}},
+           [](const Block& block) {
+               set_random_state({block.views[0].at<std::uint64_t>(0), block.views[0].at<std::uint64_t>(1)});
+           });
+}
+
+Tensor run_again(const Function& function, const Tensors& inputs, const Tensor& first_random_state) {
+    const Tensor present_random_state = noted_random_state();
+    restore_random_state(first_random_state);
+    ++second_runs;
+    Tensor output;
+    std::exception_ptr failure;
+    try {
+        output = function(inputs);
+    } catch (...) {
+        failure = std::current_exception();
+    }
+    --second_runs;
+    restore_random_state(present_random_state);
+    if (failure) std::rethrow_exception(failure);
+    return output;
+}
+
+bool holds(const Tensors& tensors, const Tensor& x) {
+    return std::ranges::any_of(tensors,
+                               [&](const Tensor& held) { return held.defined() && &held.body() == &x.body(); });
+}
+
+/// Fails when an op takes a tracked tensor that was not declared, and so would silently get no gradient.
+class UndeclaredGuard final : OpObserver {
+public:
+    UndeclaredGuard(const Recording* recording, const Tensors& declared)
+        : recording_(recording), declared_(declared) {}
+
+    void before(const OpCall& call) override {
+        for (const Tensor* input : call.inputs) {
+            if (recording_ == nullptr || !input->defined() || !recording_->tracks(*input)) continue;
+            require(holds(declared_, *input), "recompute",
+                    "{} takes a tensor of shape {} that needs a gradient; list it in `inputs` or `parameters`",
+                    call.name(), input->shape());
+        }
+    }
+
+private:
+    const Recording* recording_;
+    const Tensors& declared_;
+};
+
+/// Its tensors are the function's inputs, then the parameters.
+struct Recompute {
+    static constexpr std::string_view name = "recompute";
+    static constexpr Saves saves = save::inputs;
+    static constexpr std::size_t optional_from = 1;
+    Function function;
+    std::ptrdiff_t input_count;
+    const Recording* recording;
+    Tensor random_state = noted_random_state();
+
+    Tensor forward(const Tensors& tensors) const {
+        const UndeclaredGuard guard(recording, tensors);
+        return function({tensors.begin(), tensors.begin() + input_count});
+    }
+
+    void backward(BackwardStep& step) const {
+        Tensors inputs;
+        Tensors wanted;
+        std::vector<int> positions;
+        for (int i = 0; i < step.input_count(); ++i) {
+            const Tensor& tensor = step.input(i);
+            if (i < input_count) inputs.push_back(tensor);
+            // A tensor that is listed twice gets its whole gradient at its first position.
+            if (!step.needs(i) || holds(wanted, tensor)) continue;
+            wanted.push_back(tensor);
+            positions.push_back(i);
+        }
+        Tape tape;
+        Tensor output = run_again(function, inputs, random_state);
+        if (!is_tracked(output)) return;
+        // The function may return one of its inputs, but a pass starts at an op.
+        if (!tape.recorded(output)) output = output.clone();
+        Tensors gradients = tape.gradient(output, wanted, step.dy());
+        for (std::size_t i = 0; i < positions.size(); ++i) step.give(positions[i], std::move(gradients[i]));
+    }
+
+    static Samples samples() {
+        const auto block = [](const Tensors& x) { return tanh(x[0] * x[1]) * x[0]; };
+        return {{[=](const Tensors& x) { return nn::recompute(block, x); },
+                 {randn({3, 5}, DType::Float64), randn({3, 5}, DType::Float64)}}};
+    }
+};
+
+}  // namespace
+
+TILEGRAD_REGISTER_OPS(recompute, Recompute);
+
+}  // namespace tilegrad::detail
+
+namespace tilegrad::nn {
+
+Tensor recompute(Function function, const Tensors& inputs, const Tensors& parameters) {
+    Tensors tensors = inputs;
+    tensors.insert(tensors.end(), parameters.begin(), parameters.end());
+    if (std::ranges::none_of(tensors, is_tracked)) return function(inputs);
+    return run_op(detail::Recompute{std::move(function), std::ssize(inputs), detail::active_recording}, tensors);
+}
+
+Tensor recompute(Module& block, const Tensor& x) {
+    const auto run = [&block, training = block.is_training()](const Tensors& inputs) {
+        detail::require(
+            block.is_training() == training, "recompute",
+            "the block's mode has changed since the forward pass; call train() or eval() after backward");
+        return block(inputs[0]);
+    };
+    return recompute(run, {x}, block.parameters());
+}
+
+bool is_recomputing() { return detail::second_runs > 0; }
+
+}  // namespace tilegrad::nn

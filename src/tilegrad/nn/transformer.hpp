@@ -1,0 +1,64 @@
+// Transformer layers, with PyTorch's parameter names. For a stack, put them in a ModuleList called `layers`.
+#pragma once
+
+#include <functional>
+
+#include "tilegrad/nn/attention.hpp"
+#include "tilegrad/nn/normalization.hpp"
+
+namespace tilegrad::nn {
+
+struct TransformerOptions {
+    std::int64_t feedforward = 2048;  ///< The features between the two linear layers.
+    double dropout = 0.1;
+    std::function<Tensor(Tensor)> activation{};  ///< Empty: `relu`.
+    double layer_norm_eps = 1e-5;
+    bool batch_first = false;  ///< Sequences are (N, L, features), not (L, N, features).
+    bool norm_first = false;   ///< Normalize what goes into each branch, not the sum after it.
+    bool bias = true;
+};
+
+/// Self-attention, then a feed-forward network, each with a skip connection.
+class TransformerEncoderLayer : public Module {
+public:
+    TransformerEncoderLayer(std::int64_t features, std::int64_t heads, const TransformerOptions& options = {});
+
+    using Module::operator();
+    /// As `forward`, with masks for the attention.
+    Tensor operator()(const Tensor& x, const AttentionMasks& masks);
+    Tensor forward(Tensor x) override { return encode(x, {}); }
+
+    MultiheadAttention& self_attn;
+    Linear& linear1;
+    Linear& linear2;
+    LayerNorm& norm1;
+    LayerNorm& norm2;
+
+private:
+    Tensor encode(const Tensor& x, const AttentionMasks& masks);
+
+    TransformerOptions options_;
+};
+
+/// Self-attention, attention to an encoder's output, then a feed-forward network, each with a skip connection.
+class TransformerDecoderLayer : public Module {
+public:
+    TransformerDecoderLayer(std::int64_t features, std::int64_t heads, const TransformerOptions& options = {});
+
+    /// `masks` apply where `x` looks at itself, and `memory_masks` where it looks at `memory`.
+    Tensor operator()(const Tensor& x, const Tensor& memory, const AttentionMasks& masks = {},
+                      const AttentionMasks& memory_masks = {});
+
+    MultiheadAttention& self_attn;
+    MultiheadAttention& multihead_attn;
+    Linear& linear1;
+    Linear& linear2;
+    LayerNorm& norm1;
+    LayerNorm& norm2;
+    LayerNorm& norm3;
+
+private:
+    TransformerOptions options_;
+};
+
+}  // namespace tilegrad::nn
