@@ -1,0 +1,125 @@
+#include "tilegrad/io/checkpoint.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/io/safetensors.hpp"
+
+namespace tilegrad {
+namespace {
+
+constexpr const char* version_key = "tilegrad_checkpoint";
+constexpr const char* version = "1";
+/// It has no dot, so no part's key can equal it.
+constexpr const char* random_key = "random_state";
+
+const Tensor& value_in(const NamedTensors& state, int rank) {
+    const auto found = state.find("value");
+    detail::require(state.size() == 1 && found != state.end() && found->second.rank() == rank, "Checkpoint",
+                    "expected {}, but something else was saved under this name",
+                    rank == 0 ? "one number" : "a list of numbers");
+    return found->second;
+}
+
+NamedTensors part_of(const NamedTensors& file, const std::string& name) {
+    NamedTensors part;
+    const std::string prefix = name + '.';
+    for (auto entry = file.lower_bound(prefix); entry != file.end() && entry->first.starts_with(prefix); ++entry) {
+        part.emplace(entry->first.substr(prefix.size()), entry->second);
+    }
+    return part;
+}
+
+NamedTensors cloned(NamedTensors state) {
+    for (auto& [key, tensor] : state) tensor = tensor.detach().clone();
+    return state;
+}
+
+void require_known_version(const std::filesystem::path& path) {
+    const Metadata metadata = load_safetensors_metadata(path);
+    const auto found = metadata.find(version_key);
+    detail::require(found != metadata.end(), path.string(),
+                    "holds tensors, but is not a checkpoint; load weights with "
+                    "model.load_state_dict(load_safetensors(path))");
+    detail::require(found->second == version, path.string(),
+                    "is a checkpoint of format version {}, but this release of tilegrad reads version {}",
+                    found->second, version);
+}
+
+RandomState random_state_in(const NamedTensors& file, const std::filesystem::path& path) {
+    const auto found = file.find(random_key);
+    detail::require(
+        found != file.end() && found->second.shape() == Shape{2} && found->second.dtype() == DType::Int64,
+        path.string(), "the checkpoint lacks '{}', two int64 values", random_key);
+    const auto words = found->second.to_vector<std::uint64_t>();
+    return {words[0], words[1]};
+}
+
+}  // namespace
+
+Checkpoint& Checkpoint::track(std::string name, std::int64_t& number) {
+    return add({std::move(name), [&number] { return NamedTensors{{"value", from_vector({number}, {})}}; },
+                [&number](const NamedTensors& state) { number = value_in(state, 0).item<std::int64_t>(); }});
+}
+
+Checkpoint& Checkpoint::track(std::string name, double& number) {
+    return add({std::move(name), [&number] { return NamedTensors{{"value", from_vector({number}, {})}}; },
+                [&number](const NamedTensors& state) { number = value_in(state, 0).item<double>(); }});
+}
+
+Checkpoint& Checkpoint::track(std::string name, std::vector<float>& numbers) {
+    return add({std::move(name),
+                [&numbers] { return NamedTensors{{"value", from_vector(numbers, {std::ssize(numbers)})}}; },
+                [&numbers](const NamedTensors& state) { numbers = value_in(state, 1).to_vector<float>(); }});
+}
+
+Checkpoint& Checkpoint::add(Part part) {
+    detail::require(!part.name.empty() && part.name.find('.') == std::string::npos, "Checkpoint",
+                    "got the name '{}', expected one that is not empty and has no dot", part.name);
+    detail::require(std::ranges::count(parts_, part.name, &Part::name) == 0, "Checkpoint",
+                    "the name '{}' is already tracked", part.name);
+    parts_.push_back(std::move(part));
+    return *this;
+}
+
+void Checkpoint::save() const {
+    const RandomState random = random_state();
+    NamedTensors file{
+        {random_key,
+         from_vector({static_cast<std::int64_t>(random.seed), static_cast<std::int64_t>(random.draws)}, {2})}};
+    for (const Part& part : parts_) {
+        for (const auto& [key, tensor] : part.get()) file.emplace(part.name + '.' + key, tensor);
+    }
+    save_safetensors(path_, file, {{version_key, version}});
+}
+
+void Checkpoint::load() const {
+    require_known_version(path_);
+    const NamedTensors file = load_safetensors(path_);
+    const RandomState random = random_state_in(file, path_);
+
+    // Only an object itself knows whether a state fits, so each is tried, and put back if any refuses.
+    std::vector<std::pair<const Part*, NamedTensors>> changed;
+    std::string faults;
+    for (const Part& part : parts_) {
+        NamedTensors earlier = cloned(part.get());
+        const NamedTensors saved = part_of(file, part.name);
+        if (saved.empty() && !earlier.empty()) {
+            faults += fmt::format("\n{}: nothing was saved under this name", part.name);
+            continue;
+        }
+        try {
+            part.set(saved);
+            changed.emplace_back(&part, std::move(earlier));
+        } catch (const std::exception& error) {
+            faults += fmt::format("\n{}: {}", part.name, error.what());
+        }
+    }
+    if (faults.empty()) return set_random_state(random);
+    for (const auto& [part, earlier] : changed) part->set(earlier);
+    detail::fail(path_.string(), "the checkpoint does not fit this run, so nothing was loaded:{}", faults);
+}
+
+}  // namespace tilegrad
