@@ -1,6 +1,7 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(dnnl REQUIRED)
+find_package(xtl QUIET) # Debian's xsimd links it without finding it.
 find_package(xsimd REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
