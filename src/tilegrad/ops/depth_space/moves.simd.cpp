@@ -1,0 +1,155 @@
+#include "tilegrad/ops/depth_space/moves.hpp"
+
+#include "tilegrad/framework/simd/shuffles.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+using simd::unrolled;
+
+/// With an odd number of strands, the elements of each land in different lanes. So one permutation per strand puts
+/// every element in its final lane, and the rest is blends.
+template <class V, int Strands>
+struct OddWeave {
+    static constexpr int lanes = simd::lane_count<V>;
+
+    static constexpr int lane_of(int strand, int element) { return (element * Strands + strand) % lanes; }
+    static constexpr int element_in(int strand, int lane) {
+        int element = 0;
+        while (lane_of(strand, element) != lane) ++element;
+        return element;
+    }
+
+    /// `base`, with the lanes of `other` in which packed vector `Packed` holds elements of `Strand`.
+    template <int Packed, int Strand>
+    static V blend(V base, V other) {
+        return simd::shuffle<[](int i) { return (Packed * lanes + i) % Strands == Strand ? lanes + i : i; }>(base,
+                                                                                                             other);
+    }
+
+    static void pack(const V (&strands)[Strands], V (&packed)[Strands]) {
+        unrolled<Strands>([&]<int S> {
+            const V placed = simd::shuffle<[](int i) { return element_in(S, i); }>(strands[S], strands[S]);
+            unrolled<Strands>([&]<int P> { packed[P] = S == 0 ? placed : blend<P, S>(packed[P], placed); });
+        });
+    }
+
+    static void unpack(const V (&packed)[Strands], V (&strands)[Strands]) {
+        unrolled<Strands>([&]<int S> {
+            V placed = packed[0];
+            unrolled<Strands>([&]<int P> { placed = blend<P, S>(placed, packed[P]); });
+            strands[S] = simd::shuffle<[](int i) { return lane_of(S, i); }>(placed, placed);
+        });
+    }
+};
+
+template <class V, int Strands>
+void pack(const V (&strands)[Strands], V (&packed)[Strands]) {
+    if constexpr (Strands % 2 == 1) {
+        OddWeave<V, Strands>::pack(strands, packed);
+    } else {
+        constexpr int half = Strands / 2;
+        V sets[2][half];
+        V woven[2][half]{};
+        unrolled<Strands>([&]<int S> { sets[S % 2][S / 2] = strands[S]; });
+        pack(sets[0], woven[0]);
+        pack(sets[1], woven[1]);
+        unrolled<Strands>([&]<int P> { packed[P] = simd::interleave<P % 2>(woven[0][P / 2], woven[1][P / 2]); });
+    }
+}
+
+template <class V, int Strands>
+void unpack(const V (&packed)[Strands], V (&strands)[Strands]) {
+    if constexpr (Strands % 2 == 1) {
+        OddWeave<V, Strands>::unpack(packed, strands);
+    } else {
+        constexpr int half = Strands / 2;
+        V woven[2][half];
+        V sets[2][half];
+        unrolled<Strands>(
+            [&]<int P> { woven[P % 2][P / 2] = simd::deinterleave<P % 2>(packed[P & ~1], packed[P | 1]); });
+        unpack(woven[0], sets[0]);
+        unpack(woven[1], sets[1]);
+        unrolled<Strands>([&]<int S> { strands[S] = sets[S % 2][S / 2]; });
+    }
+}
+
+template <class T, class Body>
+void for_each_start(const Move& move, const std::byte* source, std::byte* target, const Body& body) {
+    const MoveLoop outer = move.outer;
+    const MoveLoop inner = move.inner;
+    for (std::int64_t a = 0; a < outer.count; ++a) {
+        const T* from = reinterpret_cast<const T*>(source) + a * outer.source;
+        T* to = reinterpret_cast<T*>(target) + a * outer.target;
+        for (std::int64_t b = 0; b < inner.count; ++b) body(from + b * inner.source, to + b * inner.target);
+    }
+}
+
+template <class T, int Strands, bool Unpack, int Lanes = simd::lanes<T>>
+[[gnu::flatten, gnu::noinline]] void weave(const Move& move, const std::byte* source, std::byte* target) {
+    constexpr int fewest_lanes = min_strand_bytes / sizeof(T);
+    if constexpr (Lanes > fewest_lanes) {
+        if (move.length < Lanes) return weave<T, Strands, Unpack, fewest_lanes>(move, source, target);
+    }
+    std::int64_t offsets[Strands];
+    unrolled<Strands>([&]<int S> { offsets[S] = move.offsets[S]; });
+    const std::int64_t last = move.length - Lanes;
+    for_each_start<T>(move, source, target, [&](const T* from, T* to) {
+        // The last vector steps back over elements that are done, which spares a loop for the rest.
+        for (std::int64_t next = 0; next < last + Lanes; next += Lanes) {
+            const std::int64_t i = next < last ? next : last;
+            simd::Vec<T, Lanes> strands[Strands];
+            simd::Vec<T, Lanes> packed[Strands]{};
+            if constexpr (Unpack) {
+                unrolled<Strands>([&]<int P> { packed[P] = simd::load<T, Lanes>(from + i * Strands + P * Lanes); });
+                unpack(packed, strands);
+                unrolled<Strands>([&]<int S> { simd::store(to + offsets[S] + i, strands[S]); });
+            } else {
+                unrolled<Strands>([&]<int S> { strands[S] = simd::load<T, Lanes>(from + offsets[S] + i); });
+                pack(strands, packed);
+                unrolled<Strands>([&]<int P> { simd::store(to + i * Strands + P * Lanes, packed[P]); });
+            }
+        }
+    });
+}
+
+template <class T>
+[[gnu::flatten]] void pick(const Move& move, const std::byte* source, std::byte* target) {
+    const std::int64_t count = move.strands;
+    const std::int64_t* const offsets = move.offsets;
+    for_each_start<T>(move, source, target, [&](const T* from, T* to) {
+#pragma GCC unroll 4
+        for (std::int64_t i = 0; i < count; ++i) std::memcpy(to + i, from + offsets[i], sizeof(T));
+    });
+}
+
+template <class T, int... Strands>
+Mover weaver_among(std::int64_t strands, bool unpack) {
+    Mover mover = nullptr;
+    ((mover = strands != Strands ? mover : unpack ? weave<T, Strands, true> : weave<T, Strands, false>), ...);
+    return mover;
+}
+
+Mover weaver(std::size_t size, std::int64_t strands, bool unpack) {
+    switch (size) {
+        case 1: return weaver_among<std::uint8_t, 1, 2, 4>(strands, unpack);
+        case 2: return weaver_among<std::uint16_t, 1, 2, 4>(strands, unpack);
+        case 4: return weaver_among<float, 1, 2, 3, 4, 8, 9, 16>(strands, unpack);
+        default: return weaver_among<double, 1, 2, 4>(strands, unpack);
+    }
+}
+
+Mover picker(std::size_t size) {
+    switch (size) {
+        case 1: return pick<std::uint8_t>;
+        case 2: return pick<std::uint16_t>;
+        case 4: return pick<std::uint32_t>;
+        default: return pick<std::uint64_t>;
+    }
+}
+
+}  // namespace
+
+TILEGRAD_KERNELS(MoveKernels) { return {weaver, picker}; }
+
+}  // namespace tilegrad::detail
