@@ -24,7 +24,7 @@ struct PoolOptions {
 Tensor max_pool(const Tensor& x, const PoolOptions& options);
 /// The mean of each window. Integers round to the nearest, ties to even.
 Tensor avg_pool(const Tensor& x, const PoolOptions& options);
-/// The p-norm of each window: the p-th root of the sum of |x|^p.
+/// The p-norm of each window: the p-th root of the sum of |x|^p. `p` is above 0, and may be infinite.
 Tensor lp_pool(const Tensor& x, double p, const PoolOptions& options);
 
 /// Means over `size` windows per axis. Window i runs from floor(i * in / size) to ceil((i + 1) * in / size).
@@ -45,6 +45,9 @@ enum class IndexNumbering {
     Onnx,             ///< Row-major within the whole tensor.
     OnnxColumnMajor,  ///< As Onnx, but column-major within each plane: MaxPool's storage_order 1.
 };
+
+/// The enumerator's name, as in "Onnx".
+std::string_view to_string(IndexNumbering numbering);
 
 /// Maxima and where they were found.
 struct PooledMaxima {

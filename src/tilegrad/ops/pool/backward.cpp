@@ -1,0 +1,257 @@
+// Spreads the gradient of means over their windows, and routes that of maxima to the winners, a block at a time.
+#include <algorithm>
+
+#include "tilegrad/framework/simd/dispatch.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/pool/blocks.hpp"
+#include "tilegrad/ops/pool/kernels.hpp"
+#include "tilegrad/ops/pool/positions.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+constexpr auto backward = Direction::Backward;
+
+/// Up to this many windows over one input, it reads them all in one sweep.
+constexpr double few_windows = 9;
+/// A flat row has zeros between its sources, which pays up to this kernel length.
+constexpr std::int64_t longest_flat_kernel = 64;
+
+bool forms_pairs(const Pooling& pooling) {
+    const PoolAxis& width = pooling.axes[2];
+    return pooling.channels() == 1 && !width.uneven && width.kernel == 2 && width.stride == 2 &&
+           width.dilation == 1 && !width.is_clipped();
+}
+
+Strategy choose_mean_strategy(const Pooling& pooling) {
+    if (forms_pairs(pooling)) return {.flat = true, .pairs = true};
+    const PoolAxis& width = pooling.axes[2];
+    const std::int64_t channels = pooling.channels();
+    const bool flat = !width.uneven && width.kernel <= longest_flat_kernel &&
+                      (channels == 1 || (width.stride == 1 && channels < very_wide_channels));
+    const bool has_rows = pooling.axes[0].kernel > 1 || pooling.axes[1].kernel > 1;
+    return {.flat = flat,
+            .separable =
+                has_rows && (flat || channels < wide_channels || pooling.most_sources(backward) > few_windows)};
+}
+
+/// The sweep from a block's sources to its targets. A flat one is left without its walk along the rows.
+Sweep window_sweep(const Pooling& pooling, Strategy strategy, const Block& block, const std::span<Run> (&runs)[3]) {
+    Sweep sweep{.walks = {no_walk, no_walk, no_walk}, .length = block.ranges[4].size(), .pairs = strategy.pairs};
+    for (int axis = 0; axis < (strategy.flat ? 2 : 3); ++axis) {
+        sweep.walks[axis] = window_walk(pooling, backward, axis, block, runs[axis]);
+    }
+    if (strategy.pairs) sweep.length = block.views[0].shape[3];
+    return sweep;
+}
+
+/// Pairs leave out the last element of an odd row, which no window holds.
+template <class T>
+void clear_unpaired(const Block& block, T* plane) {
+    const View& dx = block.views[1];
+    if (dx.shape[3] % 2 == 0) return;
+    for (std::int64_t slice = 0; slice < dx.shape[1]; ++slice) {
+        for (std::int64_t row = 0; row < dx.shape[2]; ++row) {
+            plane[slice * dx.strides[1] + row * dx.strides[2] + dx.shape[3] - 1] = 0;
+        }
+    }
+}
+
+template <class T>
+struct Buffers {
+    bool divides_first;
+    std::int64_t line_length;  ///< The elements in one row of `shares`.
+    std::span<Run> runs[3];
+    std::span<Run> copy_runs[3];
+    std::span<T> weights;
+    std::span<T> shares;  ///< The sources over their divisors. Flat rows have zeros around and between them.
+    std::span<T> rows;    ///< The shares, spread along the rows only.
+
+    Buffers(const Pooling& pooling, Strategy strategy, const BlockLengths& block, Scratch& scratch) {
+        const bool has_zeros = strategy.flat && !strategy.pairs;
+        const std::int64_t source_rows = block.sources[0] * block.sources[1];
+        divides_first = has_zeros || common_divisor(pooling) == 0;
+        line_length =
+            block.channels * (has_zeros ? block.targets[2] + pooling.axes[2].extent() - 1 : block.sources[2]);
+        for (int axis = 0; axis < (strategy.flat ? 2 : 3); ++axis) {
+            runs[axis] = scratch.take<Run>(block.targets[axis]);
+            if (divides_first || strategy.separable) copy_runs[axis] = scratch.take<Run>(block.sources[axis]);
+        }
+        if (divides_first && strategy.flat) weights = scratch.take<T>(block.sources[2] * block.channels);
+        if (divides_first) shares = scratch.take<T>(source_rows * line_length);
+        if (strategy.separable) rows = scratch.take<T>(source_rows * block.targets[2] * block.channels);
+    }
+};
+
+/// Up to three sweeps: divide the sources, spread them along the rows, and spread the rows.
+template <class T>
+class SpreadBlock {
+public:
+    SpreadBlock(const Pooling& pooling, Strategy strategy, const Block& block)
+        : block_(block),
+          dy_(block.views[0]),
+          scratch_(block.scratch),
+          buffers_(pooling, strategy, {pooling, backward, block.views[1].shape}, scratch_),
+          channels_(block.ranges[4].size()),
+          divisor_(static_cast<T>(common_divisor(pooling))),
+          spread_(window_sweep(pooling, strategy, block, buffers_.runs)) {
+        if (buffers_.divides_first) plan_division(pooling, strategy);
+        if (strategy.separable) plan_rows(pooling);
+    }
+
+    void run() const {
+        const Fold<T> sum = kernels<SweepKernels<T>>().sum;
+        const View& dx = block_.views[1];
+        for (std::int64_t plane = 0; plane < dx.shape[0]; ++plane) {
+            SweepData<T> data{dy_.data<T>() + plane * dy_.strides[0], nullptr, divisor_};
+            if (buffers_.divides_first) {
+                sum(divide_, {.source = data.source,
+                              .target = buffers_.shares.data() + leading_zeros_,
+                              .divisor = divisor_ == 0 ? 1 : divisor_,
+                              .divides = divisor_ == 0,
+                              .weights = buffers_.weights.data()});
+                data = {buffers_.shares.data()};
+            }
+            if (!buffers_.rows.empty()) {
+                sum(along_rows_, {data.source, buffers_.rows.data(), data.divisor});
+                data = {buffers_.rows.data()};
+            }
+            data.target = dx.data<T>() + plane * dx.strides[0];
+            sum(spread_, data);
+            if (spread_.pairs) clear_unpaired(block_, data.target);
+        }
+    }
+
+private:
+    /// The walk that takes each position of the source box to the same one in a buffer.
+    Walk copy_walk(const Pooling& pooling, int axis, std::int64_t target_stride) const {
+        const std::span<Run> runs = buffers_.copy_runs[axis].first(dy_.shape[axis + 1]);
+        for (std::int32_t i = 0; i < std::ssize(runs); ++i) {
+            runs[i] = {.first = i, .weight = window_weight(pooling, axis, dy_.origin[axis + 1] + i)};
+        }
+        return {runs.data(), std::ssize(runs), spread_.walks[axis].source_stride, target_stride};
+    }
+
+    /// The sweep that keeps the rows of the sources, and writes them `length` elements apart. `spread_` then reads
+    /// those.
+    Sweep into_rows_of(const Pooling& pooling, std::int64_t length) {
+        Sweep sweep = spread_;
+        for (int axis = 1; axis >= 0; --axis) {
+            sweep.walks[axis] = copy_walk(pooling, axis, length);
+            spread_.walks[axis].source_stride = length;
+            length *= dy_.shape[axis + 1];
+        }
+        return sweep;
+    }
+
+    void plan_division(const Pooling& pooling, Strategy strategy) {
+        divide_ = into_rows_of(pooling, buffers_.line_length);
+        divide_.pairs = false;
+        if (!strategy.flat) {
+            divide_.walks[2] = copy_walk(pooling, 2, channels_);
+            spread_.walks[2].source_stride = channels_;
+            return;
+        }
+        divide_.length = dy_.shape[3] * channels_;
+        list_column_weights(pooling, {dy_.origin[3], dy_.origin[3] + dy_.shape[3]}, channels_, buffers_.weights);
+        if (strategy.pairs) return;
+
+        // With the sources as far apart as their windows, the transpose is a plain window sum.
+        const PoolAxis& width = pooling.axes[2];
+        const Range columns = block_.ranges[3];
+        std::ranges::fill(buffers_.shares, 0);
+        divide_.target_spacing = width.stride;
+        if (dy_.shape[3] > 0)
+            leading_zeros_ = (width.start(dy_.origin[3]) + width.extent() - 1 - columns.begin) * channels_;
+        row_taps_.count = static_cast<std::int32_t>(width.kernel);
+        spread_.walks[2] = {.runs = &row_taps_, .source_stride = channels_, .step = width.dilation};
+        spread_.length = columns.size() * channels_;
+    }
+
+    void plan_rows(const Pooling& pooling) {
+        const std::int64_t length = block_.ranges[3].size() * channels_;
+        along_rows_ = into_rows_of(pooling, length);
+        spread_.walks[2] = no_walk;
+        spread_.length = length;
+    }
+
+    const Block& block_;
+    const View& dy_;
+    Scratch scratch_;
+    Buffers<T> buffers_;
+    std::int64_t channels_;
+    T divisor_;
+    Sweep spread_;
+    Sweep divide_;
+    Sweep along_rows_;
+    Run row_taps_;
+    std::int64_t leading_zeros_ = 0;
+};
+
+template <class T>
+Tensor spread_means(const Pooling& pooling, const Tensor& dy) {
+    const Strategy strategy = choose_mean_strategy(pooling);
+    const auto scratch_size = [&](const BlockLengths& block) {
+        Scratch scratch;
+        const Buffers<T> buffers(pooling, strategy, block, scratch);
+        return scratch.bytes();
+    };
+    if (!fits_any_tile(pooling, backward, dy.dtype(), scratch_size)) return staged_means(pooling, backward, dy);
+    Tensor dx = new_tensor(pooling.op, pooling.input_shape, dy.dtype(), pooling.layout);
+    if (dx.numel() == 0) return dx;
+    launch_blocks(pooling, backward, strategy, dy, dx, {}, scratch_size,
+                  [=](const Block& block) { SpreadBlock<T>(pooling, strategy, block).run(); });
+    return dx;
+}
+
+/// Each input gathers from the windows that hold it.
+template <class T>
+void gather_from_windows(const Pooling& pooling, Strategy strategy, const Block& block) {
+    const View& dy = block.views[0];
+    const View& dx = block.views[1];
+    Scratch scratch(block.scratch);
+    const std::span<Run> runs[] = {scratch.take<Run>(dx.shape[1]), scratch.take<Run>(dx.shape[2]),
+                                   scratch.take<Run>(strategy.flat ? 0 : dx.shape[3])};
+    const Sweep sweep = window_sweep(pooling, strategy, block, runs);
+    for (std::int64_t plane = 0; plane < dx.shape[0]; ++plane) {
+        const SweepData<T> data{.source = dy.data<T>() + plane * dy.strides[0],
+                                .target = dx.data<T>() + plane * dx.strides[0],
+                                .source_taps = block.views[2].data<std::uint8_t>() + plane * dy.strides[0]};
+        kernels<SweepKernels<T>>().route(sweep, data);
+        if (strategy.pairs) clear_unpaired(block, data.target);
+    }
+}
+
+}  // namespace
+
+Tensor spread_means(const Pooling& pooling, const Tensor& dy) {
+    return visit_pooling_dtype(dy.dtype(), [&]<class T> { return spread_means<T>(pooling, dy); });
+}
+
+Tensor route_to_winners(const Pooling& pooling, const Tensor& dy, const Tensor& winners) {
+    const bool pairs = forms_pairs(pooling);
+    const bool gathers =
+        std::ranges::none_of(pooling.axes, &PoolAxis::uneven) &&
+        (pairs || (pooling.channels() >= wide_channels && pooling.most_sources(backward) <= few_windows));
+    const Strategy strategy{.flat = gathers && pairs, .pairs = gathers && pairs};
+    const auto scratch_size = [&](const BlockLengths& block) {
+        Scratch scratch;
+        for (int axis = 0; axis < (pairs ? 2 : 3) && gathers; ++axis) scratch.take<Run>(block.targets[axis]);
+        if (!gathers) scratch.take<std::int64_t>(block.sources[2]);
+        return scratch.bytes();
+    };
+    if (winners.dtype() != DType::UInt8 || !fits_any_tile(pooling, backward, dy.dtype(), scratch_size)) {
+        return place(pooling.op, dy, winner_positions(pooling, winners), pooling.input_shape, pooling.layout,
+                     Collision::Add);
+    }
+    Tensor dx = new_tensor(pooling.op, pooling.input_shape, dy.dtype(), pooling.layout);
+    if (dx.numel() == 0) return dx;
+    visit_pooling_dtype(dy.dtype(), [&]<class T> {
+        launch_blocks(pooling, backward, strategy, dy, dx, winners, scratch_size, [=](const Block& block) {
+            gathers ? gather_from_windows<T>(pooling, strategy, block) : scatter_to_taps(pooling, block);
+        });
+    });
+    return dx;
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,236 @@
+#include "tilegrad/ops/pool/geometry.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+/// The quotient of a number that is not negative. Nearly all strides and dilations are 1 or 2.
+std::int64_t quotient(std::int64_t value, std::int64_t divisor) {
+    return divisor <= 2 ? value >> (divisor - 1) : value / divisor;
+}
+
+Sources uneven_sources(std::int64_t target, std::int64_t sources, std::int64_t targets) {
+    const std::int64_t first = target * sources / targets;
+    return {first, ceil_div((target + 1) * sources, targets) - first};
+}
+
+/// The taps of the window at `start` that lie before `limit`.
+std::int64_t taps_before(const PoolAxis& axis, std::int64_t start, std::int64_t limit) {
+    if (start >= limit) return 0;
+    return start + axis.extent() <= limit ? axis.kernel : quotient(limit - start - 1, axis.dilation) + 1;
+}
+
+Sources covering_windows(const PoolAxis& axis, std::int64_t input) {
+    const std::int64_t padded = input + axis.pad_begin;
+    const std::int64_t last = std::min(quotient(padded, axis.stride), axis.output - 1);
+    if (axis.dilation == 1) {
+        const std::int64_t first = padded < axis.kernel ? 0 : quotient(padded - axis.kernel, axis.stride) + 1;
+        return {first, std::max<std::int64_t>(last - first + 1, 0), padded - first * axis.stride};
+    }
+    for (std::int64_t tap = std::min(axis.kernel - 1, padded / axis.dilation); tap >= 0; --tap) {
+        const std::int64_t start = padded - tap * axis.dilation;
+        const std::int64_t first = start / axis.stride;
+        if (first > last) break;
+        if (start % axis.stride == 0)
+            return {first, (last - first) / axis.source_step(Direction::Backward) + 1, tap};
+    }
+    return {};
+}
+
+Pooling unset_windows(std::string_view op, const Tensor& x) {
+    require_spatial(op, x);
+    return {.op = op, .input_shape = x.shape(), .layout = x.layout()};
+}
+
+Tensor planes_view(const Tensor& x, Layout layout, Shape spatial) {
+    const bool last = layout == Layout::ChannelsLast;
+    spatial.insert(spatial.begin(), last ? x.size(0) : x.size(0) * x.size(1));
+    spatial.push_back(last ? x.size(1) : 1);
+    return strided_view(x, spatial, dense_strides(spatial));
+}
+
+}  // namespace
+
+Sources PoolAxis::sources(Direction direction, std::int64_t target) const {
+    if (direction == Direction::Backward) {
+        return uneven ? uneven_sources(target, output, input) : covering_windows(*this, target);
+    }
+    if (uneven) return uneven_sources(target, input, output);
+    const std::int64_t first = start(target);
+    const std::int64_t skipped = taps_before(*this, first, 0);
+    return {first + skipped * dilation, taps_before(*this, first, input) - skipped, skipped};
+}
+
+std::int64_t PoolAxis::source_step(Direction direction) const {
+    return direction == Direction::Forward || dilation == 1 ? dilation : dilation / std::gcd(stride, dilation);
+}
+
+std::int64_t PoolAxis::most_sources(Direction direction) const {
+    if (direction == Direction::Forward) return std::min(kernel, input);
+    return std::min(output, ceil_div(span(direction, 1), source_step(direction)));
+}
+
+std::int64_t PoolAxis::span(Direction direction, std::int64_t targets) const {
+    const bool forward = direction == Direction::Forward;
+    if (!uneven) return forward ? (targets - 1) * stride + extent() : ceil_div(targets - 1 + extent(), stride);
+    return ceil_div(targets * (forward ? input : output), forward ? output : input) + 1;
+}
+
+Reach PoolAxis::reach(Direction direction, int axis) const {
+    if (direction == Direction::Forward) {
+        return uneven ? Reach::linear(axis, input, 0, input - 1, output)
+                      : Reach::window(axis, stride, -pad_begin, extent());
+    }
+    return uneven ? Reach::linear(axis, output, 0, output - 1, input)
+                  : Reach::covering(axis, stride, -pad_begin, extent());
+}
+
+std::int64_t PoolAxis::weight(std::int64_t window) const {
+    if (counts_padding) return taps_before(*this, start(window), input + pad_end);
+    return std::max<std::int64_t>(sources(Direction::Forward, window).count, 1);
+}
+
+bool PoolAxis::has_equal_weights() const {
+    if (uneven) return false;
+    return counts_padding ? weight(output - 1) == kernel : !is_clipped();
+}
+
+bool PoolAxis::has_empty_window() const {
+    if (!is_clipped()) return false;
+    const auto is_empty = [&](std::int64_t window) { return sources(Direction::Forward, window).count == 0; };
+    if (is_empty(0) || is_empty(output - 1)) return true;
+    // Between those, only a dilation can step over the data. Its remainders repeat, or miss, within `input`
+    // windows.
+    for (std::int64_t window = 1; dilation > input && window < output && window <= input; ++window) {
+        if (is_empty(window)) return true;
+    }
+    return false;
+}
+
+Shape Pooling::output_shape() const {
+    Shape shape = {input_shape[0], input_shape[1]};
+    for (const PoolAxis& axis : spatial_axes()) shape.push_back(axis.output);
+    return shape;
+}
+
+double Pooling::taps() const {
+    double count = 1;
+    for (const PoolAxis& axis : axes) count *= static_cast<double>(axis.kernel);
+    return count;
+}
+
+double Pooling::most_sources(Direction direction) const {
+    double count = 1;
+    for (const PoolAxis& axis : axes) count *= static_cast<double>(axis.most_sources(direction));
+    return count;
+}
+
+bool Pooling::is_global() const {
+    return std::ranges::all_of(axes, [](const PoolAxis& axis) {
+        return axis.output == 1 && axis.kernel == axis.input && !axis.is_clipped();
+    });
+}
+
+Attributes Pooling::sliding_attributes() const {
+    const auto each = [&](std::int64_t WindowAxis::* member, Ints values = {}) {
+        for (const PoolAxis& axis : spatial_axes()) values.push_back(axis.*member);
+        return values;
+    };
+    return {{"kernel", each(&WindowAxis::kernel)},
+            {"stride", each(&WindowAxis::stride)},
+            {"padding", each(&WindowAxis::pad_end, each(&WindowAxis::pad_begin))},
+            {"dilation", each(&WindowAxis::dilation)},
+            {"auto_pad", std::string(to_string(auto_pad))},
+            {"ceil_mode", std::int64_t{ceil_mode}}};
+}
+
+Attributes Pooling::adaptive_attributes() const {
+    const Shape shape = output_shape();
+    return {{"size", Ints(shape.begin() + 2, shape.end())}};
+}
+
+void require_spatial(std::string_view op, const Tensor& x) {
+    if (!x.defined()) fail_on_empty_input(op, 0);
+    require(x.rank() >= 3 && x.rank() <= 5, op,
+            "expected an input (N, C, ...) with 1 to 3 spatial axes, got shape {}", x.shape());
+    for (int axis = 2; axis < x.rank(); ++axis) {
+        require(x.size(axis) > 0, op, "spatial axis {} of shape {} is empty", axis, x.shape());
+    }
+}
+
+void reject_average_options(std::string_view op, const PoolOptions& options) {
+    require(!options.count_include_pad, op, "count_include_pad is for avg_pool only; leave it false");
+    require(!options.divisor_override, op, "divisor_override is for avg_pool only; leave it unset");
+}
+
+Pooling sliding_windows(std::string_view op, const Tensor& x, const PoolOptions& options) {
+    Pooling pooling = unset_windows(op, x);
+    if (options.divisor_override) {
+        require(*options.divisor_override != 0, op, "divisor_override must not be 0");
+        require(!options.count_include_pad, op,
+                "count_include_pad has no effect with divisor_override {}; give only one of them",
+                *options.divisor_override);
+        pooling.divisor_override = *options.divisor_override;
+    }
+    pooling.auto_pad = options.auto_pad;
+    pooling.ceil_mode = options.ceil_mode;
+    const Window window = resolve_window(op, x.shape(),
+                                         {options.kernel, options.stride.empty() ? options.kernel : options.stride,
+                                          options.padding, options.dilation, options.auto_pad, options.ceil_mode});
+    for (std::size_t i = 0; i < window.size(); ++i) {
+        const PoolAxis axis{window[i], false, options.count_include_pad};
+        require(
+            options.auto_pad != AutoPad::NotSet || !axis.has_empty_window(), op,
+            "padding {} leaves a window without data on axis {} of shape {} (kernel {}, stride {}, dilation {})",
+            options.padding, i + 2, x.shape(), axis.kernel, axis.stride, axis.dilation);
+        pooling.axes[3 - window.size() + i] = axis;
+    }
+    return pooling;
+}
+
+Pooling adaptive_windows(std::string_view op, const Tensor& x, const Ints& size) {
+    Pooling pooling = unset_windows(op, x);
+    require(!size.empty(), op, "size is empty; give one length per spatial axis of shape {}, or one for all",
+            x.shape());
+    const int rank = x.rank() - 2;
+    const Ints lengths = per_axis(op, "size", size, rank, 1);
+    for (int i = 0; i < rank; ++i) {
+        const std::int64_t input = x.size(i + 2);
+        const std::int64_t output = lengths[i];
+        require(output >= 1, op, "size must be at least 1 on every axis, got {}", size);
+        require(output <= std::numeric_limits<std::int64_t>::max() / 4 / input, op,
+                "size {} is too large for an input of shape {}", size, x.shape());
+        // Windows start at multiples of gcd / output past a whole position.
+        const std::int64_t longest = ceil_div(input + output - std::gcd(input, output), output);
+        pooling.axes[3 - rank + i] = {{input, output, longest, ceil_div(input, output)}, input % output != 0};
+    }
+    return pooling;
+}
+
+Tensor by_axes(const Tensor& x, Layout layout) {
+    if (!x.defined()) return x;
+    Shape spatial(5 - x.shape().size(), 1);
+    spatial.insert(spatial.end(), x.shape().begin() + 2, x.shape().end());
+    return planes_view(x, layout, spatial);
+}
+
+Tensor by_positions(const Tensor& x, Layout layout) {
+    if (!x.defined()) return x;
+    const auto positions =
+        std::accumulate(x.shape().begin() + 2, x.shape().end(), std::int64_t{1}, std::multiplies());
+    return planes_view(x, layout, {positions});
+}
+
+DType pooling_dtype(std::string_view op, DType dtype) {
+    require(dtype != DType::Int64, op,
+            "int64 is not supported; convert the input with to(DType::Int32) or to a float");
+    return dtype == DType::Float64 || dtype == DType::Int32 ? DType::Float64 : DType::Float32;
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,68 @@
+// The one loop nest of the pooling kernels. A sweep visits a grid of targets, and folds each one's sources along
+// all three axes, for a run of elements at a time. What an axis holds comes from a table, so the same nest pools
+// whole windows, or only their columns or rows, in either direction.
+#pragma once
+
+#include <cstdint>
+
+namespace tilegrad::detail {
+
+/// The sources of one target along one axis.
+struct Run {
+    std::int32_t first = 0;  ///< Counted from the start of the source's box.
+    std::int32_t count = 1;
+    float tag = 0;     ///< This axis's share of the first source's tap number.
+    float weight = 1;  ///< This axis's factor in the divisor.
+};
+
+/// One axis of a sweep. Strides are in elements.
+struct Walk {
+    const Run* runs = nullptr;  ///< One per target.
+    std::int64_t targets = 1;
+    std::int64_t source_stride = 0;  ///< Between positions.
+    std::int64_t target_stride = 0;
+    std::int64_t step = 1;  ///< The positions between the sources of a run.
+    float tag_step = 0;
+};
+
+struct Sweep {
+    Walk walks[3];                    ///< Depth, height and width.
+    std::int64_t length = 1;          ///< The elements of each target: channels, or a whole row.
+    std::int64_t source_spacing = 1;  ///< The distance between their sources.
+    std::int64_t target_spacing = 1;  ///< The distance between them.
+    bool pairs = false;               ///< Each of the `length` sources feeds two neighbouring elements instead.
+};
+
+/// A tap number counts a window's taps in row-major order. It fits one byte where gradients need it, and is a real
+/// in between, so that it travels in the same kind of vector as its value.
+inline constexpr int max_tagged_taps = 256;
+/// The tap number of padding: above any real one.
+inline constexpr float padding_tag = 2 * max_tagged_taps;
+
+/// What a sweep reads and writes. Tap numbers lie as their values do; those that are null play no part.
+template <class T>
+struct SweepData {
+    const T* source = nullptr;
+    T* target = nullptr;
+
+    T divisor = 1;
+    bool divides = false;        ///< By `divisor` and all weights. Otherwise sums are multiplied by 1 / `divisor`.
+    const T* weights = nullptr;  ///< If given, one more factor in the divisor for each element.
+
+    const std::uint8_t* source_taps = nullptr;
+    std::uint8_t* target_taps = nullptr;
+    const T* source_tags = nullptr;  ///< The part of the tap numbers that a sweep over the columns found.
+    T* target_tags = nullptr;
+};
+
+template <class T>
+using Fold = void (*)(const Sweep& sweep, const SweepData<T>& data);
+
+template <class T>
+struct SweepKernels {
+    Fold<T> sum;
+    Fold<T> max;
+    Fold<T> route;  ///< Sums the sources whose tap numbers name the target.
+};
+
+}  // namespace tilegrad::detail
