@@ -2,7 +2,10 @@
 #pragma once
 
 #include "tilegrad/autograd/check_grad.hpp"
+#include "tilegrad/autograd/check_on_device.hpp"
 #include "tilegrad/autograd/function.hpp"
+#include "tilegrad/autograd/multi_function.hpp"
+#include "tilegrad/autograd/op_test.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"

@@ -1,0 +1,100 @@
+// The reports as text.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ostream>
+
+#include "tilegrad/autograd/case_report.hpp"
+#include "tilegrad/autograd/checker/values.hpp"
+#include "tilegrad/autograd/grad_report.hpp"
+
+namespace tilegrad {
+namespace {
+
+using detail::checker::bracketed;
+
+std::string cause(GradPattern pattern, const InputReport& input) {
+    switch (pattern) {
+        case GradPattern::ConstantFactor:
+            return fmt::format("a constant factor: the backward gives {:.5g} times the right value", input.factor);
+        case GradPattern::FlippedSign: return "a flipped sign";
+        case GradPattern::WrongPlaces:
+            return "right values in wrong places: check the order of axes and the indexing";
+        case GradPattern::Zeros: return "zeros where a gradient should be: a term or an index is left out";
+        case GradPattern::OnlyAtBorders: break;
+    }
+    return "wrong only at the borders: check padding and clamping";
+}
+
+std::string describe(const GradElement& element) {
+    std::string text = fmt::format("    worst element {}", bracketed(element.index));
+    if (element.output >= 0)
+        text += fmt::format(", for output {} at {}", element.output, bracketed(element.output_index));
+    text += fmt::format(": backward {:.9g}", element.backward);
+    if (element.dtype != DType::Float64) text += fmt::format(" in {}", to_string(element.dtype));
+    if (!std::isnan(element.expected)) {
+        text += fmt::format(", expected {:.9g} (tolerance {:.1e})", element.expected, element.tolerance);
+    }
+    return text + '\n';
+}
+
+std::string describe(const InputReport& input) {
+    std::string text = fmt::format("  {}, {} {}", input.name, to_string(input.dtype), to_string(input.shape));
+    if (input.order > 1) text += fmt::format(", order {}", input.order);
+    if (!input.worst) return text + (input.passed ? ": nothing compared\n" : ": not verified\n");
+    text += fmt::format(": {}", input.passed ? "right" : "WRONG");
+    if (input.worst->output >= 0)
+        text += input.full_jacobian ? ", by the full Jacobian" : ", by random projections";
+    text += '\n' + describe(*input.worst);
+    if (input.wrong > 0)
+        text += fmt::format("    wrong: {} of {} elements measured\n", input.wrong, input.measured);
+    for (const GradPattern pattern : input.patterns)
+        text += fmt::format("    likely cause: {}\n", cause(pattern, input));
+    return text;
+}
+
+}  // namespace
+
+std::string_view to_string(GradFault fault) {
+    constexpr std::string_view names[] = {"WrongValue", "WrongInDType", "NotFinite",      "NotRepeatable",
+                                          "NotLinear",  "ChangedInput", "BackwardFailed", "Unverified"};
+    return names[static_cast<int>(fault)];
+}
+
+bool InputReport::shows(GradPattern pattern) const { return std::ranges::count(patterns, pattern) > 0; }
+
+bool GradReport::has(GradFault fault) const { return std::ranges::count(problems, fault, &GradProblem::fault) > 0; }
+
+std::string to_string(const GradReport& report) {
+    std::string text = fmt::format("check_grad: {} (differences in {})\n", report.passed() ? "passed" : "FAILED",
+                                   to_string(report.precision));
+    for (const GradProblem& problem : report.problems) text += fmt::format("  problem: {}\n", problem.text);
+    if (!report.wrong_op.empty()) text += fmt::format("  first op at fault: {}\n", report.wrong_op);
+    for (const InputReport& input : report.inputs) text += describe(input);
+    for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", note);
+    return text;
+}
+
+std::ostream& operator<<(std::ostream& out, const GradReport& report) { return out << to_string(report); }
+
+bool CaseReport::passed() const { return !cases.empty() && std::ranges::all_of(cases, &CaseResult::passed); }
+
+std::string to_string(const CaseReport& report) {
+    const auto failed = std::ranges::count(report.cases, false, &CaseResult::passed);
+    std::string text = report.passed()
+                           ? fmt::format("{}: passed {} cases\n", report.title, report.cases.size())
+                           : fmt::format("{}: FAILED {} of {} cases\n", report.title, failed, report.cases.size());
+    for (const CaseResult& result : report.cases) {
+        if (failed > 0 && result.passed) continue;
+        text += fmt::format("  {}: ", result.name);
+        for (const char letter : result.text) text += letter == '\n' ? "\n  " : std::string(1, letter);
+        text.erase(text.find_last_not_of(" \n") + 1);
+        text += '\n';
+    }
+    return text;
+}
+
+std::ostream& operator<<(std::ostream& out, const CaseReport& report) { return out << to_string(report); }
+
+}  // namespace tilegrad
