@@ -1,0 +1,253 @@
+#include "tilegrad/ops/resize/engine.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/simd/dispatch.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/resize/pass.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+/// Passes share a launch while one output reads at most this many inputs, which fit the smallest tile.
+constexpr std::int64_t max_fused_window = 1024;
+/// The workspace for transposed lines stays in the first cache.
+constexpr std::size_t max_workspace = 20 << 10;
+
+std::int64_t product(const Shape& shape) {
+    std::int64_t count = 1;
+    for (const std::int64_t length : shape) count *= length;
+    return count;
+}
+
+/// The passes of one launch, over distinct axes. A block runs them all, from one half of its scratch to the other.
+struct FusedPasses {
+    std::vector<AxisTable> passes;
+    DType dtype;  ///< That the passes work in.
+    bool stages_source;
+    bool stages_target;
+    ByteRounding rounding;
+    std::size_t workspace_bytes;
+
+    /// The bytes of the two halves, for a block that has these lengths on the way in and on the way out.
+    std::array<std::size_t, 2> halves(Shape shape, const Shape& result) const {
+        std::array<std::size_t, 2> bytes{};
+        int half = 0;
+        const auto keep = [&] {
+            const auto needed = round_up(product(shape) * static_cast<std::int64_t>(size_of(dtype)), 64);
+            bytes[half] = std::max(bytes[half], static_cast<std::size_t>(needed));
+            half = 1 - half;
+        };
+        if (stages_source) keep();
+        for (const AxisTable& pass : passes) {
+            shape[pass.axis] = result[pass.axis];
+            if (&pass != &passes.back() || stages_target) keep();
+        }
+        return bytes;
+    }
+
+    std::size_t scratch_bytes(const Shape& block) const {
+        Shape source = block;
+        for (const auto& [axis, table] : passes) source[axis] = table->longest_reach(block[axis]);
+        const auto bytes = halves(source, block);
+        return workspace_bytes + bytes[0] + bytes[1];
+    }
+
+    void operator()(const Block& block) const {
+        const View& x = block.views[0];
+        const View& y = block.views[1];
+        MemoryBox source = box_of(x);
+        const MemoryBox result = box_of(y);
+        std::byte* half = block.scratch + workspace_bytes;
+        std::byte* other_half = half + halves(source.shape, result.shape)[0];
+        const auto in_scratch = [&](const Shape& shape) {
+            std::swap(half, other_half);
+            return MemoryBox{other_half, shape, dense_strides(shape)};
+        };
+
+        if (stages_source) {
+            source = in_scratch(source.shape);
+            if (product(source.shape) > 0) {
+                copy_box(source.shape, {x.bytes, x.dtype, x.strides}, {source.data, dtype, source.strides.data()});
+            }
+        }
+        for (const AxisTable& pass : passes) {
+            Shape shape = source.shape;
+            shape[pass.axis] = result.shape[pass.axis];
+            MemoryBox target = &pass != &passes.back() || stages_target ? in_scratch(shape) : result;
+            run_pass({*pass.table, pass.axis, x.origin[pass.axis], block.ranges[pass.axis], dtype}, source, target,
+                     {block.scratch, workspace_bytes});
+            source = std::move(target);
+        }
+        if (stages_target) write_converted(source, y);
+    }
+
+    static MemoryBox box_of(const View& view) {
+        return {view.bytes, Shape(view.shape, view.shape + view.rank),
+                Ints(view.strides, view.strides + view.rank)};
+    }
+
+    void write_converted(const MemoryBox& sums, const View& y) const {
+        if (y.dtype == DType::UInt8) {
+            kernels<ResizeKernels>().to_bytes(reinterpret_cast<const float*>(sums.data),
+                                              reinterpret_cast<std::uint8_t*>(sums.data), product(sums.shape),
+                                              rounding);
+        }
+        copy_box(sums.shape, {sums.data, y.dtype == DType::UInt8 ? y.dtype : dtype, sums.strides.data()},
+                 {y.bytes, y.dtype, y.strides});
+    }
+};
+
+bool is_resized(std::span<const AxisTable> passes, int axis) {
+    return std::ranges::any_of(passes, [&](const AxisTable& pass) { return pass.axis == axis; });
+}
+
+/// Whether the passes can read `x` where it lies at full speed: its elements come in runs.
+bool lies_in_runs(const Tensor& x, std::span<const AxisTable> passes) {
+    const int last = x.rank() - 1;
+    const std::int64_t length = x.shape()[last];
+    if (length > 1 && x.strides()[last] != 1) return false;
+    return is_resized(passes, last) || length >= 16 || x.strides()[last - 1] == length;
+}
+
+/// How blocks are best cut: pieces long enough that halos are a small share, and that vectors are full.
+SmallVector<Axis> space_of(const Shape& shape, std::span<const AxisTable> passes) {
+    SmallVector<Axis> space;
+    const int last = static_cast<int>(shape.size()) - 1;
+    std::int64_t inner = 1;
+    space.resize(shape.size());
+    for (int axis = last; axis >= 0; --axis) {
+        std::int64_t grain = 1;
+        if (is_resized(passes, axis)) {
+            grain = std::max<std::int64_t>(256 / inner, 16);
+        } else if (axis == last) {
+            grain = 64;
+        } else if (is_resized(passes, axis + 1) && passes.size() == 1 && inner < 16 * shape[axis + 1]) {
+            grain = 32;
+        }
+        space[axis] = {.length = shape[axis], .grain = std::min(grain, shape[axis])};
+        inner *= shape[axis];
+    }
+    return space;
+}
+
+/// The time that the passes take for each output, in copies of one float.
+double cost_of(Shape shape, std::span<const AxisTable> passes) {
+    auto cost = static_cast<double>(product(shape));
+    for (const auto& [axis, table] : passes) {
+        shape[axis] = 1;
+        cost +=
+            static_cast<double>(product(shape)) * static_cast<double>(table->outputs() + table->tap_count() / 2);
+        shape[axis] = table->outputs();
+    }
+    return cost / static_cast<double>(product(shape));
+}
+
+void launch_passes(std::string_view name, const Tensor& x, const Tensor& y, std::span<const AxisTable> passes,
+                   DType dtype, ByteRounding rounding) {
+    const FusedPasses kernel{
+        .passes = {passes.begin(), passes.end()},
+        .dtype = dtype,
+        .stages_source = x.dtype() != dtype || !lies_in_runs(x, passes),
+        .stages_target = y.dtype() != dtype,
+        .rounding = rounding,
+        .workspace_bytes = std::min(max_workspace, current_device().options().tile_memory / 3 / 64 * 64)};
+    Box box;
+    for (int axis = 0; axis < x.rank(); ++axis) box.push_back(Reach::along(axis));
+    for (const auto& [axis, table] : passes) box[axis] = Reach::by_table(axis, *table);
+    launch({.name = name,
+            .space = space_of(y.shape(), passes),
+            .operands = {reads(x, box), writes(y)},
+            .cost = cost_of(x.shape(), passes),
+            .scratch = [&kernel](const Shape& block) { return kernel.scratch_bytes(block); }},
+           kernel);
+}
+
+/// Views of `x` and `y` with the axes in the order of `y` in memory, and as few of them as can be. It renumbers
+/// the tables' axes to match.
+std::pair<Tensor, Tensor> simplified(const Tensor& x, const Tensor& y, std::vector<AxisTable>& tables) {
+    Shape x_shape;
+    Shape y_shape;
+    Ints x_strides;
+    Ints renumbered(x.shape().size());
+    bool after_plain_axis = false;
+    for (const std::int64_t axis : memory_order(y.shape(), y.strides())) {
+        const bool plain = !is_resized(tables, static_cast<int>(axis));
+        const std::int64_t length = x.shape()[axis];
+        if (plain && length == 1) continue;
+        if (plain && after_plain_axis && x_strides.back() == length * x.strides()[axis]) {
+            x_shape.back() *= length;
+            y_shape.back() *= length;
+            x_strides.back() = x.strides()[axis];
+            continue;
+        }
+        renumbered[axis] = std::ssize(x_shape);
+        x_shape.push_back(length);
+        y_shape.push_back(y.shape()[axis]);
+        x_strides.push_back(x.strides()[axis]);
+        after_plain_axis = plain;
+    }
+    for (AxisTable& table : tables) table.axis = static_cast<int>(renumbered[table.axis]);
+    return {strided_view(x, x_shape, x_strides), strided_view(y, y_shape, dense_strides(y_shape))};
+}
+
+std::int64_t final_length(const TapTable& table) {
+    return table.next() ? final_length(*table.next()) : table.outputs();
+}
+
+/// Puts the axes that shrink first and those that grow last, with the dear inner ones where the data is smallest.
+void sort_for_speed(std::vector<AxisTable>& tables) {
+    std::ranges::sort(tables, {}, [](const AxisTable& pass) {
+        const bool shrinks = final_length(*pass.table) < pass.table->inputs();
+        return std::pair(!shrinks, shrinks ? pass.axis : -pass.axis);
+    });
+}
+
+/// How many of `passes`, from the first, share a launch.
+std::size_t fusable_count(std::span<const AxisTable> passes, bool round_each_axis) {
+    std::int64_t window = passes[0].table->longest_reach(1);
+    std::size_t count = 1;
+    for (; count < passes.size() && !round_each_axis; ++count) {
+        window *= passes[count].table->longest_reach(1);
+        if (window > max_fused_window || is_resized(passes.first(count), passes[count].axis)) break;
+    }
+    return count;
+}
+
+}  // namespace
+
+void apply_tables(std::string_view name, const Tensor& x, const Tensor& y, std::vector<AxisTable> tables,
+                  ByteResults bytes) {
+    std::erase_if(tables, [](const AxisTable& pass) { return pass.table->is_identity(); });
+    if (tables.empty()) return copy(name, x, y);
+    auto [source, result] = simplified(x, y, tables);
+
+    const bool only_moves =
+        std::ranges::all_of(tables, [](const AxisTable& pass) { return pass.table->only_moves(); });
+    const DType dtype = only_moves ? x.dtype() : compute_dtype(floating_dtype(x.dtype()));
+    const bool round_each_axis = bytes.after_each_axis && !only_moves;
+    if (round_each_axis) {
+        std::ranges::sort(tables, std::greater(), &AxisTable::axis);
+    } else {
+        sort_for_speed(tables);
+    }
+    for (std::size_t i = 0; i < tables.size(); ++i) {
+        if (const auto& next = tables[i].table->next()) {
+            tables.insert(tables.begin() + static_cast<std::ptrdiff_t>(i) + 1, {tables[i].axis, next});
+        }
+    }
+
+    for (std::span<const AxisTable> left = tables; !left.empty();) {
+        const auto passes = left.first(fusable_count(left, round_each_axis));
+        left = left.subspan(passes.size());
+        Shape shape = source.shape();
+        for (const auto& [axis, table] : passes) shape[axis] = table->outputs();
+        const bool rounds = round_each_axis && !passes.back().table->next();
+        Tensor target = left.empty() ? result : new_tensor(name, shape, rounds ? x.dtype() : dtype);
+        launch_passes(name, source, target, passes, dtype, bytes.rounding);
+        source = std::move(target);
+    }
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,29 @@
+// One tap table, applied along one axis of a box in memory.
+#pragma once
+
+#include <span>
+
+#include "tilegrad/ops/resize/tap_table.hpp"
+
+namespace tilegrad::detail {
+
+/// A box of elements whose axes lie in order, the outermost first.
+struct MemoryBox {
+    std::byte* data;
+    Shape shape;
+    Ints strides;  ///< In elements.
+};
+
+struct TapPass {
+    const TapTable& table;
+    int axis;
+    std::int64_t source_origin;  ///< The position on the axis at which the source starts.
+    Range outputs;               ///< The positions that the target holds.
+    DType dtype;                 ///< Of both boxes: float32 or float64, unless the table only moves.
+};
+
+/// Fills `target` from `source`. The larger `workspace` is, up to the first cache's size, the faster it goes.
+void run_pass(const TapPass& pass, const MemoryBox& source, const MemoryBox& target,
+              std::span<std::byte> workspace);
+
+}  // namespace tilegrad::detail
