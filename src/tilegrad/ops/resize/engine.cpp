@@ -1,6 +1,8 @@
 #include "tilegrad/ops/resize/engine.hpp"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/simd/dispatch.hpp"
@@ -171,8 +173,11 @@ std::pair<Tensor, Tensor> simplified(const Tensor& x, const Tensor& y, std::vect
     Shape y_shape;
     Ints x_strides;
     Ints renumbered(x.shape().size());
+    Ints order(x.shape().size());
+    std::iota(order.begin(), order.end(), 0);
+    if (y.layout() == Layout::ChannelsLast) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
     bool after_plain_axis = false;
-    for (const std::int64_t axis : memory_order(y.shape(), y.strides())) {
+    for (const std::int64_t axis : order) {
         const bool plain = !is_resized(tables, static_cast<int>(axis));
         const std::int64_t length = x.shape()[axis];
         if (plain && length == 1) continue;

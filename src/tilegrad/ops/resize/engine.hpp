@@ -21,7 +21,8 @@ struct ByteResults {
     bool after_each_axis = false;  ///< From the last axis to the first, and not just once at the end.
 };
 
-/// Writes `x`, with each table applied along its axis, to `y`. `y` is new, not empty, and of the dtype of `x`.
+/// Writes `x`, with each table applied along its axis, to `y`. `y` is contiguous in its layout, not empty,
+/// and of the dtype of `x`.
 ///
 /// An element's bits depend on the tables and on the order of the resized axes in `y`, and on nothing else.
 void apply_tables(std::string_view name, const Tensor& x, const Tensor& y, std::vector<AxisTable> tables,
