@@ -8,6 +8,8 @@ namespace tilegrad {
 
 /// How the losses of single elements or samples become the result.
 enum class Reduction { None, Mean, Sum };
+/// "none", "mean" or "sum".
+std::string_view to_string(Reduction reduction);
 
 /// The squared difference.
 Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
@@ -51,5 +53,9 @@ Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
 /// target * (log(target) - log_probabilities), which is 0 where the target is. PyTorch's "batchmean" is the sum
 /// over the batch size.
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, Reduction reduction = Reduction::Mean);
+
+namespace detail {
+Tensor reduce_losses(const Tensor& losses, Reduction reduction);
+}
 
 }  // namespace tilegrad

@@ -11,4 +11,9 @@ Tensor log_softmax(const Tensor& x, std::int64_t axis);
 /// log(sum(exp(x))) over `axes`, without overflow. No axes means all.
 Tensor logsumexp(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);
 
+namespace detail {
+/// `softmax` along the last axis, with zeros in place of NaN where all scores are -inf.
+Tensor masked_softmax(const Tensor& scores);
+}  // namespace detail
+
 }  // namespace tilegrad

@@ -1,0 +1,74 @@
+#include "tilegrad/ops/attention.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/common.hpp"
+#include "tilegrad/ops/compare.hpp"
+#include "tilegrad/ops/dropout.hpp"
+#include "tilegrad/ops/matmul.hpp"
+#include "tilegrad/ops/rearrange.hpp"
+#include "tilegrad/ops/softmax.hpp"
+#include "tilegrad/ops/views.hpp"
+
+namespace tilegrad {
+namespace {
+
+using detail::require;
+
+constexpr std::string_view name = "scaled_dot_product_attention";
+
+void check_call(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
+    detail::require_floating(name, "query", query);
+    require(query.rank() >= 2 && key.rank() >= 2 && value.rank() >= 2 && query.size(-1) == key.size(-1) &&
+                key.size(-2) == value.size(-2),
+            name,
+            "query, key and value have shapes {}, {} and {}, but must be (..., L, E), (..., S, E) and (..., S, V)",
+            query.shape(), key.shape(), value.shape());
+    require(options.dropout >= 0 && options.dropout <= 1, name, "dropout is {}, but must be in [0, 1]",
+            options.dropout);
+
+    const auto batch = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
+    Shape scores =
+        detail::broadcast_shapes(name, detail::broadcast_shapes(name, batch(query), batch(key)), batch(value));
+    scores.push_back(query.size(-2));
+    scores.push_back(key.size(-2));
+    const Tensor& mask = options.mask;
+    if (!mask.defined()) return;
+    require(mask.dtype() == DType::Bool || is_floating(mask.dtype()), name,
+            "the mask is {}, but must be bool (true where a query may look) or floating (added to the scores)",
+            mask.dtype());
+    require(detail::broadcast_shapes(name, scores, mask.shape()) == scores, name,
+            "the mask has shape {}, which does not broadcast to the scores' {}", mask.shape(), scores);
+}
+
+Tensor masked(Tensor scores, const AttentionOptions& options) {
+    constexpr double never = -std::numeric_limits<double>::infinity();
+    if (options.mask.defined()) {
+        scores = options.mask.dtype() == DType::Bool ? where(options.mask, scores, never)
+                                                     : scores + options.mask.to(scores.dtype());
+    }
+    // A sum, unlike `where`, costs nothing on the way back.
+    if (options.is_causal)
+        scores = scores + triu(full({scores.size(-2), scores.size(-1)}, never, scores.dtype()), 1);
+    return scores;
+}
+
+}  // namespace
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+    using detail::widened;
+    check_call(query, key, value, options);
+    const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
+    const Tensor weights =
+        detail::masked_softmax(masked(matmul(widened(query) * scale, transpose(widened(key))), options));
+    return matmul(dropout(weights, options.dropout), widened(value))
+        .to(promote(query.dtype(), promote(key.dtype(), value.dtype())));
+}
+
+}  // namespace tilegrad

@@ -1,0 +1,256 @@
+// The functions in math.hpp that take two operands: powers, remainders and bounds.
+#include <cmath>
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/unary.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+/// `function` of each pair of lanes, for what has no exact form on vectors.
+template <Vector V>
+V lane_by_lane(V a, V b, auto function) {
+    for (int lane = 0; lane < lanes<Lane<V>>; ++lane) a[lane] = function(a[lane], b[lane]);
+    return a;
+}
+
+/// Wraps around on overflow. A negative exponent gives the fraction, rounded toward zero.
+std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
+    if (exponent < 0 && base != 1 && base != -1) return 0;
+    std::uint64_t result = 1;
+    auto factor = static_cast<std::uint64_t>(base);
+    for (auto bits = static_cast<std::uint64_t>(exponent); bits != 0; bits >>= 1U, factor *= factor) {
+        if ((bits & 1U) != 0) result *= factor;
+    }
+    return static_cast<std::int64_t>(result);
+}
+
+/// exp(exponent * log |base|) in float64, which is precise enough that pow(2, 10) is exactly 1024.
+Vec<float> float_power(Vec<float> base, Vec<float> exponent) {
+    Vec<float> result{};
+    for (int first = 0; first < lanes<float>; first += lanes<double>) {
+        Vec<double> wide_base{};
+        Vec<double> wide_exponent{};
+        for (int lane = 0; lane < lanes<double>; ++lane) {
+            wide_base[lane] = base[first + lane];
+            wide_exponent[lane] = exponent[first + lane];
+        }
+        const Vec<double> magnitude = exp(wide_exponent * log(abs(wide_base)));
+        for (int lane = 0; lane < lanes<double>; ++lane) result[first + lane] = static_cast<float>(magnitude[lane]);
+    }
+    const auto whole = round(exponent) == exponent;
+    result = whole & (round(exponent / 2) != exponent / 2) ? with_sign_of(base, result) : result;
+    const auto ordinary = (result == result) & (whole | (base >= 0));  // NOLINT(misc-redundant-expression)
+    for (int lane = 0; lane < lanes<float>; ++lane) {
+        if (ordinary[lane] == 0) result[lane] = std::pow(base[lane], exponent[lane]);
+    }
+    return result;
+}
+
+/// Integer division by 0 is refused before any kernel runs, but the lanes past the end of a row hold zeros.
+template <Vector V>
+V truncated_remainder(V a, V b) {
+    if constexpr (holds_integers<V>) {
+        return a % ((b == 0) | (b == -1) ? 1 : b);
+    } else {
+        return lane_by_lane(a, b, [](auto x, auto y) { return std::fmod(x, y); });
+    }
+}
+
+/// Where the floor of a / b is one below its truncation, given what the truncation leaves.
+template <Vector V>
+Mask<V> rounds_further(V rest, V b) {
+    return (rest != 0) & ((rest < 0) != (b < 0));
+}
+
+}  // namespace
+
+/// What a formula for `Binary` need not state. It adds `first_gradient` and `second_gradient`, written with ops.
+struct BinaryFormula {
+    static constexpr int inputs = 2;
+    static constexpr bool integers = true;
+};
+
+struct Pow : BinaryFormula {
+    static constexpr std::string_view name = "pow";
+    static constexpr double cost = 24;
+
+    template <class V>
+    static V at(V base, V exponent) {
+        if constexpr (holds_integers<V>) {
+            return lane_by_lane(base, exponent, integer_power);
+        } else if constexpr (holds_floats<V>) {
+            return float_power(base, exponent);
+        } else {
+            return lane_by_lane(base, exponent, [](double x, double y) { return std::pow(x, y); });
+        }
+    }
+    // At a base of 0 both formulas would multiply 0 by infinity where the limit is 0.
+    static Tensor first_gradient(const Tensor& dy, const Tensor& base, const Tensor& exponent) {
+        return dy * exponent * pow(where(logical_and(base == 0, exponent == 0), 1, base), exponent - 1);
+    }
+    static Tensor second_gradient(const Tensor& dy, const Tensor& base, const Tensor& exponent) {
+        const Tensor safe = where(logical_and(base == 0, exponent >= 0), 1, base.to(dy.dtype()));
+        return dy * pow(safe, exponent) * log(safe);
+    }
+};
+TILEGRAD_FORMULA(Pow);
+
+struct Fmod : BinaryFormula {
+    static constexpr std::string_view name = "fmod";
+    static constexpr double cost = 24;
+
+    static auto at(auto a, auto b) { return truncated_remainder(a, b); }
+    static Tensor first_gradient(const Tensor& dy, const Tensor& /*a*/, const Tensor& /*b*/) { return dy; }
+    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) { return -dy * trunc(a / b); }
+};
+TILEGRAD_FORMULA(Fmod);
+
+struct Remainder : Fmod {
+    static constexpr std::string_view name = "remainder";
+
+    static auto at(auto a, auto b) {
+        const auto rest = truncated_remainder(a, b);
+        return rounds_further(rest, b) ? rest + b : rest;
+    }
+    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        return -dy * floor_divide(a, b);
+    }
+};
+TILEGRAD_FORMULA(Remainder);
+
+struct FloorDivide : BinaryFormula {
+    static constexpr std::string_view name = "floor_divide";
+    static constexpr double cost = 24;
+
+    template <class V>
+    static V at(V a, V b) {
+        const V rest = truncated_remainder(a, b);
+        V truncated;
+        if constexpr (holds_integers<V>) {
+            truncated = b == -1 ? -a : a / ((b == 0) | (b == -1) ? 1 : b);
+        } else {
+            truncated = b == 0 ? a / b : round((a - rest) / b);
+        }
+        return rounds_further(rest, b) ? truncated - 1 : truncated;
+    }
+    static Tensor first_gradient(const Tensor& dy, const Tensor& /*a*/, const Tensor& /*b*/) {
+        return zeros_like(dy);
+    }
+    static constexpr auto second_gradient = first_gradient;
+};
+TILEGRAD_FORMULA(FloorDivide);
+
+template <bool Largest>
+struct Bound : BinaryFormula {
+    static constexpr std::string_view name = Largest ? "maximum" : "minimum";
+
+    static auto loses(const auto& a, const auto& b) { return Largest ? a < b : a > b; }
+    static auto at(auto a, auto b) { return loses(a, b) | (b != b) ? b : a; }  // NOLINT(misc-redundant-expression)
+    static Tensor first_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        return where(loses(a, b), 0, where(a == b, dy / 2, dy));
+    }
+    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        return first_gradient(dy, b, a);
+    }
+};
+TILEGRAD_FORMULA(Bound<true>);
+TILEGRAD_FORMULA(Bound<false>);
+
+struct Clamp : UnaryFormula {
+    static constexpr std::string_view name = "clamp";
+    static constexpr std::array options = {"low", "high"};
+    static constexpr Constants sample_options{-1, 2};
+
+    static auto at(auto x, auto low, auto high) { return Bound<false>::at(Bound<true>::at(x, low), high); }
+    static auto gradient(auto dy, auto x, auto low, auto high) {
+        return where(x >= low, where(x <= high, dy, 0), 0);
+    }
+};
+TILEGRAD_UNARY(Clamp);
+
+#ifdef TILEGRAD_SIMD_BASELINE
+namespace {
+
+template <class Formula>
+struct Binary {
+    static constexpr std::string_view name = Formula::name;
+    static constexpr Saves saves = save::inputs;
+
+    static Tensor forward(const Tensor& a, const Tensor& b) {
+        if constexpr (std::is_base_of_v<Fmod, Formula> || std::is_same_v<Formula, FloorDivide>) {
+            if (!is_floating(result_dtype(a, b))) require_everywhere(b != 0, name, "an integer is divided by 0");
+        }
+        return map<Formula>(name, {}, a, b);
+    }
+    static void backward(BackwardStep& step) {
+        const Tensor& a = step.input(0);
+        const Tensor& b = step.input(1);
+        if (step.needs(0)) step.give(0, sum_to(Formula::first_gradient(step.dy(), a, b), a.shape()));
+        if (step.needs(1)) step.give(1, sum_to(Formula::second_gradient(step.dy(), a, b), b.shape()));
+    }
+    static Samples samples() {
+        return {{[](const Tensors& x) { return run_op(Binary{}, x[0], x[1]); },
+                 {sample_between(0.5, 3, {2, 3, 1, 4}), sample_between(0.5, 2, {3, 2, 1})}}};
+    }
+};
+
+template <class Formula>
+Tensor with_number(const Tensor& a, Number b) {
+    return run_op(Binary<Formula>{}, a, operand_for(a, b)).to(dtype_with(a, b));
+}
+
+}  // namespace
+
+TILEGRAD_REGISTER_OPS(math_binary, Binary<Pow>, Binary<Fmod>, Binary<Remainder>, Binary<FloorDivide>,
+                      Binary<Bound<true>>, Binary<Bound<false>>, Unary<Clamp>);
+#endif
+
+}  // namespace tilegrad::detail
+
+#ifdef TILEGRAD_SIMD_BASELINE
+namespace tilegrad {
+
+using detail::Binary;
+using detail::with_number;
+
+Tensor floor_divide(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::FloorDivide>{}, a, b); }
+Tensor floor_divide(const Tensor& a, Number b) { return with_number<detail::FloorDivide>(a, b); }
+Tensor remainder(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::Remainder>{}, a, b); }
+Tensor remainder(const Tensor& a, Number b) { return with_number<detail::Remainder>(a, b); }
+Tensor fmod(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::Fmod>{}, a, b); }
+Tensor fmod(const Tensor& a, Number b) { return with_number<detail::Fmod>(a, b); }
+Tensor minimum(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::Bound<false>>{}, a, b); }
+Tensor maximum(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::Bound<true>>{}, a, b); }
+Tensor pow(const Tensor& base, const Tensor& exponent) { return run_op(Binary<detail::Pow>{}, base, exponent); }
+
+Tensor pow(const Tensor& base, Number exponent) {
+    if (is_floating(base.dtype())) {
+        if (exponent.real() == 2) return square(base);
+        if (exponent.real() == 3) return square(base) * base;
+        if (exponent.real() == 0.5) return sqrt(base);
+        if (exponent.real() == -0.5) return rsqrt(base);
+        if (exponent.real() == -1) return reciprocal(base);
+    }
+    return with_number<detail::Pow>(base, exponent);
+}
+
+Tensor pow(Number base, const Tensor& exponent) {
+    return pow(detail::operand_for(exponent, base), exponent).to(detail::dtype_with(exponent, base));
+}
+
+Tensor clamp(const Tensor& x, std::optional<Number> low, std::optional<Number> high) {
+    if (!low && !high) throw Error("clamp: neither bound is given");
+    if (is_floating(x.dtype())) {
+        constexpr double unbounded = detail::infinity<double>;
+        return detail::run_unary<detail::Clamp>(x,
+                                                {low.value_or(-unbounded).real(), high.value_or(unbounded).real()});
+    }
+    // A formula's constants are doubles, which cannot hold every int64.
+    const Tensor raised = low ? with_number<detail::Bound<true>>(x, *low) : x;
+    return high ? with_number<detail::Bound<false>>(raised, *high) : raised;
+}
+
+}  // namespace tilegrad
+#endif

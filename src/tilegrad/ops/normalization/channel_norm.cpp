@@ -1,0 +1,181 @@
+// The normalizations of channels: batch_norm, group_norm and instance_norm.
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/common.hpp"
+#include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/normalization.hpp"
+#include "tilegrad/ops/normalization/channel_passes.hpp"
+#include "tilegrad/ops/normalization/standardized.hpp"
+#include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/views.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+void check_call(const ChannelNorm& norm, const Tensor& x, const ChannelParameters& parameters) {
+    require_floating(norm.name, "input", x);
+    require(x.rank() >= 2, norm.name, "the input has shape {}, but must be (N, C, ...)", x.shape());
+    const Shape channels{x.size(1)};
+    check_parameter(norm.name, "running_mean", parameters.running_mean, channels);
+    check_parameter(norm.name, "running_var", parameters.running_var, channels);
+    check_parameter(norm.name, "weight", parameters.weight, channels);
+    check_parameter(norm.name, "bias", parameters.bias, channels);
+    check_eps(norm.name, norm.eps);
+}
+
+/// The backward rule of both ops, whose inputs are x, weight and bias, and perhaps the running statistics.
+class ChannelRule {
+public:
+    ChannelRule(const ChannelNorm& norm, BackwardStep& step) : norm_(norm), step_(step), x_(step.input(0)) {}
+
+    void run() const {
+        if (x_.numel() == 0) return;
+        const bool for_statistics = !norm_.measures && (step_.needs(3) || step_.needs(4));
+        if (step_.is_recorded() || for_statistics) return composed();
+        auto [dx, dweight, dbias] =
+            channel_gradients(norm_, x_, step_.input(1), step_.output(1), step_.dy(), step_.needs(0));
+        if (step_.needs(0)) step_.give(0, std::move(dx));
+        step_.give(1, std::move(dweight));
+        step_.give(2, std::move(dbias));
+    }
+
+private:
+    Tensor per_channel(const Tensor& values) const {
+        Shape shape(x_.rank(), 1);
+        shape[1] = x_.size(1);
+        return reshape(widened(values), shape);
+    }
+
+    /// The axes but that of the channels.
+    Ints other_axes() const {
+        Ints axes = reduced_axes(norm_.name, {}, x_.rank());
+        axes.erase(axes.begin() + 1);
+        return axes;
+    }
+
+    void composed() const {
+        const Tensor x = widened(x_);
+        const Tensor dy = widened(step_.dy());
+        const Tensor scaled = step_.input(1).defined() ? dy * per_channel(step_.input(1)) : dy;
+        Tensor normalized;
+        Tensor dx;
+        if (norm_.measures) {
+            const Shape grouped = norm_.per_sample ? Shape{x.size(0), x.size(1) / norm_.group_size, -1} : x.shape();
+            const Standardized standard(reshape(x, grouped), norm_.per_sample ? Ints{2} : other_axes(), norm_.eps);
+            normalized = reshape(standard.values(), x.shape());
+            dx = reshape(standard.input_gradient(reshape(scaled, grouped)), x.shape());
+        } else {
+            const Tensor inverse = rsqrt(per_channel(step_.input(4)) + norm_.eps);
+            normalized = (x - per_channel(step_.input(3))) * inverse;
+            dx = scaled * inverse;
+            if (step_.needs(3)) step_.give(3, -sum(dx, other_axes()));
+            if (step_.needs(4)) step_.give(4, -0.5 * sum(dx * normalized * inverse, other_axes()));
+        }
+        step_.give(0, dx);
+        if (step_.needs(1)) step_.give(1, sum(dy * normalized, other_axes()));
+        if (step_.needs(2)) step_.give(2, sum(dy, other_axes()));
+    }
+
+    const ChannelNorm& norm_;
+    BackwardStep& step_;
+    const Tensor& x_;
+};
+
+/// The second output holds the statistics that were used.
+struct BatchNorm {
+    static constexpr std::string_view name = "batch_norm";
+    // The running statistics change before the backward pass, but a rule reads them only outside training.
+    static constexpr Saves saves =
+        save::input(0) | save::input(1) | save::input(3) | save::input(4) | save::output(1);
+    static constexpr std::size_t optional_from = 1;
+    BatchNormOptions options;
+
+    ChannelNorm norm() const {
+        return {.name = name, .measures = options.training, .momentum = options.momentum, .eps = options.eps};
+    }
+
+    std::array<Tensor, 2> forward(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                  const Tensor& running_mean, const Tensor& running_var) const {
+        const ChannelParameters parameters{weight, bias, running_mean, running_var};
+        check_call(norm(), x, parameters);
+        require(running_mean.defined() == running_var.defined() && (options.training || running_mean.defined()),
+                name, "it needs both running_mean and running_var; only in training may both be left out");
+        require(
+            !options.training || x.numel() == 0 || x.numel() > x.size(1), name,
+            "training needs more than one value per channel, but the input has shape {}; use a larger batch, or "
+            "drop a last batch of one",
+            x.shape());
+        require(options.momentum >= 0 && options.momentum <= 1, name, "momentum is {}, but must be in [0, 1]",
+                options.momentum);
+        auto [y, statistics] = normalize_channels(norm(), x, parameters);
+        return {std::move(y), std::move(statistics)};
+    }
+    void backward(BackwardStep& step) const { ChannelRule(norm(), step).run(); }
+
+    Attributes attributes() const {
+        return {{"training", options.training ? 1 : 0}, {"momentum", options.momentum}, {"eps", options.eps}};
+    }
+    static Samples samples() {
+        return {{[](const Tensors& x) { return batch_norm(x[0], {}, {}, x[1], x[2], {.training = true}); },
+                 {sample_values({2, 3, 3, 4}), sample_values({3}), sample_values({3})}},
+                {[](const Tensors& x) { return batch_norm(x[0], x[1], x[2], x[3]); },
+                 {sample_values({2, 3, 5}), sample_values({3}), sample_between(0.5, 2, {3}), sample_values({3})}}};
+    }
+};
+
+/// The second output holds the statistics that were used.
+struct GroupNorm {
+    static constexpr std::string_view name = "group_norm";
+    static constexpr Saves saves = save::input(0) | save::input(1) | save::output(1);
+    static constexpr std::size_t optional_from = 1;
+    std::int64_t groups;
+    double eps;
+
+    ChannelNorm norm(const Tensor& x) const {
+        return {.name = name, .per_sample = true, .group_size = x.size(1) / groups, .eps = eps};
+    }
+
+    std::array<Tensor, 2> forward(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
+        check_call({.name = name, .eps = eps}, x, {weight, bias});
+        require(groups > 0 && x.size(1) % groups == 0, name, "{} channels cannot be split into {} equal groups",
+                x.size(1), groups);
+        auto [y, statistics] = normalize_channels(norm(x), x, {weight, bias});
+        return {std::move(y), std::move(statistics)};
+    }
+    void backward(BackwardStep& step) const { ChannelRule(norm(step.input()), step).run(); }
+
+    Attributes attributes() const { return {{"groups", groups}, {"eps", eps}}; }
+    static Samples samples() {
+        return {{[](const Tensors& x) { return group_norm(x[0], 2, x[1], x[2]); },
+                 {sample_values({2, 6, 2, 3}), sample_values({6}), sample_values({6})}}};
+    }
+};
+
+}  // namespace
+
+TILEGRAD_REGISTER_OPS(channel_norm, BatchNorm, GroupNorm);
+
+}  // namespace tilegrad::detail
+
+namespace tilegrad {
+
+Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                  const Tensor& bias, const BatchNormOptions& options) {
+    return run_op(detail::BatchNorm{options}, x, weight, bias, running_mean, running_var)[0];
+}
+
+Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+    return run_op(detail::GroupNorm{groups, eps}, x, weight, bias)[0];
+}
+
+Tensor instance_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+    detail::require(x.rank() >= 3, "instance_norm",
+                    "the input has shape {}, but must be (N, C) and at least one more axis", x.shape());
+    return group_norm(x, std::max<std::int64_t>(x.size(1), 1), weight, bias, eps);
+}
+
+}  // namespace tilegrad

@@ -1,0 +1,267 @@
+#include "tilegrad/ops/normalization/channel_passes.hpp"
+
+#include <cmath>
+
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/simd/dispatch.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/common.hpp"
+#include "tilegrad/ops/normalization/channel_kernels.hpp"
+#include "tilegrad/ops/reduce.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+constexpr std::int64_t cache_line_floats = 16;
+
+/// An operand of shape (rows, sets, channels) in the space of the passes.
+Box rows_per_channel() { return {Reach::all(), Reach::along(0), Reach::along(2)}; }
+
+/// The passes over one tensor, whose elements are computed as `T`.
+template <class T>
+class Passes {
+public:
+    Passes(const ChannelNorm& norm, const Tensor& x) : norm_(norm), layout_(x.layout()), input_shape_(x.shape()) {
+        const std::int64_t samples = x.size(0);
+        const std::int64_t channels = x.size(1);
+        const std::int64_t positions = x.numel() / (samples * channels);
+        const std::int64_t sets = norm.per_sample ? samples : 1;
+        shape_ = layout_ == Layout::ChannelsLast ? Shape{sets, samples / sets * positions, channels, 1}
+                                                 : Shape{sets, samples / sets, channels, positions};
+        x_ = folded(x);
+    }
+
+    /// The elements in one channel of one set.
+    double count() const { return static_cast<double>(shape_[1] * shape_[3]); }
+    /// A new tensor of shape (rows, sets, channels).
+    Tensor per_channel(std::int64_t rows, DType dtype = dtype_of<T>) const {
+        return new_tensor(norm_.name, {rows, shape_[0], shape_[2]}, dtype);
+    }
+    Tensor folded(const Tensor& x) const {
+        return strided_view(converted(x, dtype_of<T>, layout_), shape_, dense_strides(shape_));
+    }
+    /// The first element of each channel of each set.
+    Tensor first_elements() const {
+        const Tensor first = strided_view(x_, {shape_[0], shape_[2]}, {x_.strides()[0], x_.strides()[2]});
+        return converted(first, dtype_of<T>, Layout::ChannelsFirst);
+    }
+
+    /// The first pass. `dy` is folded, or an empty handle going forward.
+    Tensor sum(const Tensor& centers, const Tensor& dy) const {
+        Tensor totals = per_channel(2, DType::Float64);
+        const auto& table = kernels<ChannelKernels<T>>();
+        launch({.name = norm_.name,
+                .space = space(true),
+                .operands = {reads(x_), reads(centers, {Reach::along(0), Reach::along(2)}), reads(dy),
+                             sums(totals, rows_per_channel())},
+                .cost = 1.5},
+               dy.defined() ? table.sum_backward : table.sum_forward);
+        return totals;
+    }
+
+    /// The second pass.
+    Tensor map(const Tensor& centers, const Tensor& dy, const Tensor& coefficients) const {
+        Tensor result = new_tensor(norm_.name, input_shape_, dtype_of<T>, layout_);
+        const auto& table = kernels<ChannelKernels<T>>();
+        launch({.name = norm_.name,
+                .space = space(false),
+                .operands = {reads(x_), reads(centers, {Reach::along(0), Reach::along(2)}), reads(dy),
+                             reads(coefficients, rows_per_channel()), writes(folded(result))}},
+               dy.defined() ? table.map_backward : table.map_forward);
+        return result;
+    }
+
+    /// The small step between the passes: calls `body(views, set, channels)` for each group of each set. The
+    /// operands end in the axes (sets, channels), or have only the channels.
+    template <class Body>
+    void for_each_group(std::vector<Operand> operands, const Body& body) const {
+        const std::int64_t size = norm_.group_size;
+        for (Operand& operand : operands) {
+            if (!operand.tensor->defined()) continue;
+            operand.box.assign(operand.tensor->rank(), Reach::all());
+            operand.box.back() = Reach::window(1, size, 0, size);
+            if (operand.box.size() > 1) operand.box[operand.box.size() - 2] = Reach::along(0);
+        }
+        launch({.name = norm_.name,
+                .space = {{shape_[0]}, {shape_[2] / size}},
+                .operands = std::move(operands),
+                .cost = 32 * static_cast<double>(size)},
+               [body, size](const Block& block) {
+                   for (std::int64_t set = block.ranges[0].begin; set < block.ranges[0].end; ++set) {
+                       for (std::int64_t group = block.ranges[1].begin; group < block.ranges[1].end; ++group) {
+                           body(block.views, set, Range{group * size, (group + 1) * size});
+                       }
+                   }
+               });
+    }
+
+private:
+    SmallVector<Axis> space(bool summed) const {
+        const std::int64_t grain = shape_[3] == 1 ? cache_line_floats : 1;
+        return {{shape_[0]},
+                {.length = shape_[1], .grain = grain, .summed = summed},
+                {.length = shape_[2], .grain = grain},
+                {.length = shape_[3], .grain = 16 * cache_line_floats, .summed = summed}};
+    }
+
+    const ChannelNorm& norm_;
+    Layout layout_;
+    Shape input_shape_;
+    Shape shape_;
+    Tensor x_;
+};
+
+template <class T>
+Tensor as_parameter(const Tensor& values) {
+    return values.defined() ? converted(values, dtype_of<T>) : values;
+}
+
+template <class T>
+double value_or(const View& parameter, std::int64_t channel, double fallback) {
+    return parameter.bytes != nullptr ? parameter.at<T>(channel) : fallback;
+}
+
+struct ForwardOperands {
+    enum { totals, centers, weight, bias, running_mean, running_var, statistics, coefficients };
+};
+
+/// Turns a group's sums into its statistics and its channels' coefficients.
+template <class T>
+struct ForwardCoefficients : ForwardOperands {
+    ChannelNorm norm;
+    double count;
+
+    /// The mean and the variance, from each channel's own and from how far the channels lie apart.
+    std::pair<double, double> measure(const View* views, std::int64_t set, Range group) const {
+        const auto offset = [&](std::int64_t channel) { return views[totals].at<double>(0, set, channel) / count; };
+        const auto mean_of = [&](std::int64_t channel) {
+            return views[centers].at<T>(set, channel) + offset(channel);
+        };
+        const auto size = static_cast<double>(group.size());
+        double mean = 0;
+        for (std::int64_t channel = group.begin; channel < group.end; ++channel) mean += mean_of(channel);
+        mean /= size;
+        double variance = 0;
+        for (std::int64_t channel = group.begin; channel < group.end; ++channel) {
+            const double own =
+                views[totals].at<double>(1, set, channel) / count - offset(channel) * offset(channel);
+            variance += std::max(own, 0.0) + (mean_of(channel) - mean) * (mean_of(channel) - mean);
+        }
+        return {mean, variance / size};
+    }
+
+    void operator()(const View* views, std::int64_t set, Range group) const {
+        const auto [mean, variance] = norm.measures
+                                          ? measure(views, set, group)
+                                          : std::pair<double, double>(views[running_mean].at<T>(group.begin),
+                                                                      views[running_var].at<T>(group.begin));
+        if (norm.measures && views[running_mean].bytes != nullptr) {
+            const auto move = [&](T& running, double measured) {
+                running = static_cast<T>((1 - norm.momentum) * running + norm.momentum * measured);
+            };
+            move(views[running_mean].at<T>(group.begin), mean);
+            move(views[running_var].at<T>(group.begin), variance * count / (count - 1));
+        }
+        const double inverse = 1 / std::sqrt(variance + norm.eps);
+        for (std::int64_t channel = group.begin; channel < group.end; ++channel) {
+            views[statistics].at<T>(0, set, channel) = static_cast<T>(mean);
+            views[statistics].at<T>(1, set, channel) = static_cast<T>(inverse);
+            const auto coefficient = [&](int row) -> T& { return views[coefficients].at<T>(row, set, channel); };
+            coefficient(scale_row) = static_cast<T>(inverse * value_or<T>(views[weight], channel, 1));
+            coefficient(shift_row) = static_cast<T>(value_or<T>(views[bias], channel, 0));
+            coefficient(slope_row) = 0;
+        }
+    }
+};
+
+struct BackwardOperands {
+    enum { totals, statistics, weight, weight_gradient, bias_gradient, coefficients };
+};
+
+/// Turns a group's sums into the gradients of its parameters and the coefficients of that of the input.
+template <class T>
+struct BackwardCoefficients : BackwardOperands {
+    bool measures;
+    double count;
+
+    void operator()(const View* views, std::int64_t set, Range group) const {
+        const double inverse = views[statistics].at<T>(1, set, group.begin);
+        const double elements = count * static_cast<double>(group.size());
+        double shift = 0;
+        double slope = 0;
+        for (std::int64_t channel = group.begin; measures && channel < group.end; ++channel) {
+            const double scale = inverse * value_or<T>(views[weight], channel, 1);
+            shift -= scale * views[totals].at<double>(0, set, channel) / elements;
+            slope -= scale * views[totals].at<double>(1, set, channel) * inverse * inverse / elements;
+        }
+        for (std::int64_t channel = group.begin; channel < group.end; ++channel) {
+            views[bias_gradient].at<T>(set, channel) = static_cast<T>(views[totals].at<double>(0, set, channel));
+            views[weight_gradient].at<T>(set, channel) =
+                static_cast<T>(views[totals].at<double>(1, set, channel) * inverse);
+            const auto coefficient = [&](int row) -> T& { return views[coefficients].at<T>(row, set, channel); };
+            coefficient(scale_row) = static_cast<T>(inverse * value_or<T>(views[weight], channel, 1));
+            coefficient(shift_row) = static_cast<T>(shift);
+            coefficient(slope_row) = static_cast<T>(slope);
+        }
+    }
+};
+
+Tensor means(const Tensor& statistics) { return without_axis(narrowed_view(statistics, 0, 0, 1), 0); }
+
+template <class T>
+NormalizedChannels forward(const ChannelNorm& norm, const Tensor& x, const ChannelParameters& parameters) {
+    const Passes<T> passes(norm, x);
+    // Summing around a value from the data keeps a large mean from drowning the variance.
+    const Tensor centers = norm.measures ? passes.first_elements() : Tensor();
+    const Tensor totals = norm.measures ? passes.sum(centers, {}) : Tensor();
+    const Tensor running_mean = as_parameter<T>(parameters.running_mean);
+    const Tensor running_var = as_parameter<T>(parameters.running_var);
+    const auto access = norm.measures ? updates : reads;
+    const Tensor statistics = passes.per_channel(2);
+    const Tensor coefficients = passes.per_channel(3);
+    passes.for_each_group({reads(totals), reads(centers), reads(as_parameter<T>(parameters.weight)),
+                           reads(as_parameter<T>(parameters.bias)), access(running_mean, {}),
+                           access(running_var, {}), writes(statistics), writes(coefficients)},
+                          ForwardCoefficients<T>{{}, norm, passes.count()});
+    if (norm.measures && running_mean.defined()) {
+        if (parameters.running_mean.dtype() != dtype_of<T>) parameters.running_mean.copy_from(running_mean);
+        if (parameters.running_var.dtype() != dtype_of<T>) parameters.running_var.copy_from(running_var);
+    }
+    return {converted(passes.map(means(statistics), {}, coefficients), x.dtype()), statistics};
+}
+
+template <class T>
+ChannelGradients backward(const ChannelNorm& norm, const Tensor& x, const Tensor& weight, const Tensor& statistics,
+                          const Tensor& dy, bool for_input) {
+    const Passes<T> passes(norm, x);
+    const Tensor folded_dy = passes.folded(dy);
+    const Tensor centers = means(statistics);
+    const Tensor weight_gradient = new_tensor_like(centers, dtype_of<T>);
+    const Tensor bias_gradient = new_tensor_like(centers, dtype_of<T>);
+    const Tensor coefficients = passes.per_channel(3);
+    passes.for_each_group({reads(passes.sum(centers, folded_dy)), reads(statistics), reads(as_parameter<T>(weight)),
+                           writes(weight_gradient), writes(bias_gradient), writes(coefficients)},
+                          BackwardCoefficients<T>{{}, norm.measures, passes.count()});
+    const auto over_sets = [](const Tensor& each) {
+        return each.size(0) == 1 ? without_axis(each, 0) : sum(each, {0});
+    };
+    return {for_input ? passes.map(centers, folded_dy, coefficients) : Tensor(), over_sets(weight_gradient),
+            over_sets(bias_gradient)};
+}
+
+}  // namespace
+
+NormalizedChannels normalize_channels(const ChannelNorm& norm, const Tensor& x,
+                                      const ChannelParameters& parameters) {
+    if (x.numel() == 0) return {new_tensor_like(x, x.dtype()), new_tensor(norm.name, {2, 0, 0}, x.dtype())};
+    return (x.dtype() == DType::Float64 ? forward<double> : forward<float>)(norm, x, parameters);
+}
+
+ChannelGradients channel_gradients(const ChannelNorm& norm, const Tensor& x, const Tensor& weight,
+                                   const Tensor& statistics, const Tensor& dy, bool for_input) {
+    return (x.dtype() == DType::Float64 ? backward<double> : backward<float>)(norm, x, weight, statistics, dy,
+                                                                              for_input);
+}
+
+}  // namespace tilegrad::detail
