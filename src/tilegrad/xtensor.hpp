@@ -15,7 +15,6 @@
 #include <xtensor/xstrided_view.hpp>
 #endif
 
-#include <array>
 #include <memory>
 
 #include "tilegrad/framework/creation.hpp"
@@ -47,9 +46,10 @@ auto xtensor_view(const Tensor& x, T* first) {
         if (shape[axis] == 1) strides[axis] = 0;  // That is how xtensor knows an axis that broadcasts.
         span += (shape[axis] - 1) * static_cast<std::size_t>(strides[axis]);
     }
+    const std::size_t flat_shape[] = {span};
     // Assigning to a view writes through it; assigning to a container would replace its strides.
     auto flat =
-        xt::adapt_smart_ptr(std::move(first), std::array{span}, std::make_shared<ViewHold>(x, !std::is_const_v<T>));
+        xt::adapt_smart_ptr(std::move(first), flat_shape, std::make_shared<ViewHold>(x, !std::is_const_v<T>));
     return xt::strided_view(std::move(flat), std::move(shape), std::move(strides), 0, xt::layout_type::dynamic);
 }
 

@@ -1,0 +1,146 @@
+#include "tilegrad/ops/product/matrices.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/strided_loop.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/product/product.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+/// A panel of B this deep stays in the level 1 cache while all rows pass by.
+constexpr std::int64_t panel_depth = 256;
+
+/// One product of matrices in plain memory.
+struct Matrices {
+    std::int64_t rows;
+    std::int64_t columns;
+    std::int64_t depth;
+    Plane a;
+    Plane b;
+    Plane c;
+    const std::byte* bias;
+};
+
+std::size_t panel_bytes(DType dtype, std::int64_t depth) {
+    return std::min(depth, panel_depth) * product_kernel(dtype).panel * size_of(dtype);
+}
+
+/// Packs one panel of B at a time into `scratch`, unless it is as good where it lies.
+void multiply(const Matrices& m, bool accumulates, std::byte* scratch) {
+    const DType dtype = m.c.dtype;
+    const ProductKernel& kernel = product_kernel(dtype);
+    const auto size = static_cast<std::int64_t>(size_of(dtype));
+    const bool is_compact = m.b.row_step * size <= 512 || m.rows <= 2 * product_rows;
+    const bool packs = m.columns > 1 && (m.b.column_step != 1 || !is_compact);
+    for (std::int64_t k = 0; k == 0 || k < m.depth; k += panel_depth) {
+        const std::int64_t width = packs ? kernel.panel : m.columns;
+        for (std::int64_t column = 0; column < m.columns; column += width) {
+            Plane b = m.b;
+            b.data += (k * b.row_step + column * b.column_step) * size;
+            const std::int64_t depth = std::min(panel_depth, m.depth - k);
+            const std::int64_t columns = std::min(width, m.columns - column);
+            if (packs) {
+                const Plane panel{scratch, dtype, width, 1};
+                copy_plane(depth, columns, std::exchange(b, panel), panel);
+            }
+            kernel.run({.rows = m.rows,
+                        .columns = columns,
+                        .depth = depth,
+                        .a = m.a.data + k * m.a.column_step * size,
+                        .a_row_step = m.a.row_step,
+                        .a_depth_step = m.a.column_step,
+                        .b = b.data,
+                        .b_depth_step = b.row_step,
+                        .c = m.c.data + column * size,
+                        .c_row_step = m.c.row_step,
+                        .bias = m.bias == nullptr ? nullptr : m.bias + column * size,
+                        .accumulates = accumulates || k > 0});
+        }
+    }
+}
+
+void multiply_block(const Block& block) {
+    const View& c = block.views[3];
+    const int rows = c.rank - 2;
+    for_each_index(c.shape, rows, [&](const Ints& index) {
+        const auto plane = [&](const View& view) {
+            const auto offset = offset_of(index, view.strides) * static_cast<std::int64_t>(size_of(view.dtype));
+            return Plane{view.bytes + offset, view.dtype, view.strides[rows], view.strides[rows + 1]};
+        };
+        const Range depth = block.ranges[rows + 2];
+        multiply({c.shape[rows], c.shape[rows + 1], depth.size(), plane(block.views[0]), plane(block.views[1]),
+                  plane(c), depth.begin == 0 ? block.views[2].bytes : nullptr},
+                 !block.first, block.scratch);
+    });
+}
+
+/// `a` and `b` have the leading axes of `c`, and all have its dtype.
+void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& c) {
+    const DType dtype = c.dtype();
+    const int rows = c.rank() - 2;
+    const int columns = rows + 1;
+    const int depth = rows + 2;
+    const std::int64_t panel = product_kernel(dtype).panel;
+    Work work{.name = op, .cost = multiply_add_cost * static_cast<double>(size_of(dtype)) / 4};
+    Box batch;
+    for (int axis = 0; axis < rows; ++axis) {
+        work.space.push_back({c.shape()[axis]});
+        batch.push_back(Reach::along(axis));
+    }
+    work.space.push_back({.length = c.shape()[rows], .grain = 16 * product_rows});
+    work.space.push_back({.length = c.shape()[columns], .grain = std::max<std::int64_t>(panel, 64), .unit = panel});
+    work.space.push_back({.length = a.shape().back(), .grain = panel_depth, .summed = true});
+    const auto box = [&](int first, int second) {
+        Box result = batch;
+        result.push_back(Reach::along(first));
+        result.push_back(Reach::along(second));
+        return result;
+    };
+    work.operands = {reads(a, box(rows, depth)), reads(b, box(depth, columns)),
+                     reads(bias, {Reach::along(columns)}), sums(c)};
+    work.scratch = [dtype](const Shape& piece) { return panel_bytes(dtype, piece.back()); };
+    launch(work, multiply_block);
+}
+
+Plane plane_of(const Tensor& x) { return {x.body().data, x.dtype(), x.strides()[0], x.strides()[1]}; }
+
+Shape with_last_two(Shape batch, std::int64_t rows, std::int64_t columns) {
+    batch.push_back(rows);
+    batch.push_back(columns);
+    return batch;
+}
+
+}  // namespace
+
+Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& bias) {
+    DType result = promote(a.dtype(), b.dtype());
+    if (bias.defined()) result = promote(result, bias.dtype());
+    const DType dtype = compute_dtype(result);
+    const Tensor left = converted(a, dtype);
+    const Tensor right = converted(b, dtype);
+    const Tensor start = bias.defined() ? converted(bias, dtype, Layout::ChannelsFirst) : Tensor();
+    const std::int64_t rows = a.shape()[a.rank() - 2];
+    const std::int64_t depth = a.shape().back();
+    const std::int64_t columns = b.shape().back();
+    const Shape batch =
+        broadcast_shapes(op, {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
+    const Tensor c = new_tensor(op, with_last_two(batch, rows, columns), dtype);
+    if (batch.empty() &&
+        runs_inline(multiply_add_cost * static_cast<double>(c.numel()) * static_cast<double>(depth + 1))) {
+        const Buffer scratch(panel_bytes(dtype, depth));
+        multiply({rows, columns, depth, plane_of(left), plane_of(right), plane_of(c),
+                  start.defined() ? start.body().data : nullptr},
+                 false, scratch.data());
+    } else {
+        launch_product(op, broadcast_view(op, left, with_last_two(batch, rows, depth)),
+                       broadcast_view(op, right, with_last_two(batch, depth, columns)), start, c);
+    }
+    return converted(c, result);
+}
+
+}  // namespace tilegrad::detail
