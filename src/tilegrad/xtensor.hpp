@@ -16,6 +16,7 @@
 #endif
 
 #include <memory>
+#include <vector>
 
 #include "tilegrad/framework/creation.hpp"
 
@@ -39,8 +40,8 @@ private:
 
 template <class T>
 auto xtensor_view(const Tensor& x, T* first) {
-    xt::svector<std::size_t> shape(x.shape().begin(), x.shape().end());
-    xt::svector<std::ptrdiff_t> strides(x.strides().begin(), x.strides().end());
+    std::vector<std::size_t> shape(x.shape().begin(), x.shape().end());
+    std::vector<std::ptrdiff_t> strides(x.strides().begin(), x.strides().end());
     std::size_t span = x.numel() == 0 ? 0 : 1;
     for (std::size_t axis = 0; axis < shape.size() && span > 0; ++axis) {
         if (shape[axis] == 1) strides[axis] = 0;  // That is how xtensor knows an axis that broadcasts.

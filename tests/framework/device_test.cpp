@@ -74,16 +74,17 @@ TEST_CASE("staged sums are right, and keep their bits for any tiles and workers"
     const bool side_by_side = GENERATE(false, true);
     const bool isolated = GENERATE(false, true);
     const Tensor x = randn({30'000, 9});
-    const auto values = x.to_vector<double>();
+    const Tensor integers = randint(-99, 99, x.shape(), DType::Float32);
+    const auto values = integers.to_vector<double>();
     std::vector<double> expected(9);
     for (std::size_t i = 0; i < values.size(); ++i) expected[i % 9] += values[i];
     const auto on = [&](int tiles, int workers) {
         const DeviceScope scope(Device({tiles, 65536, workers, isolated}));
         CHECK(has_values(column_sums(zeros({0, 2}), side_by_side), {0, 0}));
+        CHECK(has_values(column_sums(integers, side_by_side), expected));
         return column_sums(x, side_by_side);
     };
     const Tensor serial = on(1, 1);
-    CHECK(has_values(serial, expected, 1e-4));
     CHECK(same_bits(on(7, 2), serial));
     CHECK(same_bits(on(1472, 3), serial));
 }

@@ -1,0 +1,189 @@
+#include "tilegrad/ops/conv.hpp"
+
+#include <random>
+
+#include "support/testing.hpp"
+#include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/strided_loop.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/views.hpp"
+
+using namespace tilegrad;
+using namespace tilegrad::testing;
+
+namespace {
+
+/// A convolution with every option spelled out per axis.
+struct Case {
+    Shape input;
+    Shape weight;
+    ConvOptions options;
+};
+
+/// The outputs and the three gradients.
+struct Results {
+    Tensor y, dx, dweight, dbias;
+};
+
+/// Visits every product of the definition, in float64.
+Results by_definition(const Case& c, const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& dy) {
+    const auto xs = x.to_vector<double>();
+    const auto ws = weight.to_vector<double>();
+    const auto bs = bias.to_vector<double>();
+    const auto dys = dy.to_vector<double>();
+    std::vector<double> y(dys.size()), dx(xs.size()), dw(ws.size()), db(bs.size());
+    const Ints x_steps = detail::dense_strides(c.input);
+    const int rank = x.rank();
+    const std::int64_t channels = c.weight[1];
+    const std::int64_t taps = weight.numel() / c.weight[0] / channels;
+    std::size_t at = 0;
+    detail::for_each_index(dy.shape().data(), rank, [&](const Ints& out) {
+        y[at] = bs[out[1]];
+        db[out[1]] += dys[at];
+        const std::int64_t first_channel = out[1] / (c.weight[0] / c.options.groups) * channels;
+        std::int64_t tap_number = -1;
+        detail::for_each_index(c.weight.data() + 2, rank - 2, [&](const Ints& tap) {
+            ++tap_number;
+            std::int64_t pixel = out[0] * x_steps[0] + first_channel * x_steps[1];
+            for (int i = 0; i < rank - 2; ++i) {
+                const auto position =
+                    out[2 + i] * c.options.stride[i] - c.options.padding[i] + tap[i] * c.options.dilation[i];
+                if (position < 0 || position >= c.input[2 + i]) return;
+                pixel += position * x_steps[2 + i];
+            }
+            for (std::int64_t k = 0; k < channels; ++k, pixel += x_steps[1]) {
+                const std::int64_t w = (out[1] * channels + k) * taps + tap_number;
+                y[at] += xs[pixel] * ws[w];
+                dx[pixel] += dys[at] * ws[w];
+                dw[w] += dys[at] * xs[pixel];
+            }
+        });
+        ++at;
+    });
+    return {from_vector(y, dy.shape()), from_vector(dx, c.input), from_vector(dw, c.weight),
+            from_vector(db, bias.shape())};
+}
+
+/// Within `tolerance` of the largest expected value.
+Verdict near(const Tensor& actual, const Tensor& expected, double tolerance) {
+    double largest = 1e-30;
+    for (const double value : expected.to_vector<double>()) largest = std::max(largest, std::abs(value));
+    return close(actual.to(DType::Float64) / largest, expected / largest, tolerance);
+}
+
+void check_case(const Case& c, DType dtype, double tolerance, Layout layout) {
+    CAPTURE(c.input, c.weight, c.options.stride, c.options.padding, c.options.dilation, c.options.groups, dtype,
+            layout);
+    const Tensor x = randn(c.input, dtype).to(layout).set_requires_grad();
+    const Tensor weight = randn(c.weight, dtype).set_requires_grad();
+    const Tensor bias = randn({c.weight[0]}, dtype).set_requires_grad();
+    Tape tape;
+    const Tensor y = conv(x, weight, bias, c.options);
+    const Tensor dy = randn(y.shape(), dtype).to(layout);
+    tape.backward(y, dy);
+    const Results expected = by_definition(c, x, weight, bias, dy);
+    CHECK(y.dtype() == dtype);
+    CHECK(y.is_contiguous(Layout::ChannelsLast));
+    CHECK(near(y, expected.y, tolerance));
+    CHECK(near(x.grad(), expected.dx, tolerance));
+    CHECK(near(weight.grad(), expected.dweight, tolerance));
+    CHECK(near(bias.grad(), expected.dbias, tolerance));
+}
+
+Case random_case(std::mt19937& random) {
+    const auto pick = [&](int low, int high) {
+        return std::uniform_int_distribution<std::int64_t>(low, high)(random);
+    };
+    const std::int64_t axes = pick(1, 3);
+    const bool depthwise = pick(0, 4) == 0;
+    Case c;
+    c.options.groups = depthwise ? pick(2, 21) : pick(1, 2);
+    c.weight = {c.options.groups * (depthwise ? 1 : pick(1, 19)), depthwise ? 1 : pick(1, 7)};
+    c.input = {pick(1, 3), c.weight[1] * c.options.groups};
+    for (std::int64_t i = 0; i < axes; ++i) {
+        c.weight.push_back(pick(1, 3));
+        c.options.stride.push_back(pick(1, 3));
+        c.options.dilation.push_back(pick(1, 2));
+        c.input.push_back((c.weight.back() - 1) * c.options.dilation.back() + pick(1, 18 / static_cast<int>(axes)));
+    }
+    for (std::int64_t i = 0; i < 2 * axes; ++i) c.options.padding.push_back(pick(0, 3) % 3);
+    return c;
+}
+
+Case three_by_three(const Shape& input, std::int64_t out_channels, const Ints& padding = {1, 1, 1, 1}) {
+    return {input, {out_channels, input[1], 3, 3}, {{1, 1}, padding, {1, 1}}};
+}
+
+}  // namespace
+
+TEST_CASE("random convolutions and their gradients follow the definition") {
+    const DeviceScope scope(Device({.tile_memory = 65536, .isolated = GENERATE(false, true)}));
+    std::mt19937 random(5);
+    manual_seed(5);
+    for (int i = 0; i < 60; ++i) {
+        const Layout layout = i % 2 == 0 ? Layout::ChannelsFirst : Layout::ChannelsLast;
+        check_case(random_case(random), i % 3 == 0 ? DType::Float64 : DType::Float32, i % 3 == 0 ? 1e-13 : 2e-6,
+                   layout);
+    }
+    check_case(random_case(random), DType::Float16, 1e-3, Layout::ChannelsFirst);
+    check_case(random_case(random), DType::BFloat16, 8e-3, Layout::ChannelsLast);
+}
+
+TEST_CASE("3x3 convolutions of many channels are within 1e-5 of the largest value") {
+    const DeviceScope scope(Device({.tile_memory = 65536, .isolated = GENERATE(false, true)}));
+    manual_seed(6);
+    check_case(three_by_three({2, 32, 16, 20}, 32), DType::Float32, 1e-5, Layout::ChannelsLast);
+    check_case(three_by_three({9, 21, 7, 7}, 11), DType::Float32, 1e-5, Layout::ChannelsFirst);
+    check_case(three_by_three({1, 9, 13, 150}, 12, {0, 3, 2, 0}), DType::Float32, 1e-5, Layout::ChannelsLast);
+    check_case(three_by_three({2, 200, 15, 13}, 8), DType::Float32, 1e-5, Layout::ChannelsLast);
+    check_case(three_by_three({2, 8, 15, 13}, 140), DType::Float32, 1e-5, Layout::ChannelsLast);
+    check_case({{1, 400, 5, 6}, {70, 400, 1, 2}, {{1, 1}, {0, 0, 0, 0}, {1, 1}}}, DType::Float32, 2e-6,
+               Layout::ChannelsLast);
+}
+
+TEST_CASE("a transposed convolution spreads each input over a window") {
+    const Tensor x = floats({1, 10}, {1, 1, 2});
+    const Tensor weight = floats({1, 2, 3}, {1, 1, 3});
+    CHECK(has_values(conv_transpose(x, weight), {1, 12, 23, 30}));
+    CHECK(has_values(conv_transpose(x, weight, {}, {.stride = {2}}), {1, 2, 13, 20, 30}));
+    CHECK(has_values(
+        conv_transpose(x, weight, floats({100}, {1}), {.stride = {4}, .padding = {1, 0}, .output_padding = {1}}),
+        {102, 103, 100, 110, 120, 130, 100}));
+    CHECK(
+        has_values(conv_transpose(x, weight, {}, {.stride = {2}, .auto_pad = AutoPad::SameUpper}), {1, 2, 13, 20}));
+    CHECK(has_values(conv_transpose(x, weight, {}, {.stride = {2}, .auto_pad = AutoPad::SameLower}),
+                     {2, 13, 20, 30}));
+}
+
+TEST_CASE("automatic padding puts the odd cell at the end it names") {
+    const Tensor x = floats({1, 2, 3}, {1, 1, 3});
+    const Tensor weight = floats({1, 10}, {1, 1, 2});
+    CHECK(has_values(conv(x, weight, {}, {.auto_pad = AutoPad::SameUpper}), {21, 32, 3}));
+    CHECK(has_values(conv(x, weight, {}, {.auto_pad = AutoPad::SameLower}), {10, 21, 32}));
+    CHECK(has_values(conv(x, weight, {}, {.auto_pad = AutoPad::Valid}), {21, 32}));
+}
+
+TEST_CASE("an empty batch gives an empty result and a gradient of zeros") {
+    const Tensor x = zeros({0, 2, 4, 4}).set_requires_grad();
+    const Tensor weight = ones({3, 2, 3, 3}).set_requires_grad();
+    Tape tape;
+    const Tensor y = conv(x, weight);
+    tape.backward(y, zeros({0, 3, 2, 2}));
+    CHECK(x.grad().shape() == x.shape());
+    CHECK(close(weight.grad(), zeros({3, 2, 3, 3})));
+}
+
+TEST_CASE("operands that do not fit are errors that name the shapes") {
+    const Tensor weight = ones({8, 3, 3, 3});
+    CHECK_FAILS(conv(ones({1, 32, 32, 3}), weight), "conv", "32 channels", "expects 3", "permute");
+    CHECK_FAILS(conv(ones({3, 32, 32}), weight), "conv", "(3, 32, 32)", "unsqueeze");
+    CHECK_FAILS(conv(ones({1, 3, 8, 8}, DType::UInt8), weight), "conv", "uint8", "Float32");
+    CHECK_FAILS(conv(ones({1, 3, 2, 8}), weight), "conv", "no window fits");
+    CHECK_FAILS(conv(ones({1, 3, 8, 8}), weight, ones({3})), "conv", "bias", "(8)");
+    CHECK_FAILS(conv(ones({1, 9, 8, 8}), weight, {}, {.groups = 3}), "conv", "3 groups");
+    CHECK_FAILS(conv(ones({1, 3, 8, 8}), weight, {}, {.stride = {0}}), "conv", "stride (0)");
+    CHECK_FAILS(conv_transpose(ones({1, 8, 2, 2}), weight, {}, {.output_padding = {1}}), "conv_transpose",
+                "output_padding");
+    CHECK_FAILS(conv_transpose(ones({1, 8, 2, 2}), weight, {}, {.padding = {2}}), "conv_transpose",
+                "leaves nothing");
+}
