@@ -31,3 +31,4 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 add_subdirectory(parity)
+add_subdirectory(docs)

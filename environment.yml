@@ -1,0 +1,25 @@
+# The newest versions of everything that ./run test needs, for machines without apt.
+name: tilegrad
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cxx-compiler
+  - c-compiler
+  - cmake>=3.25
+  - ninja
+  - ccache
+  - git
+  - python
+  - xtensor
+  - xsimd
+  - onednn
+  - fmt
+  - nlohmann_json
+  - zlib
+  - libpng
+  - libjpeg-turbo
+  - cli11
+  - catch2
+  - benchmark
+  - openmpi
