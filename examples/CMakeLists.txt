@@ -1,13 +1,20 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 
+# What the examples share: flags, pictures, and the files of a long run.
+file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
+add_library(example_common STATIC ${common_sources})
+target_include_directories(example_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(example_common PUBLIC tilegrad::tilegrad fmt::fmt PRIVATE CLI11::CLI11)
+set_source_files_properties(common/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
 # Each folder with a main.cpp is one program, named after the folder.
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */main.cpp)
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE tilegrad::tilegrad fmt::fmt)
+  target_link_libraries(${name} PRIVATE example_common)
   target_compile_definitions(${name} PRIVATE TILEGRAD_EXAMPLES_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endforeach()
