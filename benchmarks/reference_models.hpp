@@ -1,0 +1,63 @@
+// The models whose training steps are timed.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "classify/model.hpp"
+#include "segment/model.hpp"
+#include "superres/model.hpp"
+
+namespace benchmarks {
+namespace tg = tilegrad;
+
+/// A model with one batch, its loss and its optimizer.
+struct Training {
+    using Loss = std::function<tg::Tensor(const tg::Tensor& output, const tg::Tensor& target)>;
+
+    std::unique_ptr<tg::nn::Module> model;
+    tg::Tensor input;
+    tg::Tensor target;
+    Loss loss;
+    tg::optim::Adam optimizer{model->parameters()};
+
+    /// Forward, backward and update. Returns the loss.
+    tg::Tensor step(const tg::Tensor& x, const tg::Tensor& y) {
+        tg::Tape tape;
+        tg::Tensor value = loss((*model)(x), y);
+        tape.backward(value);
+        optimizer.step();
+        optimizer.zero_grad();
+        return value;
+    }
+    tg::Tensor step() { return step(input, target); }
+};
+
+inline constexpr std::string_view reference_models[] = {"superres", "cnn", "unet", "mlp"};
+
+/// One of `reference_models`, with random weights and data.
+inline Training reference_training(std::string_view name) {
+    const auto squares = [](const tg::Tensor& output, const tg::Tensor& target) {
+        return tg::mse_loss(output, target);
+    };
+    const auto entropy = [](const tg::Tensor& output, const tg::Tensor& target) {
+        return tg::cross_entropy(output, target);
+    };
+    const auto images = [](const tg::Shape& shape) { return tg::rand(shape).to(tg::Layout::ChannelsLast); };
+    if (name == "superres") {
+        return {std::make_unique<examples::SuperResolution>(), images({16, 3, 32, 32}), images({16, 3, 64, 64}),
+                squares};
+    }
+    if (name == "cnn")
+        return {std::make_unique<examples::Cnn>(), images({64, 1, 28, 28}), tg::randint(0, 10, {64}), entropy};
+    if (name == "unet") {
+        return {std::make_unique<examples::UNet>(), images({8, 1, 64, 64}), tg::randint(0, 11, {8, 64, 64}),
+                entropy};
+    }
+    return {std::make_unique<tg::nn::Sequential>(tg::nn::Linear(16, 64), tg::nn::Tanh(), tg::nn::Linear(64, 64),
+                                                 tg::nn::Tanh(), tg::nn::Linear(64, 1)),
+            tg::randn({32, 16}), tg::randn({32, 1}), squares};
+}
+
+}  // namespace benchmarks
