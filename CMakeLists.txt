@@ -10,6 +10,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 option(TILEGRAD_BUILD_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
 option(TILEGRAD_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(TILEGRAD_MPI "Build tilegrad::mpi, if MPI is installed" ON)
 option(TILEGRAD_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -23,6 +24,14 @@ endif()
 
 include(GNUInstallDirs)
 add_subdirectory(src)
+
+if(TILEGRAD_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+  if(MPI_CXX_FOUND)
+    add_subdirectory(src/tilegrad/mpi)
+  endif()
+endif()
 
 if(TILEGRAD_BUILD_EXAMPLES)
   add_subdirectory(examples)

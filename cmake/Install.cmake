@@ -10,3 +10,9 @@ configure_package_config_file(cmake/tilegrad-config.cmake.in tilegrad-config.cma
 write_basic_package_version_file(tilegrad-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tilegrad-config.cmake ${PROJECT_BINARY_DIR}/tilegrad-config-version.cmake
         DESTINATION ${package_folder})
+
+# A file of its own, so that users without MPI can use the rest.
+if(TARGET tilegrad_mpi)
+  install(TARGETS tilegrad_mpi EXPORT tilegrad-mpi-targets)
+  install(EXPORT tilegrad-mpi-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
+endif()

@@ -18,3 +18,8 @@ foreach(main IN LISTS mains)
   target_compile_definitions(${name} PRIVATE TILEGRAD_EXAMPLES_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endforeach()
+
+if(TARGET tilegrad::mpi)
+  target_link_libraries(classify PRIVATE tilegrad::mpi)
+  target_compile_definitions(classify PRIVATE TILEGRAD_WITH_MPI)
+endif()

@@ -32,3 +32,10 @@ endforeach()
 
 add_subdirectory(parity)
 add_subdirectory(docs)
+
+if(TILEGRAD_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(TARGET tilegrad::mpi)
+  add_subdirectory(mpi)
+endif()

@@ -1,0 +1,139 @@
+// Runs the example programs as users do, on a little made-up data.
+#include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <csignal>
+
+#include <fstream>
+#include <sstream>
+
+#include "support/testing.hpp"
+#include "tilegrad/io/image.hpp"
+
+using namespace tilegrad;
+using namespace tilegrad::testing;
+
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+std::string text_of(const std::filesystem::path& path) {
+    std::ostringstream text;
+    text << std::ifstream(path, std::ios::binary).rdbuf();
+    return text.str();
+}
+
+/// An example that runs in `folder`, and prints to the file "log" there.
+pid_t start(const TemporaryFolder& folder, Arguments arguments) {
+    arguments[0] = TILEGRAD_PROGRAMS_FOLDER "/" + arguments[0];
+    std::vector<char*> words;
+    for (std::string& argument : arguments) words.push_back(argument.data());
+    words.push_back(nullptr);
+    std::fflush(nullptr);
+    const pid_t child = fork();
+    if (child == 0) {
+        if (chdir(folder.path().c_str()) == 0 && std::freopen("log", "w", stdout) != nullptr) {
+            dup2(STDOUT_FILENO, STDERR_FILENO);
+            execv(words[0], words.data());
+        }
+        _exit(127);
+    }
+    REQUIRE(child > 0);
+    return child;
+}
+
+/// What an example prints. It must end with `expected_status`.
+std::string run(const TemporaryFolder& folder, const Arguments& arguments, int expected_status = 0) {
+    int status = 0;
+    waitpid(start(folder, arguments), &status, 0);
+    std::string log = text_of(folder / "log");
+    INFO(log);
+    REQUIRE((WIFEXITED(status) && WEXITSTATUS(status) == expected_status));
+    return log;
+}
+
+void kill_once_it_writes(const TemporaryFolder& folder, const Arguments& arguments, const std::string& file) {
+    const pid_t child = start(folder, arguments);
+    while (!std::filesystem::exists(folder / file)) {
+        REQUIRE(waitpid(child, nullptr, WNOHANG) == 0);
+        usleep(1000);
+    }
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+}
+
+/// The number that follows the last `label` in `text`.
+double number_after(const std::string& text, const std::string& label) {
+    INFO(text);
+    REQUIRE(text.rfind(label) != std::string::npos);
+    return std::stod(text.substr(text.rfind(label) + label.size()));
+}
+
+/// IDX files of 200 images, each with a bright stripe whose place tells its class.
+void write_stripes(const TemporaryFolder& folder) {
+    using namespace std::string_literals;
+    std::string images = "\0\0\x08\x03\0\0\0\xC8\0\0\0\x1C\0\0\0\x1C"s;
+    std::string labels = "\0\0\x08\x01\0\0\0\xC8"s;
+    for (int i = 0; i < 200; ++i) {
+        labels += static_cast<char>(i % 10);
+        for (int row = 0; row < 28; ++row) images.append(28, row / 2 == i % 10 ? '\xF0' : '\0');
+    }
+    for (const char* part : {"train", "t10k"}) {
+        std::ofstream(folder / fmt::format("{}-images-idx3-ubyte", part), std::ios::binary) << images;
+        std::ofstream(folder / fmt::format("{}-labels-idx1-ubyte", part), std::ios::binary) << labels;
+    }
+}
+
+/// Runs a long example once through, and once with a kill and a resume. Returns what the first run printed.
+std::string run_both_ways(const TemporaryFolder& folder, Arguments arguments) {
+    arguments.insert(arguments.end(), {"--checkpoint-every", "7", "--output", "unbroken"});
+    std::string log = run(folder, arguments);
+    arguments.back() = "killed";
+    kill_once_it_writes(folder, arguments, "killed/checkpoint.safetensors");
+    arguments.emplace_back("--resume");
+    CHECK(number_after(run(folder, arguments), "resuming after step ") >= 7);
+    for (const char* file : {"checkpoint.safetensors", "weights.safetensors", "loss.png", "predictions.png"}) {
+        INFO(file);
+        CHECK(std::filesystem::file_size(folder / "killed" / file) > 0);
+        CHECK((text_of(folder / "killed" / file) == text_of(folder / "unbroken" / file)));
+    }
+    return log;
+}
+
+}  // namespace
+
+TEST_CASE("classify learns, and a kill and a resume change no bit") {
+    const TemporaryFolder folder;
+    CHECK(run(folder, {"classify", "--data", "."}, 1).find("dataset-fashion-mnist") != std::string::npos);
+    write_stripes(folder);
+    CHECK(number_after(run_both_ways(folder, {"classify", "--data", ".", "--batch-size", "16"}), "test accuracy ") >
+          95);
+}
+
+TEST_CASE("segment learns, and a kill and a resume change no bit") {
+    const TemporaryFolder folder;
+    write_stripes(folder);
+    run_both_ways(folder, {"segment", "--data", ".", "--steps", "30", "--batch-size", "1", "--test-scenes", "4"});
+    const std::string metrics = text_of(folder / "killed/metrics.csv");
+    CHECK(number_after(metrics, "\n30,loss,") < number_after(metrics, "\n1,loss,") * 0.75);
+}
+
+TEST_CASE("char_lm learns a text as an editor saved it, and a kill and a resume change no bit") {
+    const TemporaryFolder folder;
+    std::string text = "\xEF\xBB\xBF";
+    for (int i = 0; i < 50; ++i) text += "süße Äpfel\r\n";
+    std::ofstream(folder / "text") << text;
+    const std::string log =
+        run_both_ways(folder, {"char_lm", "--text", "text", "--steps", "100", "--context", "8", "--width", "32",
+                               "--layers", "1", "--lr", "0.02", "--sample-length", "30", "--temperature", "0.1"});
+    CHECK(log.find("\nsüße Äpfel\nsüße Äpfel\n") != std::string::npos);
+    CHECK(run(folder, {"char_lm", "--text", "text", "--context", "999"}, 1).find("550 characters") !=
+          std::string::npos);
+}
+
+TEST_CASE("fit_curve comes close to the noise") {
+    const TemporaryFolder folder;
+    CHECK(number_after(run(folder, {"fit_curve"}), "mean squared error ") < 0.015);
+    CHECK(load_image(folder / "out/fit_curve/predictions.png").size(0) == 3);
+    CHECK(run(folder, {"fit_curve", "--help"}).find("--steps") != std::string::npos);
+}
