@@ -39,17 +39,17 @@ double psnr(const tg::Tensor& image, const tg::Tensor& original) {
     return -10 * std::log10(error);
 }
 
-/// The same square of each image, side by side and enlarged. It is the square where bicubic errs most.
+/// The same square of each image, side by side and enlarged. It is the square where the model gains most.
 tg::Tensor side_by_side(const tg::Tensor& small, const tg::Tensor& by_model, const tg::Tensor& original) {
     const tg::Tensor plain = bicubic(small);
     const std::int64_t side = std::min<std::int64_t>({128, original.size(2), original.size(3)});
-    const tg::Tensor miss = plain - original;
-    const tg::Tensor errors = tg::avg_pool(tg::sum(miss * miss, {1}, true), {.kernel = {side}, .stride = {16}});
-    const auto values = errors.to_vector<float>();
-    const auto worst = std::ranges::max_element(values) - values.begin();
+    const tg::Tensor gain = tg::pow(plain - original, 2) - tg::pow(by_model - original, 2);
+    const tg::Tensor gains = tg::avg_pool(tg::sum(gain, {1}, true), {.kernel = {side}, .stride = {16}});
+    const auto values = gains.to_vector<float>();
+    const auto best = std::ranges::max_element(values) - values.begin();
     tg::Tensors panels;
     for (const tg::Tensor& image : {tg::interpolate(small, {.scale_factor = {2}}), plain, by_model, original}) {
-        const auto square = crop(image, worst / errors.size(3) * 16, worst % errors.size(3) * 16, side, side);
+        const auto square = crop(image, best / gains.size(3) * 16, best % gains.size(3) * 16, side, side);
         if (!panels.empty()) panels.push_back(tg::ones({1, 3, 2 * side, 4}));
         panels.push_back(tg::interpolate(square, {.scale_factor = {2}}));
     }

@@ -1,7 +1,5 @@
 #include "tilegrad/framework/device/execute.hpp"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -9,6 +7,7 @@
 
 #include "tilegrad/framework/device/isolation.hpp"
 #include "tilegrad/framework/device/observer.hpp"
+#include "tilegrad/framework/device/workers.hpp"
 #include "tilegrad/framework/memory.hpp"
 
 namespace tilegrad::detail {
@@ -56,9 +55,14 @@ public:
           uses_(uses) {}
 
     void run() const {
-        if (workers_ > 1) return run_on_workers();
-        for (int tile = 0; tile < tiles_; ++tile) run_tile(tile, 0);
-        add_partials(0, 1);
+        if (workers_ > 1) {
+            run_on_workers();
+        } else {
+            for (int tile = 0; tile < tiles_; ++tile) run_tile(tile, 0);
+        }
+        for (std::size_t i = 0; i < operands_.size() && plan_.groups > 1; ++i) {
+            if (partial_bytes(operands_[i]) > 0) add_partials(i);
+        }
     }
 
 private:
@@ -75,9 +79,7 @@ private:
         for (int worker = 0; worker < workers_; ++worker) cursors[worker].next = first_tile(worker);
         std::atomic<bool> failed = false;
         std::exception_ptr failure;
-#pragma omp parallel num_threads(workers_)
-        {
-            const int worker = omp_get_thread_num();
+        share_work(workers_, [&](int worker) {
             try {
                 for (int turn = 0; turn < workers_; ++turn) {
                     const int owner = (worker + turn) % workers_;
@@ -89,11 +91,7 @@ private:
             } catch (...) {
                 if (!failed.exchange(true)) failure = std::current_exception();
             }
-            if (plan_.groups > 1) {
-#pragma omp barrier
-                if (!failed) add_partials(worker, omp_get_num_threads());
-            }
-        }
+        });
         if (failure) std::rethrow_exception(failure);
     }
 
@@ -179,18 +177,21 @@ private:
         return place + (group - 1) * partial_bytes(operands_[operand]);
     }
 
-    void add_partials(int share, int shares) const {
-        for (std::size_t i = 0; i < operands_.size() && plan_.groups > 1; ++i) {
-            const Placed& operand = operands_[i];
-            if (partial_bytes(operand) == 0) continue;
-            const std::int64_t count = element_count(plan_.name, *operand.shape);
-            const auto add = operand.dtype == DType::Float32   ? add_run<float>
-                             : operand.dtype == DType::Float64 ? add_run<double>
-                                                               : add_run<std::uint64_t>;
-            for (std::int64_t group = 1; group < plan_.groups; ++group) {
-                add(operand.data, partial(i, group), {count * share / shares, count * (share + 1) / shares});
+    void add_partials(std::size_t position) const {
+        constexpr std::int64_t run_length = 2048;
+        const Placed& operand = operands_[position];
+        const std::int64_t count = element_count(plan_.name, *operand.shape);
+        const auto add = operand.dtype == DType::Float32   ? add_run<float>
+                         : operand.dtype == DType::Float64 ? add_run<double>
+                                                           : add_run<std::uint64_t>;
+        std::atomic<std::int64_t> next = 0;
+        share_work(count > 2 * run_length ? workers_ : 1, [&](int /*worker*/) {
+            for (std::int64_t begin = 0; (begin = next.fetch_add(run_length)) < count;) {
+                for (std::int64_t group = 1; group < plan_.groups; ++group) {
+                    add(operand.data, partial(position, group), {begin, std::min(begin + run_length, count)});
+                }
             }
-        }
+        });
     }
 
     const Plan& plan_;

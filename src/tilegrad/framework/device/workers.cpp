@@ -1,0 +1,132 @@
+#include "tilegrad/framework/device/workers.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace tilegrad::detail {
+namespace {
+
+/// Longer than the gap between two ops of a step, since waking a sleeper takes as long as a small op.
+constexpr std::chrono::microseconds patience{500};
+
+/// Spins until `is_ready`, or for `patience`. It yields, in case the thread that it waits for needs this core.
+template <class Condition>
+bool spin_until(const Condition& is_ready) {
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    do {
+        for (int i = 0; i < 256; ++i) {
+            if (is_ready()) return true;
+#if defined(__x86_64__)
+            __builtin_ia32_pause();
+#endif
+        }
+        std::this_thread::yield();
+    } while (std::chrono::steady_clock::now() < deadline);
+    return false;
+}
+
+/// Set on helpers, and on a caller while it shares work, so that a launch inside a kernel stays on its thread.
+constinit thread_local bool is_working = false;
+
+class Crew {
+public:
+    Crew() = default;
+    Crew(const Crew&) = delete;
+    Crew& operator=(const Crew&) = delete;
+    ~Crew() {
+        stopping_ = true;
+        announce();
+        for (std::thread& helper : helpers_) helper.join();
+    }
+
+    /// A forked process has the crew's memory, but none of its threads.
+    bool is_of_this_process() const { return process_ == getpid(); }
+
+    void run(int workers, void (*job)(const void*, int), const void* context) {
+        hire(workers - 1);
+        job_ = {job, context, workers};
+        door_ = open;
+        announce();
+        job(context, 0);
+        door_ -= open;
+        if (spin_until([this] { return door_ == 0; })) return;
+        for (std::uint32_t inside = door_; inside != 0; inside = door_) door_.wait(inside);
+    }
+
+private:
+    static constexpr std::uint32_t open = 1U << 30U;
+
+    void hire(int count) {
+        try {
+            while (std::ssize(helpers_) < count) {
+                helpers_.emplace_back(&Crew::help, this, static_cast<int>(helpers_.size()) + 1, round_.load());
+            }
+        } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): those who are there do the work
+        }
+    }
+
+    void announce() {
+        ++round_;
+        round_.notify_all();
+    }
+
+    void help(int worker, std::uint32_t seen) {
+        is_working = true;
+        for (bool was_needed = true; !stopping_;) {
+            if (!was_needed || !spin_until([&] { return round_ != seen; })) round_.wait(seen);
+            seen = round_;
+            if (!enter()) continue;
+            was_needed = worker < job_.workers;
+            if (was_needed) job_.call(job_.context, worker);
+            if (--door_ == 0) door_.notify_one();
+        }
+    }
+
+    bool enter() {
+        std::uint32_t state = door_;
+        while (state >= open && !door_.compare_exchange_weak(state, state + 1)) {
+        }
+        return state >= open;
+    }
+
+    struct Job {
+        void (*call)(const void*, int) = nullptr;
+        const void* context = nullptr;
+        int workers = 0;
+    };
+
+    std::atomic<std::uint32_t> round_ = 0;  ///< Goes up with each job.
+    std::atomic<std::uint32_t> door_ = 0;   ///< The helpers inside the job, plus `open` while more may enter.
+    std::atomic<bool> stopping_ = false;
+    Job job_;
+    std::vector<std::thread> helpers_;
+    pid_t process_ = getpid();
+};
+
+struct Dismiss {
+    void operator()(Crew* crew) const {
+        is_working = true;  // Whatever this thread still launches as it ends, it does alone.
+        if (crew->is_of_this_process()) delete crew;
+    }
+};
+
+}  // namespace
+
+void share_work(int workers, void (*job)(const void* context, int worker), const void* context) {
+    if (workers == 1 || is_working) return job(context, 0);
+    thread_local const std::unique_ptr<Crew, Dismiss> crew(new Crew);
+    struct Working {
+        Working() { is_working = true; }
+        ~Working() { is_working = false; }
+    } const working;
+    crew->run(workers, job, context);
+}
+
+}  // namespace tilegrad::detail
