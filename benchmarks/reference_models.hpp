@@ -1,6 +1,7 @@
 // The models whose training steps are timed.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -34,7 +35,7 @@ struct Training {
     tg::Tensor step() { return step(input, target); }
 };
 
-inline constexpr std::string_view reference_models[] = {"superres", "cnn", "unet", "mlp"};
+inline constexpr std::array<std::string_view, 4> reference_models = {"superres", "cnn", "unet", "mlp"};
 
 /// One of `reference_models`, with random weights and data.
 inline Training reference_training(std::string_view name) {

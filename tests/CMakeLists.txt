@@ -6,6 +6,8 @@ find_package(nlohmann_json REQUIRED)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+# Tests of whole training steps use the models of the examples and benchmarks.
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/examples ${PROJECT_SOURCE_DIR}/benchmarks)
 target_link_libraries(test_support PUBLIC tilegrad::tilegrad Catch2::Catch2WithMain xtensor fmt::fmt
                                           nlohmann_json::nlohmann_json)
 target_compile_definitions(test_support PUBLIC TILEGRAD_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")

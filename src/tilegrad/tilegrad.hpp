@@ -6,6 +6,7 @@
 #include "tilegrad/autograd/function.hpp"
 #include "tilegrad/autograd/multi_function.hpp"
 #include "tilegrad/autograd/op_test.hpp"
+#include "tilegrad/autograd/program.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"

@@ -167,6 +167,8 @@ TEST_CASE("matmul and linear follow the definition at any size and layout") {
     for (int round = 0; round < 60; ++round) {
         Shape sizes{dice.pick(1, 20), dice.pick(0, 40), dice.pick(1, 70)};
         if (round % 4 == 0) sizes[round % 3] = dice.pick(300, 700);
+        if (round % 10 == 1)
+            sizes = {round == 1 ? 1 : dice.pick(96, 250), dice.pick(250, 300), dice.pick(270, 300)};
         const std::int64_t rows = sizes[0], depth = sizes[1], columns = sizes[2];
         const std::int64_t batch = dice.pick(1, 2);
         const Tensor a =

@@ -5,6 +5,7 @@
 #include "tilegrad/autograd/accumulate.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
@@ -106,6 +107,7 @@ void Pass::into_leaves(const Slot& y, const Tensor& dy) {
     for (const Slot* slot : leaves) {
         Tensor gradient = std::move(gradients_[slot->index]);
         if (!gradient.defined()) continue;
+        if (active_trace != nullptr) active_trace->note_gradient_change(slot->source, false);
         Tensor& total = slot->source.body().grad;
         if (total.defined()) {
             accumulate(total, gradient);

@@ -5,6 +5,7 @@
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
@@ -87,6 +88,7 @@ Tensor detail::from_values(const void* values, std::size_t count, DType dtype, c
     require(static_cast<std::int64_t>(count) == expected, "from_vector", "got {} values; shape {} needs {}", count,
             shape, expected);
     Tensor result = new_tensor("from_vector", shape, dtype);
+    if (active_trace != nullptr) active_trace->note_host_access(result, true);
     if (count > 0) std::memcpy(result.body().data, values, count * size_of(dtype));
     return result;
 }

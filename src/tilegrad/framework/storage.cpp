@@ -3,6 +3,7 @@
 #include <new>
 #include <utility>
 
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/framework/shape.hpp"
 
@@ -12,18 +13,26 @@ namespace {
 // The header and the bytes share one block.
 constexpr std::size_t header_bytes = round_up(sizeof(Storage), memory_alignment);
 
-}  // namespace
-
-Storage* Storage::allocate(std::size_t bytes) {
-    std::byte* block = detail::allocate(header_bytes + bytes);
+Storage* new_storage(std::size_t bytes) {
+    std::byte* block = allocate(header_bytes + bytes);
     auto* storage = new (block) Storage;
     storage->data = block + header_bytes;
     storage->bytes = bytes;
     return storage;
 }
 
+}  // namespace
+
+Storage* Storage::allocate(std::size_t bytes) {
+    Storage* storage = new_storage(bytes);
+    if (active_trace != nullptr) [[unlikely]] {
+        active_trace->note_new_storage(*storage);
+    }
+    return storage;
+}
+
 Storage* Storage::borrow(void* data, std::size_t bytes, std::function<void()> on_release) {
-    Storage* storage = allocate(0);
+    Storage* storage = new_storage(0);
     storage->borrowed = true;
     storage->data = static_cast<std::byte*>(data);
     storage->bytes = bytes;

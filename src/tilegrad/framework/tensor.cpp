@@ -2,11 +2,13 @@
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad {
 
+using detail::active_trace;
 using detail::require;
 
 void detail::fail_on_empty_handle() {
@@ -73,6 +75,7 @@ void Tensor::set_grad(Tensor gradient) const {
         // A tensor that owned itself would never be freed.
         if (gradient.body_ == body_ || gradient.grad().defined()) gradient = gradient.detach();
     }
+    if (active_trace != nullptr) active_trace->note_gradient_change(*this, true);
     body().grad = std::move(gradient);
 }
 
@@ -81,12 +84,14 @@ Tensor Tensor::detach() const { return detail::alias(*this); }
 void* Tensor::host_address(DType expected, bool for_writing) const {
     require(dtype() == expected, "data", "the tensor is {}, but was asked for {}; convert it with to()", dtype(),
             expected);
+    if (active_trace != nullptr) active_trace->note_host_access(*this, for_writing);
     if (for_writing) detail::note_write("mutable_data", *this);
     return body().data;
 }
 
 void Tensor::read_values(void* target, DType dtype) const {
     const detail::TensorBody& self = body();
+    if (active_trace != nullptr) active_trace->note_host_access(*this, false);
     const Ints row_major = detail::dense_strides(self.shape);
     detail::copy_box(self.shape, {self.data, self.dtype, self.strides.data()},
                      {static_cast<std::byte*>(target), dtype, row_major.data()});

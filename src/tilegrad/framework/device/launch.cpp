@@ -1,6 +1,7 @@
 #include "tilegrad/framework/device/launch.hpp"
 
 #include "tilegrad/framework/device/execute.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/memory.hpp"
 
@@ -38,6 +39,8 @@ void launch(const Work& work, const Kernel& kernel) {
     const detail::Placement operands(placed.data(), placed.size());
     const DeviceOptions& device = current_device().options();
     const detail::Plan plan = detail::make_plan(work, operands, device);
+    if (detail::active_trace != nullptr)
+        return detail::active_trace->note_launch(work, plan, operands, kernel, device);
     const detail::Buffer workspace(detail::workspace_bytes(plan, operands, device));
     detail::execute(plan, operands, kernel, device, workspace.data());
 }

@@ -8,6 +8,7 @@
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/product/product.hpp"
+#include "tilegrad/ops/product/sgemm.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -64,6 +65,27 @@ void multiply(const Matrices& m, bool accumulates, std::byte* scratch) {
     }
 }
 
+void multiply_by_sgemm(const Matrices& m, bool accumulates, std::byte* /*scratch*/) {
+    const bool starts_from_bias = m.bias != nullptr && !accumulates;
+    if (starts_from_bias) copy_plane(m.rows, m.columns, {const_cast<std::byte*>(m.bias), m.c.dtype, 0, 1}, m.c);
+    sgemm(m.rows, m.columns, m.depth, m.a, m.b, m.c, accumulates || starts_from_bias);
+}
+
+Plane plane_of(const Tensor& x) {
+    return {x.body().data, x.dtype(), x.strides()[x.rank() - 2], x.strides().back()};
+}
+
+/// oneDNN has buffers of its own, which an isolated tile cannot count, and takes a while to start.
+bool prefers_sgemm(const Tensor& a, const Tensor& b) {
+    const std::int64_t rows = a.shape()[a.rank() - 2];
+    const std::int64_t depth = a.shape().back();
+    const std::int64_t columns = b.shape().back();
+    const bool is_large = std::min({rows, depth, columns}) >= 96 || (rows == 1 && depth * columns >= 65536);
+    return is_large && !current_device().options().isolated && suits_sgemm(plane_of(a), rows, depth) &&
+           suits_sgemm(plane_of(b), depth, columns);
+}
+
+template <auto Multiply>
 void multiply_block(const Block& block) {
     const View& c = block.views[3];
     const int rows = c.rank - 2;
@@ -73,7 +95,7 @@ void multiply_block(const Block& block) {
             return Plane{view.bytes + offset, view.dtype, view.strides[rows], view.strides[rows + 1]};
         };
         const Range depth = block.ranges[rows + 2];
-        multiply({c.shape[rows], c.shape[rows + 1], depth.size(), plane(block.views[0]), plane(block.views[1]),
+        Multiply({c.shape[rows], c.shape[rows + 1], depth.size(), plane(block.views[0]), plane(block.views[1]),
                   plane(c), depth.begin == 0 ? block.views[2].bytes : nullptr},
                  !block.first, block.scratch);
     });
@@ -87,13 +109,14 @@ void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const
     const int depth = rows + 2;
     const std::int64_t panel = product_kernel(dtype).panel;
     Work work{.name = op, .cost = multiply_add_cost * static_cast<double>(size_of(dtype)) / 4};
+    const bool by_sgemm = prefers_sgemm(a, b);
     Box batch;
     for (int axis = 0; axis < rows; ++axis) {
         work.space.push_back({c.shape()[axis]});
         batch.push_back(Reach::along(axis));
     }
-    work.space.push_back({.length = c.shape()[rows], .grain = 16 * product_rows});
-    work.space.push_back({.length = c.shape()[columns], .grain = std::max<std::int64_t>(panel, 64), .unit = panel});
+    work.space.push_back({.length = c.shape()[rows], .grain = (by_sgemm ? 32 : 16) * product_rows});
+    work.space.push_back({.length = c.shape()[columns], .grain = by_sgemm ? 256 : 64, .unit = panel});
     work.space.push_back({.length = a.shape().back(), .grain = panel_depth, .summed = true});
     const auto box = [&](int first, int second) {
         Box result = batch;
@@ -104,10 +127,8 @@ void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const
     work.operands = {reads(a, box(rows, depth)), reads(b, box(depth, columns)),
                      reads(bias, {Reach::along(columns)}), sums(c)};
     work.scratch = [dtype](const Shape& piece) { return panel_bytes(dtype, piece.back()); };
-    launch(work, multiply_block);
+    launch(work, by_sgemm ? multiply_block<multiply_by_sgemm> : multiply_block<multiply>);
 }
-
-Plane plane_of(const Tensor& x) { return {x.body().data, x.dtype(), x.strides()[0], x.strides()[1]}; }
 
 Shape with_last_two(Shape batch, std::int64_t rows, std::int64_t columns) {
     batch.push_back(rows);

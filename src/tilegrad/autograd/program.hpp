@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad {
+
+namespace detail {
+class Replay;
+}
+
+/// What every tensor that is fed to one input of a Program is like.
+struct Stream {
+    Shape shape;
+    DType dtype = DType::Float32;
+    Layout layout = Layout::ChannelsFirst;  ///< A tensor that lies otherwise is copied first.
+};
+using Streams = std::map<std::string, Stream>;
+
+/// A function that is traced once and replayed many times, with no shape logic, tape or allocation.
+///
+/// The function may be a whole training step. Tensors that it captures, such as weights and optimizer state, are
+/// read and written in place by every run. Its C++ control flow and plain numbers are fixed by the trace.
+class Program {
+public:
+    using Body = std::function<NamedTensors(const NamedTensors& inputs)>;
+
+    /// Calls `function` once to plan its kernels for the current device. None runs, so no tensor changes.
+    Program(const Streams& inputs, const Body& function);
+    Program(Program&& other) noexcept;
+    Program& operator=(Program&& other) noexcept;
+    ~Program();
+
+    /// Runs the kernels on one tensor per stream. Later runs leave the outputs alone. One thread at a time.
+    NamedTensors run(const NamedTensors& inputs);
+
+    /// The number of kernels in a run.
+    std::size_t kernel_count() const;
+    /// The memory that all intermediate results and scratch share.
+    std::size_t arena_bytes() const;
+
+private:
+    detail::Replay& replay() const;
+
+    std::unique_ptr<detail::Replay> replay_;
+};
+
+}  // namespace tilegrad

@@ -1,0 +1,50 @@
+#include "tilegrad/ops/product/sgemm.hpp"
+
+#include <dnnl.h>
+#include <omp.h>
+
+#include <algorithm>
+
+#include "tilegrad/framework/fail.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+bool is_row_major(const Plane& matrix, std::int64_t rows, std::int64_t columns) {
+    return (matrix.column_step == 1 || columns == 1) && (matrix.row_step >= columns || rows == 1);
+}
+
+/// A matrix as BLAS takes it.
+struct BlasMatrix {
+    BlasMatrix(const Plane& matrix, std::int64_t rows, std::int64_t columns)
+        : data(reinterpret_cast<float*>(matrix.data)),
+          form(is_row_major(matrix, rows, columns) ? 'N' : 'T'),
+          step(form == 'N' ? std::max(matrix.row_step, columns) : std::max(matrix.column_step, rows)) {}
+
+    float* data;
+    char form;
+    std::int64_t step;
+};
+
+}  // namespace
+
+bool suits_sgemm(const Plane& matrix, std::int64_t rows, std::int64_t columns) {
+    return matrix.dtype == DType::Float32 &&
+           (is_row_major(matrix, rows, columns) ||
+            is_row_major({matrix.data, matrix.dtype, matrix.column_step, matrix.row_step}, columns, rows));
+}
+
+void sgemm(std::int64_t rows, std::int64_t columns, std::int64_t depth, const Plane& a, const Plane& b,
+           const Plane& c, bool accumulates) {
+    const BlasMatrix left(a, rows, depth);
+    const BlasMatrix right(b, depth, columns);
+    const BlasMatrix result(c, rows, columns);
+    const int threads = omp_get_max_threads();
+    omp_set_num_threads(1);
+    const dnnl_status_t status = dnnl_sgemm(left.form, right.form, rows, columns, depth, 1, left.data, left.step,
+                                            right.data, right.step, accumulates ? 1 : 0, result.data, result.step);
+    omp_set_num_threads(threads);
+    require(status == dnnl_success, "matmul", "oneDNN failed with status {}", static_cast<int>(status));
+}
+
+}  // namespace tilegrad::detail
