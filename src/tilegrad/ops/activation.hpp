@@ -39,7 +39,7 @@ Tensor mish(const Tensor& x);
 /// The first half of `axis` times the sigmoid of the second half.
 Tensor glu(const Tensor& x, std::int64_t axis = -1);
 
-/// As `clamp`, but with no gradient at the bounds themselves.
+/// `clamp` between two bounds that must be in order.
 Tensor hardtanh(const Tensor& x, Number low = -1, Number high = 1);
 /// relu6(x + 3) / 6.
 Tensor hardsigmoid(const Tensor& x);

@@ -170,18 +170,6 @@ struct Mish : UnaryFormula {
 };
 TILEGRAD_UNARY(Mish);
 
-struct Hardtanh : UnaryFormula {
-    static constexpr std::string_view name = "hardtanh";
-    static constexpr std::array options = {"low", "high"};
-    static constexpr Constants sample_options{-1, 2};
-
-    static auto at(auto x, auto low, auto high) { return x < low ? low : (x > high ? high : x); }
-    static auto gradient(auto dy, auto x, auto low, auto high) {
-        return where(x <= low, 0, where(x >= high, 0, dy));
-    }
-};
-TILEGRAD_UNARY(Hardtanh);
-
 struct Hardsigmoid : UnaryFormula {
     static constexpr std::string_view name = "hardsigmoid";
 
@@ -201,7 +189,7 @@ TILEGRAD_UNARY(Hardswish);
 #ifdef TILEGRAD_SIMD_BASELINE
 TILEGRAD_REGISTER_OPS(activation, Relu, ReluGate, Unary<LeakyRelu>, Unary<Elu>, Unary<Tanh>, Unary<Sigmoid>,
                       Unary<LogSigmoid>, Unary<Softplus>, Unary<Gelu>, Unary<TanhGelu>, Unary<Silu>, Unary<Mish>,
-                      Unary<Hardtanh>, Unary<Hardsigmoid>, Unary<Hardswish>);
+                      Unary<Hardsigmoid>, Unary<Hardswish>);
 #endif
 
 }  // namespace tilegrad::detail
@@ -260,7 +248,7 @@ Tensor glu(const Tensor& x, std::int64_t axis) {
 Tensor hardtanh(const Tensor& x, Number low, Number high) {
     detail::require(low.real() <= high.real(), "hardtanh", "low is {}, but must not be above high, which is {}",
                     low.real(), high.real());
-    return is_floating(x.dtype()) ? run_unary<detail::Hardtanh>(x, {low.real(), high.real()}) : clamp(x, low, high);
+    return clamp(x, low, high);
 }
 
 }  // namespace tilegrad

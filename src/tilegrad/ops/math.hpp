@@ -76,7 +76,7 @@ Tensor fmod(const Tensor& a, Number b);
 Tensor minimum(const Tensor& a, const Tensor& b);
 /// The larger of each pair, or NaN if either is. A tie splits the gradient evenly.
 Tensor maximum(const Tensor& a, const Tensor& b);
-/// min(max(x, low), high). Either bound may be `std::nullopt`. The gradient passes at the bounds themselves.
+/// min(max(x, low), high). Either bound may be `std::nullopt`. At a bound itself the gradient is 0.
 Tensor clamp(const Tensor& x, std::optional<Number> low, std::optional<Number> high = std::nullopt);
 
 }  // namespace tilegrad

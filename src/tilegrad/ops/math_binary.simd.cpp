@@ -164,9 +164,7 @@ struct Clamp : UnaryFormula {
     static constexpr Constants sample_options{-1, 2};
 
     static auto at(auto x, auto low, auto high) { return Bound<false>::at(Bound<true>::at(x, low), high); }
-    static auto gradient(auto dy, auto x, auto low, auto high) {
-        return where(x >= low, where(x <= high, dy, 0), 0);
-    }
+    static auto gradient(auto dy, auto x, auto low, auto high) { return where(x > low, where(x < high, dy, 0), 0); }
 };
 TILEGRAD_UNARY(Clamp);
 
