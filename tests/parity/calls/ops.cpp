@@ -1,0 +1,148 @@
+// The calls of suites/ops.py. A case lists its arguments in order, and a tensor by its place among the inputs.
+#include "parity/calls.hpp"
+#include "tilegrad/tilegrad.hpp"
+
+namespace tilegrad::parity {
+namespace {
+
+template <class T>
+T argument(const Tensors& inputs, const Json& value) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+        return value.is_null() ? Tensor() : inputs.at(value.get<std::size_t>());
+    } else if constexpr (std::is_same_v<T, Number>) {
+        return value.is_number_integer() ? Number(value.get<std::int64_t>()) : Number(value.get<double>());
+    } else if constexpr (requires(T optional) { optional.has_value(); }) {
+        return value.is_null() ? T() : T(argument<typename T::value_type>(inputs, value));
+    } else {
+        return value.get<T>();
+    }
+}
+
+Tensors listed(const Tensor& y) { return {y}; }
+Tensors listed(const Tensors& y) { return y; }
+Tensors listed(const ValuesAndIndices& y) { return {y.values, y.indices}; }
+
+/// With the option "second", the gradient of sum(sin(y)) for that input, which the harness differentiates again.
+Outputs run(const Tensors& inputs, const Json& options, const std::function<Tensors()>& call) {
+    if (!options.contains("second")) return call();
+    Tape inner;
+    return inner.gradient(sum(sin(call().at(0))), {inputs.at(options["second"].get<std::size_t>())});
+}
+
+template <class Result, class... Parameters>
+Call call(Result (*function)(Parameters...)) {
+    return [function](const Tensors& inputs, const Json& options) {
+        const auto with_arguments = [&]<std::size_t... I>(std::index_sequence<I...>) {
+            return listed(function(argument<std::remove_cvref_t<Parameters>>(inputs, options["args"].at(I))...));
+        };
+        return run(inputs, options, [&] { return with_arguments(std::index_sequence_for<Parameters...>()); });
+    };
+}
+
+using In = const Tensor&;
+using List = const Ints&;
+using Int = std::int64_t;
+
+/// Picks the overload with these parameters.
+template <class... Parameters>
+Call overload(Tensor (*function)(Parameters...)) {
+    return call(function);
+}
+
+Tensors batch_norm_with_statistics(In x, In weight, In bias, In mean, In variance, bool training, double momentum) {
+    const Tensor running_mean = mean.detach().clone();
+    const Tensor running_var = variance.detach().clone();
+    return {batch_norm(x, running_mean, running_var, weight, bias, {training, momentum}), running_mean,
+            running_var};
+}
+
+template <Tensor (*Loss)(In, In, const CrossEntropyOptions&)>
+Tensor class_loss(In x, In target, In weight, Int ignore_index, Reduction reduction, double smoothing) {
+    return Loss(x, target, {weight, ignore_index, reduction, smoothing});
+}
+
+template <Tensor (*Loss)(In, In, const BinaryCrossEntropyOptions&)>
+Tensor binary_loss(In x, In target, In weight, Reduction reduction, In pos_weight) {
+    return Loss(x, target, {weight, reduction, pos_weight});
+}
+
+template <Tensor (*Spread)(In, List, const VarianceOptions&)>
+Tensor spread(In x, List axes, double correction, bool keep_axes) {
+    return Spread(x, axes, {correction, keep_axes});
+}
+
+Tensor attend(In query, In key, In value, In mask, bool is_causal, std::optional<double> scale) {
+    return scaled_dot_product_attention(query, key, value, {mask, 0, is_causal, scale});
+}
+
+Tensor convolve(In x, In weight, In bias, List stride, List padding, List dilation, Int groups) {
+    return conv(x, weight, bias, {stride, padding, dilation, groups});
+}
+
+Tensor convolve_same(In x, In weight, In bias, List dilation, Int groups) {
+    return conv(x, weight, bias, {.dilation = dilation, .groups = groups, .auto_pad = AutoPad::SameUpper});
+}
+
+Tensor spread_out(In x, In weight, In bias, List stride, List padding, List extra, Int groups, List dilation) {
+    return conv_transpose(x, weight, bias, {stride, padding, extra, dilation, groups});
+}
+
+#define PLAIN(name) {"ops." #name, call(name)}
+#define ONE(name) {"ops." #name, overload<In>(name)}
+#define TWO(name) \
+    {"ops." #name, overload<In, In>(name)}, { "ops." #name "_number", overload<In, Number>(name) }
+#define COMPARISON(name, symbol)                                      \
+    {"ops." #name, overload<In, In>(operator symbol)}, {              \
+        "ops." #name "_number", overload<In, Number>(operator symbol) \
+    }
+
+// clang-format off
+const Calls elementwise = {
+    ONE(relu), PLAIN(relu6), PLAIN(leaky_relu), PLAIN(prelu), PLAIN(elu), PLAIN(selu), PLAIN(tanh), PLAIN(sigmoid),
+    PLAIN(log_sigmoid), PLAIN(softplus), PLAIN(gelu), PLAIN(silu), PLAIN(mish), PLAIN(glu), PLAIN(hardtanh),
+    PLAIN(hardsigmoid), PLAIN(hardswish),
+    PLAIN(abs), PLAIN(sign), PLAIN(square), PLAIN(sqrt), PLAIN(rsqrt), PLAIN(reciprocal), PLAIN(exp), PLAIN(expm1),
+    PLAIN(log), PLAIN(log1p), PLAIN(log2), PLAIN(log10), PLAIN(sin), PLAIN(cos), PLAIN(tan), PLAIN(asin),
+    PLAIN(acos), PLAIN(atan), PLAIN(erf), PLAIN(floor), PLAIN(ceil), PLAIN(round), PLAIN(trunc),
+    TWO(pow), TWO(floor_divide), TWO(remainder), TWO(fmod), PLAIN(minimum), PLAIN(maximum), PLAIN(clamp),
+    COMPARISON(eq, ==), COMPARISON(ne, !=), COMPARISON(lt, <), COMPARISON(le, <=), COMPARISON(gt, >),
+    COMPARISON(ge, >=), PLAIN(isnan), PLAIN(isinf), PLAIN(isfinite), PLAIN(logical_and), PLAIN(logical_or),
+    PLAIN(logical_xor), PLAIN(logical_not), PLAIN(masked_fill),
+    {"ops.where", overload<In, In, In>(where)},
+};
+
+const Calls along_axes = {
+    PLAIN(amax), PLAIN(amin), PLAIN(any), PLAIN(all), PLAIN(norm), PLAIN(prod), PLAIN(cumsum), PLAIN(sort),
+    PLAIN(topk), PLAIN(softmax), PLAIN(log_softmax), PLAIN(logsumexp),
+    PLAIN(unbind), PLAIN(chunk), PLAIN(pad), PLAIN(flip), PLAIN(roll), PLAIN(tile), PLAIN(repeat_interleave),
+    PLAIN(tril), PLAIN(triu), PLAIN(gather), PLAIN(scatter), PLAIN(scatter_add), PLAIN(index_select),
+    PLAIN(embedding),
+    {"ops.max", call<ValuesAndIndices, In, Int, bool>(max)},
+    {"ops.min", call<ValuesAndIndices, In, Int, bool>(min)},
+    {"ops.argmax", overload<In>(argmax)},
+    {"ops.argmin", overload<In>(argmin)},
+    {"ops.var", call(spread<var>)},
+    {"ops.std", call(spread<stddev>)},
+    {"ops.split", call(+[](In x, Int length, Int axis) { return split(x, length, axis); })},
+    {"ops.stack", call(+[](In a, In b, Int axis) { return stack({a, b, a}, axis); })},
+    {"ops.one_hot", call(+[](In index, Int classes) { return one_hot(index, classes); })},
+};
+
+const Calls layers = {
+    PLAIN(layer_norm), PLAIN(rms_norm), PLAIN(group_norm), PLAIN(instance_norm), PLAIN(normalize),
+    PLAIN(cosine_similarity), PLAIN(mse_loss), PLAIN(l1_loss), PLAIN(huber_loss), PLAIN(smooth_l1_loss),
+    PLAIN(kl_div), PLAIN(matmul), PLAIN(linear),
+    {"ops.batch_norm", call(batch_norm_with_statistics)},
+    {"ops.cross_entropy", call(class_loss<cross_entropy>)},
+    {"ops.nll_loss", call(class_loss<nll_loss>)},
+    {"ops.bce", call(binary_loss<binary_cross_entropy>)},
+    {"ops.bce_with_logits", call(binary_loss<binary_cross_entropy_with_logits>)},
+    {"ops.attention", call(attend)},
+    {"ops.conv", call(convolve)},
+    {"ops.conv_same", call(convolve_same)},
+    {"ops.conv_transpose", call(spread_out)},
+};
+// clang-format on
+
+}  // namespace
+}  // namespace tilegrad::parity
