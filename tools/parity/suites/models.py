@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from harness import Context
 from safetensors.torch import load_file, save_file
-from suites._models import Cnn, SuperRes, Transformer, UNet, mlp
 from torch import Tensor, nn
 from torch.nn import functional
+
+from suites._models import Cnn, SuperRes, Transformer, UNet, mlp
 
 STEPS = 20
 TOLERANCE = 1e-3
