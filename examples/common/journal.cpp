@@ -13,7 +13,7 @@ void RunOptions::add_to(Flags& flags) {
     flags.add("--output", output, "The folder for weights, metrics, checkpoint and pictures")
         .add("--seed", seed, "Decides the first weights and the batches", 0)
         .add("--checkpoint-every", checkpoint_every, "The steps between checkpoints")
-        .add("--resume", resume, "Go on from the output folder's checkpoint; a run without this replaces it");
+        .add("--resume", resume, "Go on from the output folder's checkpoint");
 }
 
 Journal::Journal(RunOptions options, bool writes)
@@ -29,6 +29,10 @@ void Journal::start(std::int64_t total_steps) {
     if (resumes) print(fmt::format("resuming after step {}", steps()));
     if (options_.resume && !resumes) print(fmt::format("there is no {} yet: starting", checkpoint.path().string()));
     if (!writes_) return;
+    // Moved aside, so that a resume never takes another run's checkpoint, and a forgotten --resume loses nothing.
+    if (!resumes && checkpoint.exists()) {
+        std::filesystem::rename(checkpoint.path(), options_.output / "checkpoint.previous.safetensors");
+    }
     const tg::MetricsOptions kept{resumes ? std::optional(steps()) : std::nullopt};
     metrics_.push_back(std::make_unique<tg::CsvWriter>(options_.output / "metrics.csv", kept));
     metrics_.push_back(std::make_unique<tg::TensorBoardWriter>(options_.output / "tensorboard", kept));

@@ -262,3 +262,52 @@ TEST_CASE("recompute counts a repeated input once, nests, and refuses to drop a 
     CHECK(has_values(tape.gradient(nn::recompute([](const Tensors& in) { return in[0]; }, {x}), {x})[0], {1}));
     CHECK_FAILS(nn::recompute(nested, {x}), "recompute", "list it in");
 }
+
+TEST_CASE("a captured step with recomputation, attention and clipping has the eager step's bits") {
+    const auto train = [](bool captured) {
+        manual_seed(4);
+        nn::TransformerEncoderLayer model(8, 2, {.feedforward = 16, .dropout = 0.2});
+        optim::RMSprop optimizer(model.parameters(), {.momentum = 0.5});
+        optim::Schedule schedule(optimizer, optim::one_cycle(4));
+        const auto step = [&](const NamedTensors& inputs) {
+            Tape tape;
+            tape.backward(l1_loss(dropout(nn::recompute(model, inputs.at("x"))), inputs.at("x")));
+            const Tensor norm = optim::clip_grad_norm(model.parameters(), 0.01);
+            optimizer.step();
+            optimizer.zero_grad();
+            schedule.step();
+            return NamedTensors{{"norm", norm}};
+        };
+        Program program({{"x", {{5, 3, 8}}}}, step);
+        for (int i = 0; i < 4; ++i) {
+            const NamedTensors inputs{{"x", randn({5, 3, 8})}};
+            CHECK((captured ? program.run(inputs) : step(inputs)).at("norm").item<double>() > 0.01);
+        }
+        return model.state_dict();
+    };
+    const NamedTensors eager = train(false);
+    for (const auto& [name, tensor] : train(true)) CHECK(same_bits(tensor, eager.at(name)));
+}
+
+TEST_CASE("unpooling, whole-channel dropout and the losses pass their options on") {
+    const auto [values, indices] = max_pool_with_indices(floats({1, 4, 3, 2, 0}, {1, 1, 5}), {.kernel = {2}});
+    CHECK(has_values(nn::MaxUnpool1d(2)(values, indices, {5}), {0, 4, 3, 0, 0}));
+
+    manual_seed(5);
+    const Tensor x = ones({20, 20, 3});
+    const Tensor channels = nn::ChannelDropout(0.5)(x);
+    const Tensor samples = nn::DropPath(0.5)(x);
+    CHECK(same_bits(amin(channels, {2}), amax(channels, {2})));
+    CHECK(!same_bits(amin(channels, {1, 2}), amax(channels, {1, 2})));
+    CHECK(same_bits(amin(samples, {1, 2}), amax(samples, {1, 2})));
+    CHECK((min(samples).item<int>() == 0 && max(samples).item<int>() == 2));
+
+    const Tensor input = floats({0, 3}, {2});
+    CHECK(has_values(nn::MSELoss{Reduction::Sum}(input, zeros({2})), {9}));
+    CHECK(has_values(nn::L1Loss()(input, zeros({2})), {1.5}));
+    CHECK(has_values(nn::HuberLoss{.delta = 2}(input, zeros({2})), {2}));
+    CHECK(has_values(nn::CrossEntropyLoss({.reduction = Reduction::Sum})(zeros({3, 2}), zeros({3}, DType::Int64)),
+                     {3 * std::log(2)}, 1e-6));
+    CHECK(
+        has_values(nn::BCEWithLogitsLoss({.weight = full({}, 4)})(zeros({2}), ones({2})), {4 * std::log(2)}, 1e-6));
+}

@@ -7,23 +7,26 @@
 namespace tilegrad::detail {
 namespace {
 
-/// UpdateConstants in the type of the rows.
-template <class T>
+using simd::fma;
+
+/// UpdateConstants as vectors.
+template <class V>
 struct Factors {
-    T step_size, weight_decay, shrink, momentum, gradient_weight, square_rate, root_scale, eps;
+    V step_size, weight_decay, shrink, momentum, gradient_weight, square_rate, root_scale, eps;
 };
 
 /// Zero in place of a subnormal value. The averages of a dead unit decay into that range and stay there, where
 /// many processors compute a hundred times slower.
 template <class V>
 V flushed(V x) {
-    constexpr auto smallest = std::numeric_limits<simd::Lane<V>>::min();
-    return ((x < smallest) & (x > -smallest)) ? V{} : x;
+    using Bits = simd::Mask<V>;
+    const auto exponent = simd::reinterpret<Bits>(simd::splat(std::numeric_limits<simd::Lane<V>>::infinity()));
+    return simd::reinterpret<V>(simd::reinterpret<Bits>(x) & ((simd::reinterpret<Bits>(x) & exponent) != 0));
 }
 
 template <class V>
-V moved_towards(V mean, V value, simd::Lane<V> rate) {
-    return flushed(mean + (value - mean) * rate);
+V moved_towards(V mean, V value, V rate) {
+    return fma(value - mean, rate, mean);
 }
 
 // A rule updates its state, and returns the direction that the parameter steps against.
@@ -31,8 +34,8 @@ V moved_towards(V mean, V value, simd::Lane<V> rate) {
 struct Sgd {
     static constexpr int states = 0;
 
-    template <class V, class T>
-    static V direction(V gradient, V* /*state*/, const Factors<T>& /*factors*/) {
+    template <class V>
+    static V direction(V gradient, V* /*state*/, const Factors<V>& /*factors*/) {
         return gradient;
     }
 };
@@ -41,10 +44,10 @@ template <bool Nesterov>
 struct Momentum {
     static constexpr int states = 1;
 
-    template <class V, class T>
-    static V direction(V gradient, V* state, const Factors<T>& factors) {
-        const V velocity = state[0] = flushed(state[0] * factors.momentum + gradient * factors.gradient_weight);
-        return Nesterov ? gradient + velocity * factors.momentum : velocity;
+    template <class V>
+    static V direction(V gradient, V* state, const Factors<V>& factors) {
+        const V velocity = state[0] = fma(state[0], factors.momentum, gradient * factors.gradient_weight);
+        return Nesterov ? fma(velocity, factors.momentum, gradient) : velocity;
     }
 };
 
@@ -52,12 +55,12 @@ template <bool AmsGrad>
 struct Adam {
     static constexpr int states = AmsGrad ? 3 : 2;
 
-    template <class V, class T>
-    static V direction(V gradient, V* state, const Factors<T>& factors) {
+    template <class V>
+    static V direction(V gradient, V* state, const Factors<V>& factors) {
         const V mean = state[0] = moved_towards(state[0], gradient, factors.gradient_weight);
         V square = state[1] = moved_towards(state[1], gradient * gradient, factors.square_rate);
         if constexpr (AmsGrad) square = state[2] = state[2] > square ? state[2] : square;
-        return mean / (simd::sqrt(square) * factors.root_scale + factors.eps);
+        return mean / fma(simd::sqrt(square), factors.root_scale, factors.eps);
     }
 };
 
@@ -65,8 +68,8 @@ template <bool Centered, bool WithMomentum>
 struct RmsProp {
     static constexpr int states = 1 + int{Centered} + int{WithMomentum};
 
-    template <class V, class T>
-    static V direction(V gradient, V* state, const Factors<T>& factors) {
+    template <class V>
+    static V direction(V gradient, V* state, const Factors<V>& factors) {
         V spread = state[0] = moved_towards(state[0], gradient * gradient, factors.square_rate);
         if constexpr (Centered) {
             const V mean = state[1] = moved_towards(state[1], gradient, factors.square_rate);
@@ -75,9 +78,7 @@ struct RmsProp {
             spread = spread < 0 ? V{} : spread;
         }
         V scaled = gradient / (simd::sqrt(spread) + factors.eps);
-        if constexpr (WithMomentum) {
-            scaled = state[states - 1] = flushed(state[states - 1] * factors.momentum + scaled);
-        }
+        if constexpr (WithMomentum) scaled = state[states - 1] = fma(state[states - 1], factors.momentum, scaled);
         return scaled;
     }
 };
@@ -87,8 +88,11 @@ template <class Rule, class T>
     using V = simd::Vec<T>;
     UpdateConstants c;
     std::memcpy(static_cast<void*>(&c), constants, sizeof c);
-    const Factors<T> factors{T(c.step_size),       T(c.weight_decay), T(c.shrink),     T(c.momentum),
-                             T(c.gradient_weight), T(c.square_rate),  T(c.root_scale), T(c.eps)};
+    const auto all = [](double value) { return simd::splat(static_cast<T>(value)); };
+    const Factors<V> factors{all(c.step_size),       all(c.weight_decay), all(c.shrink),     all(c.momentum),
+                             all(c.gradient_weight), all(c.square_rate),  all(c.root_scale), all(c.eps)};
+    // Without decay, an infinite parameter must not turn its gradient into NaN.
+    const bool decays = c.weight_decay != 0;
     constexpr int row_count = 2 + Rule::states;
     T* row[row_count];
     for (int r = 0; r < row_count; ++r) row[r] = static_cast<T*>(rows[r]);
@@ -97,11 +101,11 @@ template <class Rule, class T>
         V values[row_count];
 #pragma GCC unroll 8
         for (int r = 0; r < row_count; ++r) values[r] = load(row[r] + i);
-        // Without decay an infinite parameter must not turn its gradient into NaN.
-        const V gradient = factors.weight_decay == 0 ? values[0] : values[0] + values[1] * factors.weight_decay;
-        values[1] = values[1] * factors.shrink - Rule::direction(gradient, values + 2, factors) * factors.step_size;
+        const V gradient = decays ? fma(values[1], factors.weight_decay, values[0]) : values[0];
+        const V direction = Rule::direction(gradient, values + 2, factors);
 #pragma GCC unroll 8
-        for (int r = 1; r < row_count; ++r) store(row[r] + i, values[r]);
+        for (int r = 2; r < row_count; ++r) store(row[r] + i, flushed(values[r]));
+        store(row[1] + i, fma(direction, -factors.step_size, values[1] * factors.shrink));
     };
     std::int64_t i = 0;
     for (; i + simd::lanes<T> <= count; i += simd::lanes<T>) {
