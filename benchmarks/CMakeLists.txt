@@ -1,8 +1,9 @@
 find_package(benchmark REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# NAME_bench.cpp becomes the program NAME_bench.
-file(GLOB sources CONFIGURE_DEPENDS *_bench.cpp)
+# NAME.cpp becomes the program NAME. tools/bench runs them.
+add_custom_target(bench_programs)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
@@ -10,4 +11,6 @@ foreach(source IN LISTS sources)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/examples)
   target_compile_definitions(${name} PRIVATE TILEGRAD_BENCHMARKS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  add_dependencies(bench_programs ${name})
 endforeach()
+target_compile_options(peak_bench PRIVATE -O2 -ffp-contract=fast)

@@ -16,17 +16,9 @@ void training_step(benchmark::State& state, std::string_view model, int workers)
     for ([[maybe_unused]] auto iteration : state) training.step();
 }
 
-/// 1,000 adds and multiplies on 4 elements, forward and backward.
 void chain(benchmark::State& state) {
-    const tg::Tensor x = tg::rand({4}).set_requires_grad();
-    const tg::Tensor scale = tg::full({4}, 0.999).set_requires_grad();
-    const tg::Tensor shift = tg::full({4}, 0.001).set_requires_grad();
-    for ([[maybe_unused]] auto iteration : state) {
-        tg::Tape tape;
-        tg::Tensor y = x;
-        for (int i = 0; i < 500; ++i) y = y * scale + shift;
-        tape.backward(tg::sum(y));
-    }
+    const benchmarks::Chain work;
+    for ([[maybe_unused]] auto iteration : state) work.step();
 }
 
 }  // namespace

@@ -61,4 +61,18 @@ inline Training reference_training(std::string_view name) {
             tg::randn({32, 16}), tg::randn({32, 1}), squares};
 }
 
+/// 1,000 adds and multiplies on 4 elements, forward and backward.
+struct Chain {
+    tg::Tensor x = tg::full({4}, 0.5).set_requires_grad();
+    tg::Tensor scale = tg::full({4}, 0.999).set_requires_grad();
+    tg::Tensor shift = tg::full({4}, 0.001).set_requires_grad();
+
+    void step() const {
+        tg::Tape tape;
+        tg::Tensor y = x;
+        for (int i = 0; i < 500; ++i) y = y * scale + shift;
+        tape.backward(tg::sum(y));
+    }
+};
+
 }  // namespace benchmarks
