@@ -1,4 +1,4 @@
-// Walks the registry. Set TILEGRAD_OP to an op's name to test that op alone.
+// Walks the registry. TILEGRAD_OP=NAME tests that op alone, and TILEGRAD_SEEDS=200 draws the samples that often.
 #include "tilegrad/autograd/registry.hpp"
 
 #include <algorithm>
@@ -13,24 +13,31 @@ using namespace tilegrad::testing;
 
 namespace {
 
+void for_each_sample_of(const RegisteredOp& op, const std::function<void(const Sample&)>& test) {
+    const Samples samples = op.samples();
+    CHECK_FALSE(samples.empty());
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+        INFO("sample " << i);
+        try {
+            test(samples[i]);
+        } catch (const Error& error) {
+            FAIL_CHECK(error.what());
+        }
+    }
+}
+
 /// Calls `test` for each sample of each op.
 void for_each_sample(const std::function<void(const Sample&)>& test) {
     const char* only = std::getenv("TILEGRAD_OP");
+    const char* seeds = std::getenv("TILEGRAD_SEEDS");
     int ops = 0;
     for (const RegisteredOp& op : registered_ops()) {
         if (only != nullptr && op.name != only) continue;
         ++ops;
-        manual_seed(1);
-        const Samples samples = op.samples();
-        INFO("op " << op.name);
-        CHECK_FALSE(samples.empty());
-        for (std::size_t i = 0; i < samples.size(); ++i) {
-            INFO("sample " << i);
-            try {
-                test(samples[i]);
-            } catch (const Error& error) {
-                FAIL_CHECK(error.what());
-            }
+        for (int seed = 1; seed <= (seeds == nullptr ? 1 : std::stoi(seeds)); ++seed) {
+            INFO("op " << op.name << ", seed " << seed);
+            manual_seed(seed);
+            for_each_sample_of(op, test);
         }
     }
     REQUIRE(ops > 0);
@@ -92,8 +99,10 @@ void check_close(const Tensors& actual, const Tensors& expected, double toleranc
 TEST_CASE("every op has the right first and second derivatives", "[gradients]") {
     for_each_sample([](const Sample& sample) {
         if (!has_gradient(sample)) return;
-        // In float32 the check covers the float64 kernels too.
-        CHECK_THAT(check_grad(sample.function, in_dtype(sample.inputs, DType::Float32), {.order = 2}), Passes());
+        // In float32 the check covers the float64 kernels too. Projections find the same faults, sooner.
+        CHECK_THAT(check_grad(sample.function, in_dtype(sample.inputs, DType::Float32),
+                              {.order = 2, .full_jacobian = false, .seed = random_state().seed}),
+                   Passes());
     });
 }
 
@@ -152,6 +161,22 @@ TEST_CASE("every op gives the same bits for any tiles and workers, and the host'
         check(one_tile, {});
         for (const auto& [tiles, workers] : {std::pair(4, 2), std::pair(7, 3), std::pair(1472, 2)}) {
             check({tiles, one_tile.tile_memory, workers, true}, {.tolerance = 0, .reference = one_tile});
+        }
+    });
+}
+
+TEST_CASE("every op gives the host's values in the smallest tiles that hold it", "[devices]") {
+    const Layout layout = GENERATE(Layout::ChannelsFirst, Layout::ChannelsLast);
+    INFO(to_string(layout));
+    for_each_sample([&](const Sample& sample) {
+        const Tensors inputs =
+            each(in_dtype(sample.inputs, DType::Float32), [=](const Tensor& x) { return x.to(layout); });
+        // Samples are small, so only tiny tiles cut them into blocks with halos.
+        for (std::size_t bytes = 32768; bytes >= 256; bytes /= 2) {
+            const Device device({.tiles = 7, .tile_memory = bytes, .workers = 1, .isolated = true});
+            const CaseReport report = check_on_device(sample.function, inputs, device);
+            if (report.cases[0].text.find("smallest block needs") != std::string::npos) break;
+            CHECK_THAT(report, Passes());
         }
     });
 }

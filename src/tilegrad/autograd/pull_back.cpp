@@ -12,7 +12,7 @@ struct Upstream {
     static constexpr Saves saves = save::nothing;
     const Tensors* dy;
 
-    static Tensor forward(const Tensors& /*outputs*/) { return zeros({}); }
+    static Tensor forward(const Tensors& /*outputs*/) { return zeros({}, DType::Float64); }
     void backward(BackwardStep& step) const {
         for (int i = 0; i < step.input_count(); ++i) step.give(i, (*dy)[i]);
     }

@@ -1,11 +1,10 @@
-// The checker's entry: one examination per order, and the search for the op at fault.
 #include "tilegrad/autograd/check_grad.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "tilegrad/autograd/checker/blame.hpp"
 #include "tilegrad/autograd/checker/examination.hpp"
-#include "tilegrad/autograd/op.hpp"
 #include "tilegrad/framework/fail.hpp"
 
 namespace tilegrad {
@@ -31,99 +30,25 @@ void validate(const Tensors& inputs, const GradCheckOptions& options) {
     }
 }
 
-/// Examines one order after the other, until one fails. Leaves the last one examined in `options.order`.
-GradReport examine_orders(Subject subject, GradCheckOptions& options) {
-    Dice dice(options.seed);
-    GradReport report = examine(subject, options, dice);
-    int order = 1;
-    while (order < options.order && report.passed()) {
-        ++order;
-        subject = subject.backward_pass(dice);
-        GradReport next = examine(subject, options, dice);
-        for (InputReport& input : next.inputs) {
-            input.order = order;
-            report.inputs.push_back(std::move(input));
-        }
-        for (const GradProblem& problem : next.problems) {
-            report.problems.push_back({problem.fault, fmt::format("at order {}, {}", order, problem.text)});
-        }
-        for (std::string& note : next.notes) {
-            if (std::ranges::count(report.notes, note) == 0) report.notes.push_back(std::move(note));
-        }
-        report.kink = report.kink || next.kink;
-        report.precision = less_precise(report.precision, next.precision);
-    }
-    options.order = order;
-    return report;
-}
-
-/// Checks each op that a tape is about to record, alone and on the inputs that it has there, until one fails.
-class OpByOp final : public OpObserver {
-public:
-    explicit OpByOp(GradCheckOptions options) : options_(std::move(options)) {}
-
-    void before(const OpCall& call) override {
-        if (busy_ || !culprit.empty()) return;
-        std::vector<Argument> arguments;
-        for (const Tensor* input : call.inputs) {
-            const bool tracked = input->defined() && is_floating(input->dtype()) && is_tracked(*input);
-            arguments.push_back({.name = fmt::format("its input {}", arguments.size()),
-                                 .given = input->defined() ? input->detach() : Tensor(),
-                                 .checked = tracked});
-        }
-        if (std::ranges::none_of(arguments, &Argument::checked)) return;
-        ++ops;
-        busy_ = true;
-        const GradReport report = check(call, std::move(arguments));
-        busy_ = false;
-        if (report.passed() || report.has(GradFault::Unverified)) return;
-        culprit = call.name();
-        position = ops;
-    }
-
-    std::string culprit;
-    int position = 0;
-    int ops = 0;
-
-private:
-    GradReport check(const OpCall& call, std::vector<Argument> arguments) const {
-        const NoGrad apart;
-        const RandomState random = random_state();
-        const SeedScope restore(0);
-        GradCheckOptions options = options_;
-        const auto op = [&](const Tensors& inputs) { return call.rerun(call.op, inputs); };
-        return examine_orders(Subject(op, std::move(arguments), random, as_given), options);
-    }
-
-    GradCheckOptions options_;
-    bool busy_ = false;
-};
-
-/// Whether no element of a gradient is off by more than rounding could make it, if many ops pass it on.
+/// Rounding, and the kinks that it crosses, do not give most elements of a gradient one and the same fault.
 bool may_be_rounding(const InputReport& input) {
-    return input.passed || (input.patterns.empty() || input.shows(GradPattern::OnlyAtBorders)) ||
-           input.wrong < input.measured / 2 || (input.shows(GradPattern::ConstantFactor) && input.measured < 4);
+    const bool has_one_fault = !input.patterns.empty() && input.patterns[0] != GradPattern::OnlyAtBorders;
+    return !has_one_fault || input.wrong < 4 || input.wrong < input.measured / 2;
 }
 
-void find_wrong_op(const Subject& subject, const GradCheckOptions& options, GradReport& report) {
+void add_blame(const Subject& subject, const GradCheckOptions& options, GradReport& report) {
     // Ops such as batch norm write to inputs that have no gradient, and that is no fault of theirs.
-    OpByOp observer({.order = options.order,
-                     .tolerance = options.tolerance,
-                     .in_place = !report.has(GradFault::ChangedInput),
-                     .repeat_tolerance = options.repeat_tolerance,
-                     .survey = 1,
-                     .seed = options.seed});
-    try {
-        subject.record(subject.given_point());
-    } catch (const std::exception&) {
-        // The report has this error already.
-        if (observer.culprit.empty()) return;
-    }
-    report.wrong_op = observer.culprit;
+    const Blame blame = find_wrong_op(subject, {.order = report.inputs.back().order,
+                                                .tolerance = options.tolerance,
+                                                .in_place = !report.has(GradFault::ChangedInput),
+                                                .repeat_tolerance = options.repeat_tolerance,
+                                                .survey = 1,
+                                                .seed = options.seed});
+    report.wrong_op = blame.op;
     const bool only_in_dtype = std::ranges::all_of(
         report.problems, [](const GradProblem& p) { return p.fault == GradFault::WrongInDType; });
-    if (!observer.culprit.empty()) return;
-    if (only_in_dtype && observer.ops > 0 && std::ranges::all_of(report.inputs, may_be_rounding)) {
+    if (!blame.op.empty()) return;
+    if (only_in_dtype && blame.ops_checked > 0 && std::ranges::all_of(report.inputs, may_be_rounding)) {
         report.problems.clear();
         for (InputReport& input : report.inputs) input.passed = true;
         report.notes.push_back(
@@ -144,17 +69,13 @@ GradReport check_grad(const MultiFunction& function, const Tensors& inputs, cons
     using namespace detail::checker;
     detail::require(function != nullptr, name, "the function is empty");
     validate(inputs, options);
-    const NoGrad apart;
-    const RandomState random = random_state();
-    const SeedScope restore(0);
-    const Subject subject(std::cref(function), arguments_of(inputs, options), random, as_given);
+    const Aside aside;
+    const Subject subject(std::cref(function), arguments_of(inputs, options), aside.random, as_given);
     if (subject.checked().empty()) {
         return {.problems = {{GradFault::Unverified, "there is no floating input or parameter to check"}}};
     }
-    GradCheckOptions reached = options;
-    GradReport report = examine_orders(subject, reached);
-    if (report.passed()) return report;
-    find_wrong_op(subject, reached, report);
+    GradReport report = examine_orders(subject, options);
+    if (!report.passed()) add_blame(subject, options, report);
     return report;
 }
 

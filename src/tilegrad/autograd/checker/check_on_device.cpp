@@ -43,16 +43,14 @@ CaseReport check_on_device(const MultiFunction& function, const Tensors& inputs,
     detail::require(function != nullptr, name, "the function is empty");
     detail::require(options.tolerance.value_or(0) >= 0, name, "the tolerance is {}; expected 0 or more",
                     options.tolerance.value_or(0));
-    const NoGrad apart;
-    const RandomState random = random_state();
-    const SeedScope restore(0);
+    const Aside aside;
     const auto arguments = arguments_of(inputs, {.parameters = options.parameters, .buffers = options.buffers});
-    const auto expected = results_on(Device(options.reference), function, arguments, random);
+    const auto expected = results_on(Device(options.reference), function, arguments, aside.random);
 
     CaseReport report{fmt::format("{} ({})", name, describe(device.options()))};
     std::vector<Result> actual;
     try {
-        actual = results_on(device, function, arguments, random);
+        actual = results_on(device, function, arguments, aside.random);
         detail::require(actual.size() == expected.size(), name, "got {} results; expected {}", actual.size(),
                         expected.size());
     } catch (const std::exception& error) {

@@ -38,18 +38,19 @@ Finding compare_jacobian(Differences& differences, std::size_t argument, const R
         const bool settled = is_settled(judge, rows, element, slopes, differences.precision().tolerance, steepest);
         if (!settled) slopes = differences.column(argument, element, true);
 
+        bool resolved = true;
         Entry sum{.element = element, .backward = mixed[element]};
         for (std::int64_t k = 0; k < std::ssize(rows); ++k) {
             if (rows[k].empty()) continue;
             const Entry entry = judge.entry(element, k, rows[k][element], slopes[k]);
             sum.expected += weights[k] * entry.backward;
             sum.tolerance += std::abs(weights[k]) * entry.tolerance;
-            if (entry.backward == 0 && entry.expected == 0 && std::isfinite(entry.tolerance) && finding.worst)
-                continue;
+
             finding.consider(entry);
-            ++measured;
-            if (!settled && !differences.is_resolved(slopes[k], argument, element)) ++blind;
+            resolved = resolved && (settled || differences.is_resolved(slopes[k], argument, element));
         }
+        ++measured;
+        if (!resolved) ++blind;
         if (sum.is_wrong()) finding.additive = false;
     }
     finding.blind = measured == 0 ? 1 : static_cast<double>(blind) / static_cast<double>(measured);
@@ -79,10 +80,13 @@ void Finding::consider(const Entry& entry) {
 Judge::Judge(Differences& differences, std::size_t argument, double steepest)
     : differences_(differences), argument_(argument), steepest_(steepest) {
     // Where a function is flat to the last bit, as gelu is at -9, a right rule may still give a trace of a slope.
-    const double scale = largest(differences.outputs()) == 0 ? 1 : std::min(steepest, 1.0);
+    const double size = differences.largest_output();
+    const double trace = 1e-12 * (size == 0 ? 1 : std::min(steepest, 1.0));
+    // So may terms that cancel, and then `steepest` is no guide: the values are.
+    const double cancelled = 4e-14 * std::min(size / differences.typical_value(argument), 16.0);
     const Precision& precision = differences.precision();
     const double rounding = precision.rule_epsilon > format_of(DType::Float64).epsilon ? precision.rule_epsilon : 0;
-    floor_ = 1e-12 * scale + 4 * rounding * steepest + format_of(precision.dtype).smallest;
+    floor_ = trace + cancelled + 4 * rounding * steepest + format_of(precision.dtype).smallest;
 }
 
 Entry Judge::entry(std::int64_t element, std::int64_t output, double backward, const Slope& slope) const {

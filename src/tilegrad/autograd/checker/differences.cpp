@@ -43,11 +43,13 @@ public:
             const double gap = std::abs(sample.slope - best.value);
             const bool contradicted =
                 gap > 2 * (best.error + sample.error()) && best.error < std::abs(best.value) / 4;
-            const bool on_tread = sample.is_straight() && (got_noisier_ || contradicted);
-            if (on_tread && best.error * best.step <= stair_height && std::isinf(best.across_stairs.error)) {
+            const double height = best.error * best.step;
+            const bool smooth = sample.is_straight() || sample.roughness * step < 1e-4 * height;
+            const bool on_tread = smooth && (got_noisier_ || contradicted);
+            if (on_tread && height <= stair_height && std::isinf(best.across_stairs.error)) {
                 best.across_stairs = {best.value, best.error};
             }
-            if (!sample.is_straight() && sample.roughness > 2 * best.error) got_noisier_ = true;
+            if (!smooth && sample.roughness > 2 * best.error) got_noisier_ = true;
             if (error >= best.error && gap <= 2 * (best.error + error)) return;
         }
         best = {{sample.slope, error}, sample.curvature, step, best.across_stairs};
@@ -107,7 +109,15 @@ Values Differences::outputs_at(const Direction& direction, double step) {
     return outputs;
 }
 
-Differences::Samples Differences::sample(const Direction& direction, double step) {
+double Differences::off_grid(double step) const {
+    // As many bits as leave the sum of a value and a step exact.
+    const int bits = std::min(std::ilogb(step / precision_.fine_step) + 4 - precision_.weight_bits, 24);
+    if (fixed_step_ > 0 || bits < 2) return step;
+    return step * (0.5 + std::abs(Dice(std::ilogb(step)).weight(bits)));
+}
+
+Differences::Samples Differences::sample(const Direction& direction, double nominal_step) {
+    const double step = off_grid(nominal_step);
     const Values far_left = outputs_at(direction, -2 * step);
     const Values near_left = outputs_at(direction, -step);
     const Values near_right = outputs_at(direction, step);
@@ -134,7 +144,8 @@ Differences::Samples Differences::sample(const Direction& direction, double step
             .kinked = bend > noise && std::min(std::abs(a - 2 * b), std::abs(d - 2 * c)) < straight * bend,
         };
     }
-    if (step == precision_.usual_step) saw_kink_ = saw_kink_ || std::ranges::any_of(samples, &Sample::kinked);
+    if (nominal_step == precision_.usual_step)
+        saw_kink_ = saw_kink_ || std::ranges::any_of(samples, &Sample::kinked);
     return samples;
 }
 
@@ -189,15 +200,17 @@ Slopes Differences::searched(const Direction& direction) {
         slopes, [&](const Slope& slope) { return slope.error < precision_.sharp * std::abs(slope.value); });
     if (any_sharp || !featureless || largest_output_ == 0) return slopes;
     // The changes drown in the rounding of large values, as those of 1e6 + 1e-9 * x do.
-    return search_from(direction, first_step * std::pow(ratio, 6), featureless);
+    const Slopes from_afar = search_from(direction, first_step * std::pow(ratio, 6), featureless);
+    for (std::size_t k = 0; k < slopes.size(); ++k) {
+        const bool agrees = std::abs(from_afar[k].value - slopes[k].value) <= 2 * slopes[k].error;
+        if (agrees && from_afar[k].error < slopes[k].error) slopes[k] = from_afar[k];
+    }
+    return slopes;
 }
 
 Slopes Differences::column(std::size_t argument, std::int64_t element, bool search) {
-    // A weight with many bits keeps the steps from being multiples of a period.
-    const double odd = fixed_step_ > 0 ? 1 : std::abs(Dice(0).weight(precision_.weight_bits));
-    const double scale = unit(argument, element, Scaling::Even);
-    const double fineness = std::max(unit(argument, element, Scaling::Relative) / scale, 0x1p-80);
-    const double weight = odd * scale;
+    const double weight = unit(argument, element, Scaling::Even);
+    const double fineness = std::max(unit(argument, element, Scaling::Relative) / weight, 0x1p-80);
     const Direction direction{{{argument, element, {weight}}}, fineness};
     Slopes slopes = search ? searched(direction) : at_step(direction, precision_.usual_step);
     for (Slope& slope : slopes) {
@@ -210,15 +223,17 @@ Slopes Differences::column(std::size_t argument, std::int64_t element, bool sear
 }
 
 bool Differences::is_resolved(const Slope& slope) const {
-    // A slope that is zero but for rounding is known well enough.
+    // A slope that is zero, or is so but for rounding, is known well enough.
+    if (slope.value == 0 && slope.curvature == 0 && slope.step > 0) return true;
     const double noise = worst_rounding * format_of(precision_.dtype).epsilon * std::max(largest_output_, 1.0);
-    const double step = fixed_step_ > 0 ? precision_.usual_step : precision_.coarse_step;
+    const double usual = precision_.usual_step;
+    const double step = fixed_step_ > 0 ? usual : std::sqrt(usual * precision_.coarse_step);
     return slope.error <= std::max(std::max(0.01, 8 * precision_.sharp) * std::abs(slope.value), noise / step);
 }
 
 bool Differences::is_resolved(const Slope& slope, std::size_t argument, std::int64_t element) const {
     const double scale = unit(argument, element, Scaling::Even);
-    return is_resolved({{slope.value * scale, slope.error * scale}});
+    return is_resolved({{slope.value * scale, slope.error * scale}, slope.curvature, slope.step});
 }
 
 bool Differences::is_on_kink(Dice& dice) {

@@ -36,6 +36,9 @@ struct Slope : Estimate {
     /// Rounding inside a function turns it into a staircase. Fine steps then see a tread, and coarse ones the slope
     /// that the rule should give. But `floor` is a staircase too, so if both are seen, either passes.
     Estimate across_stairs;
+
+    /// The one to go by if there is no rule to compare with.
+    const Estimate& likeliest() const { return across_stairs.error < infinity ? across_stairs : *this; }
 };
 using Slopes = std::vector<Slope>;
 
@@ -56,6 +59,11 @@ public:
     const Precision& precision() const { return precision_; }
     /// The outputs at the point.
     const Values& outputs() const { return outputs_; }
+
+    /// The size of the largest finite output.
+    double largest_output() const { return largest_output_; }
+    /// The typical size of an argument's values.
+    double typical_value(std::size_t argument) const { return typical_[argument]; }
 
     /// A random direction within one argument. Infinite elements stay where they are.
     Direction random_direction(std::size_t argument, Scaling scaling, Dice& dice) const;
@@ -84,7 +92,9 @@ private:
     class Search;
 
     Values outputs_at(const Direction& direction, double step);
-    Samples sample(const Direction& direction, double step);
+    /// A step near `step` that is no multiple of a period or of a quantum, as a power of two may be.
+    double off_grid(double step) const;
+    Samples sample(const Direction& direction, double nominal_step);
     Slopes search_from(const Direction& direction, double first_step, bool& featureless);
     double unit(std::size_t argument, std::int64_t element, Scaling scaling) const;
 

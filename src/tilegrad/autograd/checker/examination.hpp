@@ -5,7 +5,10 @@
 
 namespace tilegrad::detail::checker {
 
-/// Checks the first derivatives of `given`. It does not look for the op at fault.
+/// Checks the first derivatives of `given`.
 GradReport examine(const Subject& given, const GradCheckOptions& options, Dice& dice);
+
+/// Checks one order after the other, until one fails.
+GradReport examine_orders(Subject subject, const GradCheckOptions& options);
 
 }  // namespace tilegrad::detail::checker

@@ -48,9 +48,7 @@ std::vector<std::optional<T>> or_as_given(const std::vector<T>& choices) {
 /// Calls `check(name, inputs)` for each dtype, layout and device of `test`. An Error from it fails that case.
 template <class Check>
 CaseReport for_each_variant(const OpTest& test, std::string title, const Check& check) {
-    const NoGrad apart;
-    const RandomState random = random_state();
-    const SeedScope restore(0);
+    const Aside aside;
     const bool has_layout = std::ranges::any_of(
         test.inputs, [](const auto& in) { return in.second.defined() && in.second.rank() >= 3; });
     CaseReport report{std::move(title)};
@@ -66,7 +64,7 @@ CaseReport for_each_variant(const OpTest& test, std::string title, const Check& 
                 const std::string name = fmt::format("{}, {}{}{}", dtype ? to_string(*dtype) : "as given",
                                                      layout ? to_string(*layout) : "", layout ? ", " : "",
                                                      describe(current_device().options()));
-                set_random_state(random);
+                set_random_state(aside.random);
                 try {
                     for (CaseResult& result : check(name, inputs)) report.cases.push_back(std::move(result));
                 } catch (const Error& error) {

@@ -44,13 +44,14 @@ Survey::Measured weighted_sum(const Judge& judge, std::int64_t element, const Sl
     double unmoved = 0;
     for (std::int64_t k = 0; k < std::ssize(slopes); ++k) {
         if (upstream[k] == 0) continue;
-        if (slopes[k].value == 0 && std::isfinite(slopes[k].error)) {
-            unmoved = std::max(unmoved, slopes[k].error);
+        const auto [value, error] = slopes[k].likeliest();
+        if (value == 0 && std::isfinite(error)) {
+            unmoved = std::max(unmoved, error);
             continue;
         }
-        sum.expected += upstream[k] * slopes[k].value;
-        sum.tolerance += std::abs(upstream[k]) * judge.entry(element, k, slopes[k].value, slopes[k]).tolerance;
-        sum.accuracy += std::abs(upstream[k]) * slopes[k].error;
+        sum.expected += upstream[k] * value;
+        sum.tolerance += std::abs(upstream[k]) * judge.entry(element, k, value, slopes[k]).tolerance;
+        sum.accuracy += std::abs(upstream[k]) * error;
     }
     sum.tolerance += 2 * unmoved + judge.floor();
     return sum;

@@ -61,8 +61,9 @@ bool rounds_to_float32(const Subject& subject, const Point& point, const Values&
     for (std::size_t k = 0; k < outputs.size(); ++k) {
         const double change = std::abs(far[k] - outputs[k]);
         const bool should_hear = change * (soft / loud) > 0x1p-46 * std::abs(outputs[k]);
-        // A large change is a jump, which says nothing about rounding.
-        if (should_hear && change < 0x1p-6 * std::abs(outputs[k])) ++(near[k] == outputs[k] ? deaf : hearing);
+        // Jumps, such as those of `floor`, say nothing about rounding.
+        const bool jumps = change > 0x1p-6 * std::abs(outputs[k]) || far[k] == std::floor(far[k]);
+        if (should_hear && !jumps) ++(near[k] == outputs[k] ? deaf : hearing);
     }
     return deaf > hearing;
 }

@@ -5,7 +5,7 @@
 
 namespace tilegrad::detail::checker {
 
-/// Steps are relative to the size of the values, and are powers of two, so that adding them is exact.
+/// Steps are relative to the size of the values.
 struct Precision {
     DType dtype;          ///< What the function's values are as good as.
     double coarse_step;   ///< The first of a search.

@@ -30,9 +30,7 @@ public:
           argument_(argument),
           direction_(differences.random_direction(argument, scaling, dice)),
           slopes_(differences.searched(direction_)) {
-        for (Slope& slope : slopes_) {
-            if (std::isfinite(slope.across_stairs.error)) static_cast<Estimate&>(slope) = slope.across_stairs;
-        }
+        for (Slope& slope : slopes_) static_cast<Estimate&>(slope) = slope.likeliest();
         choose_upstream(dice);
     }
 
@@ -165,7 +163,8 @@ private:
 
     bool is_plainly_wrong(std::int64_t output, const Values& row) const {
         const Slope& slope = slopes_[output];
-        if (std::isfinite(slope.across_stairs.error)) return false;
+        if (differences_.precision().dtype == DType::Float64 || std::isfinite(slope.across_stairs.error))
+            return false;
         Values terms(row.size());
         for (std::size_t i = 0; i < row.size(); ++i) terms[i] = row[i] * weights()[i];
         const double root = std::sqrt(static_cast<double>(row.size()));

@@ -43,7 +43,8 @@ std::string describe(const InputReport& input) {
     std::string text = fmt::format("  {}, {} {}", input.name, to_string(input.dtype), to_string(input.shape));
     if (input.order > 1) text += fmt::format(", order {}", input.order);
     if (!input.worst) return text + (input.passed ? ": nothing compared\n" : ": not verified\n");
-    text += fmt::format(": {}", input.passed ? "right" : "WRONG");
+    const bool agrees = std::abs(input.worst->backward - input.worst->expected) <= input.worst->tolerance;
+    text += input.passed ? ": right" : (agrees && input.wrong == 0 ? ": not verified" : ": WRONG");
     if (input.worst->output >= 0)
         text += input.full_jacobian ? ", by the full Jacobian" : ", by random projections";
     text += '\n' + describe(*input.worst);

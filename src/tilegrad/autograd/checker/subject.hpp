@@ -11,6 +11,13 @@
 
 namespace tilegrad::detail::checker {
 
+/// Keeps a check off the caller's tapes while it lives, and then puts the caller's random state back.
+struct Aside {
+    RandomState random = random_state();
+    SeedScope restores{0};
+    NoGrad paused;
+};
+
 /// A tensor that the function reads.
 struct Argument {
     enum class Kind {

@@ -1,0 +1,34 @@
+// A higher derivative is the first derivative of the backward pass, seen as a function.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tilegrad/autograd/checker/examination.hpp"
+
+namespace tilegrad::detail::checker {
+
+GradReport examine_orders(Subject subject, const GradCheckOptions& options) {
+    Dice dice(options.seed);
+    GradReport report = examine(subject, options, dice);
+    int order = 1;
+    while (order < options.order && report.passed()) {
+        ++order;
+        subject = subject.backward_pass(dice);
+        GradReport next = examine(subject, options, dice);
+        for (InputReport& input : next.inputs) {
+            input.order = order;
+            report.inputs.push_back(std::move(input));
+        }
+        for (const GradProblem& problem : next.problems) {
+            report.problems.push_back({problem.fault, fmt::format("at order {}, {}", order, problem.text)});
+        }
+        for (std::string& note : next.notes) {
+            if (std::ranges::count(report.notes, note) == 0) report.notes.push_back(std::move(note));
+        }
+        report.kink = report.kink || next.kink;
+        report.precision = less_precise(report.precision, next.precision);
+    }
+    return report;
+}
+
+}  // namespace tilegrad::detail::checker
