@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tilegrad/autograd/accumulate.hpp"
+#include "tilegrad/autograd/nan_watch.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/trace.hpp"
@@ -85,6 +86,10 @@ Pass::Pass(Recording& recording, const PassOptions& options)
       interrupted_(active_recording),
       gradients_(recording.slots().size()),
       interest_(recording.slots().size(), Interest::None) {
+    for (const Hook& hook : recording.hooks) {
+        const Slot* slot = hook.made != nullptr ? hook.made : recording.known_slot(hook.leaf);
+        if (slot != nullptr) hooks_.emplace_back(slot, hook.call);
+    }
     active_recording = options.recorded ? &recording : nullptr;
     ++recording.running_passes;
 }
@@ -154,9 +159,45 @@ void Pass::walk(const Slot& y, const Tensor& dy) {
     for (std::size_t position = y.entry + 1; position-- > options_.first_entry;) {
         Entry& entry = *recording_.entries()[position];
         if (entry.is_released() || std::ranges::none_of(entry.outputs, has_gradient)) continue;
+        if (!hooks_.empty()) [[unlikely]] {
+            for (const Link& link : entry.outputs) {
+                if (link.slot != nullptr) run_hooks(*link.slot);
+            }
+        }
         if (std::ranges::any_of(entry.inputs, [this](const Link& link) { return wants(link.slot); }))
             run_rule(entry);
         if (options_.frees) recording_.release(entry);
+    }
+    while (!hooks_.empty()) run_hooks(*hooks_.front().first);
+}
+
+void Pass::run_hooks(const Slot& slot) {
+    for (const auto& [hooked, hook] : hooks_) {
+        Tensor& gradient = gradients_[slot.index];
+        if (hooked != &slot || !gradient.defined()) continue;
+        // A copy, since the gradient may be shared with other tensors' and the hook may write to it.
+        const Tensor own = gradient.clone();
+        const Tensor result = hook(own);
+        require(!result.defined() || (result.shape() == slot.shape && is_floating(result.dtype())), "on_gradient",
+                "the hook returned a tensor that is not floating or not of the gradient's shape, {}", slot.shape);
+        gradient = result.defined() ? result.to(slot.dtype) : own;
+    }
+    std::erase_if(hooks_, [&](const auto& pending) { return pending.first == &slot; });
+}
+
+void Pass::run_observed_rule(const Entry& entry, BackwardStep& step) {
+    const ObservedRule observed(entry.name());
+    try {
+        entry.type->backward(entry.op, step);
+    } catch (...) {
+        observed.end();
+        throw;
+    }
+    observed.end();
+    const NanWatch* watch = NanWatch::current();
+    for (std::size_t i = 0; watch != nullptr && i < entry.inputs.size(); ++i) {
+        if (const Slot* slot = entry.inputs[i].slot)
+            watch->check_gradient(entry.name(), i, gradients_[slot->index]);
     }
 }
 
@@ -177,14 +218,7 @@ void Pass::run_rule(Entry& entry) {
     if (innermost_observer == nullptr) {
         entry.type->backward(entry.op, step);
     } else {
-        const ObservedRule observed(entry.name());
-        try {
-            entry.type->backward(entry.op, step);
-        } catch (...) {
-            observed.end();
-            throw;
-        }
-        observed.end();
+        run_observed_rule(entry, step);
     }
     for (const Link& link : entry.outputs) {
         if (link.slot != nullptr && interest_[link.slot->index] != Interest::Target) {

@@ -38,13 +38,17 @@ private:
     void find_paths(std::size_t last_entry);
     void walk(const Slot& y, const Tensor& dy);
     void run_rule(Entry& entry);
+    void run_observed_rule(const Entry& entry, BackwardStep& step);
     void add(const Slot& slot, Tensor gradient);
+    /// Calls the hooks of `slot`, whose gradient is complete, unless that has been done.
+    void run_hooks(const Slot& slot);
 
     Recording& recording_;
     PassOptions options_;
     Recording* interrupted_;
     Tensors gradients_;  ///< By slot.
     std::vector<Interest> interest_;
+    std::vector<std::pair<const Slot*, GradientHook>> hooks_;  ///< Those that have not run yet.
 };
 
 }  // namespace tilegrad::detail

@@ -61,6 +61,7 @@ void Recording::leave(Tape& tape) noexcept {
     if (!tapes_.empty()) return;
     if (active_recording == this) active_recording = nullptr;
     clear();
+    hooks.clear();
     id_ = 0;
 }
 
@@ -80,6 +81,12 @@ Slot* Recording::made_slot(const Tensor& x) const {
     if (mark.recording != id_ || mark.slot < first_slot_) return nullptr;
     Slot* slot = slots_[mark.slot - first_slot_];
     return slot->origin == Slot::Origin::Op ? slot : nullptr;
+}
+
+const Slot* Recording::known_slot(const Tensor& x) const {
+    if (const Slot* slot = made_slot(x)) return slot;
+    const auto source = sources_.find(&x.body());
+    return source == sources_.end() ? nullptr : source->second;
 }
 
 bool Recording::has_released(const Tensor& x) const {
@@ -178,6 +185,7 @@ void Recording::sweep() noexcept {
 
 void Recording::clear() noexcept {
     for (auto entry = entries_.begin(); live_entries_ > 0; ++entry) release(**entry);
+    if (!hooks.empty()) std::erase_if(hooks, [](const Hook& hook) { return hook.made != nullptr; });
     for (Slot* slot : slots_) slot->~Slot();
     first_slot_ += slots_.size();
     empty_out(entries_);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tilegrad/autograd/arena.hpp"
+#include "tilegrad/autograd/inspect.hpp"
 #include "tilegrad/autograd/op.hpp"
 
 namespace tilegrad::detail {
@@ -50,6 +51,13 @@ struct Entry {
     std::string_view name() const { return type->name(op); }
 };
 
+/// A hook on the gradient of a tensor. A leaf's slot comes and goes with the passes, so the hook holds the leaf.
+struct Hook {
+    Tensor leaf;
+    const Slot* made;  ///< If an entry made the tensor.
+    GradientHook call;
+};
+
 /// The entries and slots that a thread's tapes have gathered.
 class Recording {
 public:
@@ -65,6 +73,11 @@ public:
     /// The recording of this thread with `id`, if it has not ended.
     static Recording* find(std::uint64_t id) noexcept;
 
+    /// The recording that `tape` is on, and the position of its first entry.
+    static std::pair<const Recording&, std::size_t> extent_of(const Tape& tape) {
+        return {*tape.recording_, tape.first_entry_};
+    }
+
     std::uint64_t id() const { return id_; }
     const std::vector<Entry*>& entries() const { return entries_; }
     const std::vector<Slot*>& slots() const { return slots_; }
@@ -75,6 +88,8 @@ public:
     Slot* slot_of(const Tensor& x);
     /// The slot of `x` if one of this recording's entries made it.
     Slot* made_slot(const Tensor& x) const;
+    /// The slot of `x`, or null if no entry has made or used it.
+    const Slot* known_slot(const Tensor& x) const;
     /// Whether an entry made `x`, and a pass has freed it.
     bool has_released(const Tensor& x) const;
 
@@ -91,6 +106,7 @@ public:
     void sweep() noexcept;
 
     int running_passes = 0;
+    std::vector<Hook> hooks;
 
 private:
     Slot* add_slot(const Tensor& x, Slot::Origin origin);

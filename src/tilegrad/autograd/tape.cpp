@@ -104,4 +104,13 @@ bool is_tracked(const Tensor& x) {
     return active_recording != nullptr && x.defined() && active_recording->tracks(x);
 }
 
+void on_gradient(const Tensor& x, GradientHook hook) {
+    require(hook != nullptr, "on_gradient", "the hook is empty; expected a callable");
+    require(is_tracked(x), "on_gradient",
+            "no running tape tracks this tensor, so it gets no gradient; make the Tape first, and call "
+            "set_requires_grad() on the tensor or on one that it comes from. is_tracked() tells");
+    const Slot* made = active_recording->made_slot(x);
+    active_recording->hooks.push_back({made != nullptr ? Tensor() : x, made, std::move(hook)});
+}
+
 }  // namespace tilegrad
