@@ -54,8 +54,8 @@ double filter_weight(const AxisRule& rule, double distance) {
 
 void add_filter(const AxisRule& rule, double coordinate, double stretch, Taps& taps) {
     const double radius = filter_radius(rule.mode) * stretch;
-    // Beyond this every tap is the edge, and whole steps change nothing.
-    coordinate = std::min(coordinate, std::ceil(static_cast<double>(rule.in) + radius));
+    // Beyond this every tap is the edge.
+    coordinate = std::min(coordinate, static_cast<double>(rule.in + floor_index(radius) + 1));
     const std::int64_t last = floor_index(coordinate + radius);
     for (std::int64_t index = floor_index(coordinate - radius) + 1; index <= last; ++index) {
         taps.push_back({index, filter_weight(rule, (static_cast<double>(index) - coordinate) / stretch)});

@@ -71,7 +71,9 @@ void normalize(Taps& taps);
 
 /// floor(coordinate), for any coordinate: those far beyond every axis stay far beyond it.
 inline std::int64_t floor_index(double coordinate) {
-    return static_cast<std::int64_t>(std::floor(std::fmin(std::fmax(coordinate, -0x1p50), 0x1p50)));
+    if (!(std::abs(coordinate) < 0x1p50)) coordinate = std::copysign(0x1p50, coordinate);
+    const auto truncated = static_cast<std::int64_t>(coordinate);
+    return static_cast<double>(truncated) > coordinate ? truncated - 1 : truncated;
 }
 
 }  // namespace tilegrad::detail

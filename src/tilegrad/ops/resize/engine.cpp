@@ -1,13 +1,12 @@
 #include "tilegrad/ops/resize/engine.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/simd/dispatch.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/resize/pass.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -17,89 +16,17 @@ constexpr std::int64_t max_fused_window = 1024;
 /// The workspace for transposed lines stays in the first cache.
 constexpr std::size_t max_workspace = 20 << 10;
 
-std::int64_t product(const Shape& shape) {
-    std::int64_t count = 1;
-    for (const std::int64_t length : shape) count *= length;
-    return count;
+/// A larger output would leave the last cache before the next op has read it.
+std::size_t most_cached_output() {
+    static const long cache_bytes = [] {
+#if defined(_SC_LEVEL3_CACHE_SIZE)
+        if (const long bytes = sysconf(_SC_LEVEL3_CACHE_SIZE); bytes > 0) return bytes;
+#endif
+        return 32L << 20;
+    }();
+    // Some processors report the sum of caches that no one core can use.
+    return std::min(cache_bytes, 64L << 20) / 2;
 }
-
-/// The passes of one launch, over distinct axes. A block runs them all, from one half of its scratch to the other.
-struct FusedPasses {
-    std::vector<AxisTable> passes;
-    DType dtype;  ///< That the passes work in.
-    bool stages_source;
-    bool stages_target;
-    ByteRounding rounding;
-    std::size_t workspace_bytes;
-
-    /// The bytes of the two halves, for a block that has these lengths on the way in and on the way out.
-    std::array<std::size_t, 2> halves(Shape shape, const Shape& result) const {
-        std::array<std::size_t, 2> bytes{};
-        int half = 0;
-        const auto keep = [&] {
-            const auto needed = round_up(product(shape) * static_cast<std::int64_t>(size_of(dtype)), 64);
-            bytes[half] = std::max(bytes[half], static_cast<std::size_t>(needed));
-            half = 1 - half;
-        };
-        if (stages_source) keep();
-        for (const AxisTable& pass : passes) {
-            shape[pass.axis] = result[pass.axis];
-            if (&pass != &passes.back() || stages_target) keep();
-        }
-        return bytes;
-    }
-
-    std::size_t scratch_bytes(const Shape& block) const {
-        Shape source = block;
-        for (const auto& [axis, table] : passes) source[axis] = table->longest_reach(block[axis]);
-        const auto bytes = halves(source, block);
-        return workspace_bytes + bytes[0] + bytes[1];
-    }
-
-    void operator()(const Block& block) const {
-        const View& x = block.views[0];
-        const View& y = block.views[1];
-        MemoryBox source = box_of(x);
-        const MemoryBox result = box_of(y);
-        std::byte* half = block.scratch + workspace_bytes;
-        std::byte* other_half = half + halves(source.shape, result.shape)[0];
-        const auto in_scratch = [&](const Shape& shape) {
-            std::swap(half, other_half);
-            return MemoryBox{other_half, shape, dense_strides(shape)};
-        };
-
-        if (stages_source) {
-            source = in_scratch(source.shape);
-            if (product(source.shape) > 0) {
-                copy_box(source.shape, {x.bytes, x.dtype, x.strides}, {source.data, dtype, source.strides.data()});
-            }
-        }
-        for (const AxisTable& pass : passes) {
-            Shape shape = source.shape;
-            shape[pass.axis] = result.shape[pass.axis];
-            MemoryBox target = &pass != &passes.back() || stages_target ? in_scratch(shape) : result;
-            run_pass({*pass.table, pass.axis, x.origin[pass.axis], block.ranges[pass.axis], dtype}, source, target,
-                     {block.scratch, workspace_bytes});
-            source = std::move(target);
-        }
-        if (stages_target) write_converted(source, y);
-    }
-
-    static MemoryBox box_of(const View& view) {
-        return {view.bytes, Shape(view.shape, view.shape + view.rank),
-                Ints(view.strides, view.strides + view.rank)};
-    }
-
-    void write_converted(const MemoryBox& sums, const View& y) const {
-        if (y.dtype == DType::UInt8) {
-            kernels<ResizeKernels>().to_bytes(reinterpret_cast<const float*>(sums.data),
-                                              reinterpret_cast<std::uint8_t*>(sums.data), product(sums.shape),
-                                              rounding);
-        }
-        copy_box(sums.shape, {sums.data, y.dtype == DType::UInt8 ? y.dtype : dtype, sums.strides.data()},
-                 {y.bytes, y.dtype, y.strides});
-    }
-};
 
 bool is_resized(std::span<const AxisTable> passes, int axis) {
     return std::ranges::any_of(passes, [&](const AxisTable& pass) { return pass.axis == axis; });
@@ -122,7 +49,7 @@ SmallVector<Axis> space_of(const Shape& shape, std::span<const AxisTable> passes
     for (int axis = last; axis >= 0; --axis) {
         std::int64_t grain = 1;
         if (is_resized(passes, axis)) {
-            grain = std::max<std::int64_t>(256 / inner, 16);
+            grain = std::max<std::int64_t>(4096 / inner, 8);
         } else if (axis == last) {
             grain = 64;
         } else if (is_resized(passes, axis + 1) && passes.size() == 1 && inner < 16 * shape[axis + 1]) {
@@ -136,25 +63,30 @@ SmallVector<Axis> space_of(const Shape& shape, std::span<const AxisTable> passes
 
 /// The time that the passes take for each output, in copies of one float.
 double cost_of(Shape shape, std::span<const AxisTable> passes) {
-    auto cost = static_cast<double>(product(shape));
+    auto cost = static_cast<double>(volume(shape));
     for (const auto& [axis, table] : passes) {
         shape[axis] = 1;
-        cost +=
-            static_cast<double>(product(shape)) * static_cast<double>(table->outputs() + table->tap_count() / 2);
+        cost += static_cast<double>(volume(shape)) * static_cast<double>(table->outputs() + table->tap_count() / 2);
         shape[axis] = table->outputs();
     }
-    return cost / static_cast<double>(product(shape));
+    return cost / static_cast<double>(volume(shape));
 }
 
 void launch_passes(std::string_view name, const Tensor& x, const Tensor& y, std::span<const AxisTable> passes,
                    DType dtype, ByteRounding rounding) {
+    const DeviceOptions& device = current_device().options();
+    const AxisTable& innermost = *std::ranges::max_element(passes, {}, &AxisTable::axis);
+    const std::int64_t width = y.strides()[innermost.axis];
     const FusedPasses kernel{
         .passes = {passes.begin(), passes.end()},
+        .lane_axis = innermost.axis,
+        .lane_table = innermost.table->lane_table(width, static_cast<std::int64_t>(size_of(dtype))),
         .dtype = dtype,
         .stages_source = x.dtype() != dtype || !lies_in_runs(x, passes),
         .stages_target = y.dtype() != dtype,
+        .streams = !device.isolated && y.numel() * size_of(y.dtype()) > most_cached_output(),
         .rounding = rounding,
-        .workspace_bytes = std::min(max_workspace, current_device().options().tile_memory / 3 / 64 * 64)};
+        .workspace_bytes = std::min(max_workspace, device.tile_memory / 3 / 64 * 64)};
     Box box;
     for (int axis = 0; axis < x.rank(); ++axis) box.push_back(Reach::along(axis));
     for (const auto& [axis, table] : passes) box[axis] = Reach::by_table(axis, *table);
@@ -230,7 +162,7 @@ void apply_tables(std::string_view name, const Tensor& x, const Tensor& y, std::
 
     const bool only_moves =
         std::ranges::all_of(tables, [](const AxisTable& pass) { return pass.table->only_moves(); });
-    const DType dtype = only_moves ? x.dtype() : compute_dtype(floating_dtype(x.dtype()));
+    const DType dtype = only_moves ? x.dtype() : summing_dtype(x.dtype());
     const bool round_each_axis = bytes.after_each_axis && !only_moves;
     if (round_each_axis) {
         std::ranges::sort(tables, std::greater(), &AxisTable::axis);

@@ -1,6 +1,11 @@
-// Vectors always run across elements that share their taps, so no lane is ever padded with a zero weight.
-// Where an axis has such elements after it (the rest of the row, or the channels), they are used in place. Where it
-// has too few, a group of lines is transposed into the workspace, and each lane then follows one line.
+// A pass takes one of four paths, by the elements that follow each position of its axis and so share their taps.
+//
+// - Enough for a vector (the rest of the row, or many channels): vectors run across them.
+// - Fewer, and the block holds whole lines: vectors run along the line, by a LaneTable.
+// - Fewer, where a LaneTable does not pay: lines are transposed in groups, so that each lane follows one line.
+// - A single narrow line, or gaps between positions: one element at a time.
+//
+// All add an output's taps in the same order, and none multiplies by a padding zero.
 #include "tilegrad/ops/resize/pass.hpp"
 
 #include <algorithm>
@@ -10,6 +15,10 @@
 
 namespace tilegrad::detail {
 namespace {
+
+constexpr std::int64_t cache_line = 64;
+/// Rows that start or end inside a cache line are worth streaming only from this many bytes on.
+constexpr std::int64_t min_streamed_width = 1024;
 
 /// The lines of a pass, one after the other.
 class LineWalk {
@@ -52,6 +61,17 @@ public:
         }
     }
 
+    /// Steps over `count` lines, and notes where they start. The last is repeated to fill `slots`.
+    template <class Source>
+    void collect(std::int64_t count, std::int64_t slots, Source** sources, std::byte** targets) {
+        for (std::int64_t i = 0; i < count; ++i, advance()) {
+            sources[i] = const_cast<std::byte*>(line_.source);
+            targets[i] = line_.target;
+        }
+        std::fill(sources + count, sources + slots, sources[count - 1]);
+        std::fill(targets + count, targets + slots, targets[count - 1]);
+    }
+
 private:
     struct Loop {
         std::int64_t length;
@@ -68,11 +88,6 @@ private:
     SmallVector<Loop> loops_;  ///< The innermost first.
     std::int64_t count_ = 1;
 };
-
-TapArithmetic arithmetic_of(const TapPass& pass) {
-    if (pass.table.only_moves()) return TapArithmetic::Move;
-    return pass.dtype == DType::Float64 ? TapArithmetic::Double : TapArithmetic::Single;
-}
 
 /// Runs narrow lines side by side, one in each lane.
 class LinesInLanes {
@@ -99,12 +114,7 @@ public:
             bundles = std::min(bundles, ceil_div(left, lanes_));
             std::byte* sources[max_bundles * max_lanes];
             std::byte* targets[max_bundles * max_lanes];
-            for (std::int64_t i = 0; i < bundles * lanes_; ++i) {
-                sources[i] = const_cast<std::byte*>(walk.line().source);
-                targets[i] = walk.line().target;
-                // Spare lanes repeat the last line.
-                if (i + 1 < left) walk.advance();
-            }
+            walk.collect(std::min(left, bundles * lanes_), bundles * lanes_, sources, targets);
             run_group(sources, targets, bundles);
         }
     }
@@ -123,9 +133,19 @@ private:
         const std::int64_t columns = width_ / element_;
         const std::int64_t column_bytes = bundles * kernels_.vector_bytes;
         const std::int64_t position_bytes = columns * column_bytes;
-        const auto combine = kernels_.line_kernel(arithmetic_of(pass_), position_bytes);
-        const TapRows taps = pass_.table.rows(pass_.dtype);
+        const auto combine = kernels_.line_kernel(pass_.table.arithmetic(), position_bytes);
+        const TapRows taps = pass_.table.rows();
         const std::int64_t held = positions_held(bundles);
+
+        const auto bundle_of = [&](std::byte* const* lines, std::int64_t i, Range positions, std::int64_t origin,
+                                   std::byte* vectors) {
+            const std::int64_t offset = (positions.begin - origin) * width_;
+            std::byte* const* rows = lines + i * lanes_;
+            // The processor cannot foresee so many short rows, so the next group is fetched as one run.
+            const std::byte* ahead = rows[0] + (lines[1] - lines[0]) * bundles * lanes_ + offset * lanes_;
+            return Bundle{rows,         offset, positions.size() * columns, vectors + i * kernels_.vector_bytes,
+                          column_bytes, ahead};
+        };
 
         std::int64_t length = held;
         for (std::int64_t begin = pass_.outputs.begin; begin < pass_.outputs.end; begin += length) {
@@ -139,14 +159,12 @@ private:
             std::byte* before = workspace_.data();
             std::byte* after = before + inputs.size() * position_bytes;
             for (std::int64_t i = 0; i < bundles; ++i) {
-                transposer.to_columns(sources + i * lanes_, (inputs.begin - pass_.source_origin) * width_,
-                                      inputs.size() * columns, before + i * kernels_.vector_bytes, column_bytes);
+                transposer.to_columns(bundle_of(sources, i, inputs, pass_.source_origin, before));
             }
             combine(taps, {before, after, position_bytes, position_bytes, position_bytes, inputs.begin,
                            Range{begin, begin + length}});
             for (std::int64_t i = 0; i < bundles; ++i) {
-                transposer.to_rows(targets + i * lanes_, (begin - pass_.outputs.begin) * width_, length * columns,
-                                   after + i * kernels_.vector_bytes, column_bytes);
+                transposer.to_rows(bundle_of(targets, i, {begin, begin + length}, pass_.outputs.begin, after));
             }
         }
     }
@@ -159,6 +177,46 @@ private:
     std::int64_t lanes_;
 };
 
+/// Runs whole narrow lines by a lane table.
+void run_along_lanes(ResizeKernels::LaneKernel kernel, const LaneSteps& steps, LineWalk& walk) {
+    for (std::int64_t left = walk.count(); left > 0; left -= LineGroup::size) {
+        LineGroup lines;
+        walk.collect(std::min<std::int64_t>(left, LineGroup::size), LineGroup::size, lines.sources, lines.targets);
+        kernel(steps, lines);
+    }
+}
+
+/// Runs a wide line, and writes its whole cache lines past the caches.
+void run_streamed(const TapRows& taps, TapArithmetic arithmetic, const Line& line) {
+    const auto run = [&](Range outputs, std::int64_t begin, std::int64_t end, bool streams) {
+        if (begin == end) return;
+        Line part = line;
+        part.source += begin;
+        part.target += (outputs.begin - line.outputs.begin) * line.target_step + begin;
+        part.width = end - begin;
+        part.outputs = outputs;
+        part.streams = streams;
+        kernels<ResizeKernels>().line_kernel(arithmetic, part.width)(taps, part);
+    };
+    const auto address = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(line.target) % cache_line);
+    if ((address | line.target_step | line.width) % cache_line == 0) return run(line.outputs, 0, line.width, true);
+    if (line.width < min_streamed_width) return run(line.outputs, 0, line.width, false);
+
+    // The ends of a row share their cache lines with other rows. Each is at least a vector long.
+    for (std::int64_t i = 0; i < line.outputs.size(); ++i) {
+        const Range output{line.outputs.begin + i, line.outputs.begin + i + 1};
+        const std::int64_t start = address + i * line.target_step;
+        const std::int64_t begin = round_up(start, cache_line) - start + cache_line;
+        const std::int64_t end = (start + line.width) / cache_line * cache_line - start - cache_line;
+        for (const std::int64_t at : {std::int64_t{0}, cache_line, line.width - cache_line, line.width}) {
+            __builtin_prefetch(line.target + (i + 1) * line.target_step + at, 1);
+        }
+        run(output, 0, begin, false);
+        run(output, begin, end, true);
+        run(output, end, line.width, false);
+    }
+}
+
 }  // namespace
 
 void run_pass(const TapPass& pass, const MemoryBox& source, const MemoryBox& target,
@@ -167,13 +225,24 @@ void run_pass(const TapPass& pass, const MemoryBox& source, const MemoryBox& tar
     const Line& line = walk.line();
     if (walk.count() == 0 || line.width == 0) return;
     const ResizeKernels& level = kernels<ResizeKernels>();
+    const TapArithmetic arithmetic = pass.table.arithmetic();
     if (line.width < level.vector_bytes && line.source_step == line.width && line.target_step == line.width &&
         walk.count() > 1) {
+        const auto size = static_cast<std::int64_t>(size_of(pass.dtype));
+        if (pass.lane_table != nullptr && pass.lane_table->is_for(line.width / size, size) &&
+            line.outputs.size() == pass.table.outputs()) {
+            return run_along_lanes(level.lane_kernel(arithmetic, size), pass.lane_table->steps(), walk);
+        }
         const LinesInLanes lanes(pass, line, workspace);
         if (lanes.fits()) return lanes.run(walk);
     }
-    const auto combine = level.line_kernel(arithmetic_of(pass), line.width);
-    const TapRows taps = pass.table.rows(pass.dtype);
+    const TapRows taps = pass.table.rows();
+    if (pass.streams) {
+        for (std::int64_t left = walk.count(); left > 0; --left, walk.advance())
+            run_streamed(taps, arithmetic, line);
+        return level.end_stream();
+    }
+    const auto combine = level.line_kernel(arithmetic, line.width);
     for (std::int64_t left = walk.count(); left > 0; --left, walk.advance()) combine(taps, line);
 }
 

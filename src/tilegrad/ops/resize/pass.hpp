@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "tilegrad/ops/resize/lane_table.hpp"
 #include "tilegrad/ops/resize/tap_table.hpp"
 
 namespace tilegrad::detail {
@@ -16,10 +17,12 @@ struct MemoryBox {
 
 struct TapPass {
     const TapTable& table;
+    const LaneTable* lane_table;  ///< The same table for narrow lines, or null.
     int axis;
     std::int64_t source_origin;  ///< The position on the axis at which the source starts.
     Range outputs;               ///< The positions that the target holds.
     DType dtype;                 ///< Of both boxes: float32 or float64, unless the table only moves.
+    bool streams = false;        ///< The target is too large to stay in cache, so it is written past it.
 };
 
 /// Fills `target` from `source`. The larger `workspace` is, up to the first cache's size, the faster it goes.

@@ -10,11 +10,12 @@
 namespace tilegrad::detail {
 namespace {
 
-std::vector<AxisTable> tables_of(const ResizePlan& plan, bool transposed) {
+std::vector<AxisTable> tables_of(const ResizePlan& plan, bool transposed, DType dtype) {
     std::vector<AxisTable> tables;
     for (std::size_t i = 0; i < plan.axes.size(); ++i) {
         if (plan.rules[i].add_taps == add_same_position) continue;
-        tables.push_back({static_cast<int>(plan.axes[i]), tap_table(plan.rules[i], transposed)});
+        tables.push_back(
+            {static_cast<int>(plan.axes[i]), tap_table(plan.rules[i], transposed, summing_dtype(dtype))});
     }
     return tables;
 }
@@ -23,7 +24,7 @@ std::vector<AxisTable> tables_of(const ResizePlan& plan, bool transposed) {
 void extrapolate(const ResizePlan& plan, const Tensor& y) {
     const double value =
         is_floating(y.dtype()) ? plan.extrapolation_value : std::nearbyint(plan.extrapolation_value);
-    for (auto [axis, table] : tables_of(plan, false)) {
+    for (auto [axis, table] : tables_of(plan, false, y.dtype())) {
         while (table->next()) table = table->next();
         const Range inside = table->covered();
         narrowed_view(y, axis, 0, inside.begin).fill(value);
@@ -37,7 +38,7 @@ Tensor apply_plan(std::string_view name, const ResizePlan& plan, bool transposed
         shape[plan.axes[i]] = transposed ? plan.rules[i].in : plan.rules[i].out;
     }
     Tensor y = new_tensor(plan.caller, shape, x.dtype(), layout);
-    if (y.numel() > 0) apply_tables(name, x, y, tables_of(plan, transposed), plan.bytes);
+    if (y.numel() > 0) apply_tables(name, x, y, tables_of(plan, transposed, x.dtype()), plan.bytes);
     return y;
 }
 

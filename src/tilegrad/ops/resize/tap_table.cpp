@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/simd/dispatch.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -17,22 +18,29 @@ Range joined(Range a, Range b) {
     return b.size() == 0 ? a : Range{std::min(a.begin, b.begin), std::max(a.end, b.end)};
 }
 
+struct TableKey {
+    AxisRule rule;
+    bool transposed;
+    DType dtype;
+
+    bool operator==(const TableKey&) const = default;
+};
+
 /// The tables used last, within a limit on their number and their bytes.
 class TableCache {
 public:
-    std::shared_ptr<const TapTable> find(const AxisRule& rule, bool transposed) {
+    std::shared_ptr<const TapTable> find(const TableKey& key) {
         const std::lock_guard lock(mutex_);
-        const auto entry = std::ranges::find_if(
-            entries_, [&](const Entry& kept) { return kept.transposed == transposed && kept.rule == rule; });
+        const auto entry = std::ranges::find(entries_, key, &Entry::key);
         if (entry == entries_.end()) return nullptr;
         entries_.splice(entries_.begin(), entries_, entry);
         return entry->table;
     }
 
-    void add(const AxisRule& rule, bool transposed, const std::shared_ptr<const TapTable>& table) {
+    void add(const TableKey& key, const std::shared_ptr<const TapTable>& table) {
         if (table->bytes() > max_bytes) return;
         const std::lock_guard lock(mutex_);
-        entries_.push_front({rule, transposed, table});
+        entries_.push_front({key, table});
         bytes_ += table->bytes();
         while (entries_.size() > max_entries || bytes_ > max_bytes) {
             bytes_ -= entries_.back().table->bytes();
@@ -42,11 +50,10 @@ public:
 
 private:
     static constexpr std::size_t max_entries = 128;
-    static constexpr std::size_t max_bytes = std::size_t{32} << 20U;
+    static constexpr std::size_t max_bytes = std::size_t{64} << 20U;
 
     struct Entry {
-        AxisRule rule;
-        bool transposed;
+        TableKey key;
         std::shared_ptr<const TapTable> table;
     };
 
@@ -55,15 +62,13 @@ private:
     std::size_t bytes_ = 0;
 };
 
-TapTable with_short_windows(TapTable table) {
-    return table.longest_reach(1) > max_tap_window ? table.in_parts() : std::move(table);
-}
-
 }  // namespace
 
 TapTable::TapTable(const AxisRule& rule) : inputs_(rule.in) {
     Taps taps;
     starts_.reserve(static_cast<std::size_t>(rule.out) + 1);
+    indices_.reserve(2 * rule.out);
+    weights_.reserve(2 * rule.out);
     for (std::int64_t position = 0; position < rule.out; ++position) {
         find_taps(rule, position, taps);
         require(tap_count() + std::ssize(taps) <= max_taps, "resize",
@@ -79,7 +84,6 @@ void TapTable::add_row(std::span<const Tap> taps) {
     for (const Tap& tap : taps) {
         indices_.push_back(static_cast<std::int32_t>(tap.index));
         weights_.push_back(tap.weight);
-        single_weights_.push_back(static_cast<float>(tap.weight));
     }
     starts_.push_back(static_cast<std::int32_t>(indices_.size()));
 
@@ -95,10 +99,7 @@ void TapTable::round_to_fixed_point() {
     const double largest = std::ranges::max(weights_);
     double one = 1;
     while (one < 0x1p22 && std::round(largest * one * 2) < 0x1p15) one *= 2;
-    for (std::size_t i = 0; i < weights_.size(); ++i) {
-        weights_[i] = std::round(weights_[i] * one) / one;
-        single_weights_[i] = static_cast<float>(weights_[i]);
-    }
+    for (double& weight : weights_) weight = std::round(weight * one) / one;
 }
 
 TapTable TapTable::transposed() const {
@@ -112,13 +113,15 @@ TapTable TapTable::transposed() const {
         }
     }
     TapTable result(outputs());
+    result.indices_.reserve(indices_.size());
+    result.weights_.reserve(indices_.size());
     for (std::int64_t input = 0; input < inputs_; ++input) {
         result.add_row({sorted.begin() + (input == 0 ? 0 : ends[input - 1]), sorted.begin() + ends[input]});
     }
     return result;
 }
 
-TapTable TapTable::in_parts() const {
+std::pair<TapTable, TapTable> TapTable::in_parts() const {
     TapTable parts(inputs_);
     TapTable sums(0);
     Taps part;
@@ -137,8 +140,23 @@ TapTable TapTable::in_parts() const {
         sums.add_row(terms);
     }
     sums.inputs_ = parts.outputs();
-    parts.next_ = std::make_shared<const TapTable>(with_short_windows(std::move(sums)));
-    return parts;
+    return {std::move(parts), std::move(sums)};
+}
+
+std::shared_ptr<const TapTable> TapTable::finished(DType dtype) && {
+    if (widest_row_ > max_tap_window) {
+        auto [parts, sums] = in_parts();
+        parts.next_ = std::move(sums).finished(dtype);
+        return std::move(parts).finished(dtype);
+    }
+    if (dtype != DType::Float64) {
+        single_weights_.assign(weights_.begin(), weights_.end());
+        weights_.clear();
+    }
+    starts_.shrink_to_fit();
+    indices_.shrink_to_fit();
+    weights_.shrink_to_fit();
+    return std::make_shared<const TapTable>(std::move(*this));
 }
 
 Range TapTable::covered() const {
@@ -150,7 +168,7 @@ Range TapTable::covered() const {
 std::size_t TapTable::bytes() const {
     return (starts_.capacity() + indices_.capacity()) * sizeof(std::int32_t) +
            weights_.capacity() * sizeof(double) + single_weights_.capacity() * sizeof(float) +
-           group_reaches_.capacity() * sizeof(Range) + (next_ ? next_->bytes() : 0);
+           group_reaches_.capacity() * sizeof(Range) + LaneTable::max_bytes + (next_ ? next_->bytes() : 0);
 }
 
 Range TapTable::with_row(Range range, std::int64_t row) const {
@@ -182,17 +200,35 @@ std::int64_t TapTable::longest_reach(std::int64_t length) const {
     return longest;
 }
 
-TapRows TapTable::rows(DType dtype) const {
-    return {starts_.data(), indices_.data(),
-            dtype == DType::Float64 ? static_cast<const void*>(weights_.data()) : single_weights_.data()};
+TapArithmetic TapTable::arithmetic() const {
+    if (only_moves_) return TapArithmetic::Move;
+    return weights_.empty() ? TapArithmetic::Single : TapArithmetic::Double;
 }
 
-std::shared_ptr<const TapTable> tap_table(const AxisRule& rule, bool transposed) {
+TapRows TapTable::rows() const {
+    return {starts_.data(), indices_.data(),
+            weights_.empty() ? static_cast<const void*>(single_weights_.data()) : weights_.data()};
+}
+
+std::shared_ptr<const LaneTable> TapTable::lane_table(std::int64_t width, std::int64_t element_bytes) const {
+    const ResizeKernels& level = kernels<ResizeKernels>();
+    if (width * element_bytes >= level.vector_bytes || level.lane_kernel(arithmetic(), element_bytes) == nullptr) {
+        return nullptr;
+    }
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    if (!lane_table_ || !lane_table_->is_for(width, element_bytes)) {
+        lane_table_ = std::make_shared<const LaneTable>(*this, width, element_bytes);
+    }
+    return lane_table_->is_worthwhile() ? lane_table_ : nullptr;
+}
+
+std::shared_ptr<const TapTable> tap_table(const AxisRule& rule, bool transposed, DType dtype) {
     static TableCache cache;
-    if (auto kept = cache.find(rule, transposed)) return kept;
-    auto table = std::make_shared<const TapTable>(
-        with_short_windows(transposed ? TapTable(rule).transposed() : TapTable(rule)));
-    cache.add(rule, transposed, table);
+    const TableKey key{rule, transposed, dtype};
+    if (auto kept = cache.find(key)) return kept;
+    auto table = (transposed ? TapTable(rule).transposed() : TapTable(rule)).finished(dtype);
+    cache.add(key, table);
     return table;
 }
 

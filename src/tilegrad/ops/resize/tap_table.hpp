@@ -2,11 +2,12 @@
 
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/ops/resize/axis_rule.hpp"
-#include "tilegrad/ops/resize/kernels.hpp"
+#include "tilegrad/ops/resize/lane_table.hpp"
 
 namespace tilegrad::detail {
 
@@ -27,8 +28,9 @@ public:
     void add_row(std::span<const Tap> taps);
     /// The map of the backward pass.
     TapTable transposed() const;
-    /// The same map as a chain: this table's windows in parts, and then a table that adds the parts.
-    TapTable in_parts() const;
+    /// The same map, ready for sums in `dtype` (float32 or float64). If its windows are long it is a chain: they
+    /// are cut in parts, and the next table adds the parts.
+    std::shared_ptr<const TapTable> finished(DType dtype) &&;
 
     std::int64_t inputs() const { return inputs_; }
     std::int64_t outputs() const { return static_cast<std::int64_t>(starts_.size()) - 1; }
@@ -40,7 +42,7 @@ public:
     Range covered() const;
     /// The table to apply after this one, if this is part of a chain.
     const std::shared_ptr<const TapTable>& next() const { return next_; }
-    /// The memory that the whole chain takes.
+    /// The most memory that the whole chain takes.
     std::size_t bytes() const;
 
     /// The inputs that the outputs in `piece` read. It is empty if they have no taps.
@@ -48,13 +50,20 @@ public:
     /// At least the size of `reach` for any piece of `length` outputs.
     std::int64_t longest_reach(std::int64_t length) const;
 
-    /// The table as kernels read it, with weights of `dtype`: float32 or float64.
-    TapRows rows(DType dtype) const;
+    /// What kernels do with this table.
+    TapArithmetic arithmetic() const;
+    /// The table as kernels read it.
+    TapRows rows() const;
+    double weight(std::int64_t tap) const { return weights_.empty() ? single_weights_[tap] : weights_[tap]; }
+    /// This table for vectors along narrow lines, or null if that does not pay. The last one is kept.
+    std::shared_ptr<const LaneTable> lane_table(std::int64_t width, std::int64_t element_bytes) const;
 
 private:
     static constexpr std::int64_t group_size = 16;
 
     void round_to_fixed_point();
+    /// The table of the windows' parts, and that of their sums.
+    std::pair<TapTable, TapTable> in_parts() const;
     /// `range`, widened to hold the taps of one output.
     Range with_row(Range range, std::int64_t row) const;
 
@@ -62,15 +71,16 @@ private:
     std::vector<std::int32_t> starts_{0};
     std::vector<std::int32_t> indices_;
     std::vector<double> weights_;
-    std::vector<float> single_weights_;
+    std::vector<float> single_weights_;  ///< Takes the place of `weights_` in a table for float32.
     std::vector<Range> group_reaches_;  ///< Of each `group_size` outputs, so that long pieces are quick to ask for.
     std::int64_t widest_row_ = 0;
     bool only_moves_ = true;
     bool diagonal_ = true;
     std::shared_ptr<const TapTable> next_;
+    mutable std::shared_ptr<const LaneTable> lane_table_;
 };
 
-/// The table of `rule` or its transpose, as a chain if its windows are long. Recent ones come from a cache.
-std::shared_ptr<const TapTable> tap_table(const AxisRule& rule, bool transposed);
+/// The finished table of `rule` or of its transpose. Recent ones come from a cache.
+std::shared_ptr<const TapTable> tap_table(const AxisRule& rule, bool transposed, DType dtype);
 
 }  // namespace tilegrad::detail
