@@ -1,5 +1,4 @@
 // The engine under the three front ends: shapes, layouts, dtypes, devices and derivatives.
-#include <cstdlib>
 #include <limits>
 #include <random>
 #include <thread>
@@ -94,7 +93,7 @@ void check_call(const Call& call, DType dtype, double tolerance) {
 
 TEST_CASE("random calls match the reference, with the same bits in any layout and on small tiles") {
     manual_seed(1);
-    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat
+    std::mt19937 random(1);
     for (int i = 0; i < 60; ++i) check_call(random_call(random), DType::Float64, 1e-11);
     // Float32 coordinates of a few hundred are good to about 3e-5.
     for (int i = 0; i < 60; ++i) check_call(random_call(random), DType::Float32, 3e-4);
@@ -102,7 +101,7 @@ TEST_CASE("random calls match the reference, with the same bits in any layout an
 
 TEST_CASE("16-bit floats are summed in float32 and rounded once, in both directions") {
     manual_seed(2);
-    std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
+    std::mt19937 random(2);
     for (int i = 0; i < 30; ++i) {
         const Call call = i < 2 ? Call{{1, 2, 2, 1}, {.size = {600, 9}}} : random_call(random);
         const DType dtype = i % 2 == 0 ? DType::Float16 : DType::BFloat16;
@@ -118,7 +117,7 @@ TEST_CASE("16-bit floats are summed in float32 and rounded once, in both directi
 
 TEST_CASE("uint8 stays within a step of the exact result") {
     manual_seed(3);
-    std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
+    std::mt19937 random(3);
     for (int i = 0; i < 40; ++i) {
         const Call call = random_call(random);
         INFO(call.text());
@@ -187,6 +186,33 @@ TEST_CASE("bits do not depend on tile memory, tiles or workers") {
         const DeviceScope scope{Device(options)};
         CHECK(same_bits(call(x), y));
         CHECK(same_bits(pull_back(call, x, y), dx));
+    }
+}
+
+TEST_CASE("an output that is too large for any cache has the same bits") {
+    manual_seed(9);
+    for (const Call& call : {Call{{1, 3, 40, 50}, {.size = {1700, 1664}}},
+                             Call{{1, 3, 40, 50}, {.size = {1700, 1667}, .mode = Linear}}}) {
+        INFO(call.text());
+        const Tensor x =
+            randn(call.shape).to(call.options.mode == Linear ? Layout::ChannelsLast : Layout::ChannelsFirst);
+        const Tensor streamed = call(x);
+        const DeviceScope scope{Device({.tile_memory = 1 << 20, .isolated = true})};
+        const Tensor plain = call(x);
+        CHECK(std::equal(plain.data<float>(), plain.data<float>() + plain.numel(), streamed.data<float>()));
+    }
+}
+
+TEST_CASE("the sign of a zero is the same on every path") {
+    const Call call{{2, 9, 12, 33}, {.size = {12, 70}, .mode = Cubic}};
+    const Call sparse{{2, 9, 12, 70}, {.size = {12, 33}}};
+    for (const double zero : {0.0, -0.0}) {
+        const Tensor x = full(call.shape, zero);
+        const Tensor last = x.to(Layout::ChannelsLast);
+        CHECK(same_bits(call(x), call(last)));
+        const Tensor one_line = interpolate(full({1, 1, 33}, zero), {.size = {70}, .mode = Cubic});
+        CHECK(same_bits(one_line[0][0], call(x)[0][0][0]));
+        CHECK(same_bits(pull_back(sparse, zeros(sparse.shape), x), pull_back(sparse, zeros(sparse.shape), last)));
     }
 }
 
@@ -265,14 +291,11 @@ TEST_CASE("second derivatives are right") {
                              .coordinates = Coordinates::TfCropAndResize,
                              .roi = {-0.3, 0.9, 0.8, 0.2},
                              .extrapolation_value = 3};
-    const auto slope_of_cube = [&](const Tensors& x) {
-        Tensor input = x[0] * 1.0;
-        if (detail::active_recording == nullptr) input.set_requires_grad();
-        Tape inner;
-        const Tensor y = resize(input, crop);
-        return inner.gradient(sum(y * y * y), {input})[0];
+    const auto cube = [&](const Tensors& x) {
+        const Tensor y = resize(x[0], crop);
+        return y * y * y;
     };
-    const GradReport report = check_grad(slope_of_cube, {randn({1, 2, 3, 4}, DType::Float64)});
+    const GradReport report = check_grad(cube, {randn({1, 2, 3, 4}, DType::Float64)}, {.order = 2});
     INFO(report);
     CHECK(report.passed());
 }
