@@ -58,9 +58,9 @@ public:
         return kernels<MoveKernels>().weaver(element_size(), strands_, packed_ == &MoveLoop::source);
     }
 
-    /// Takes all the axes that a table of offsets holds.
+    /// Takes axes until they fill a vector, and a long one is next.
     Mover find_picker() {
-        while (continues_packed_side() && take_strands()) {
+        while (continues_packed_side() && (strands_ < 4 || loops_.back().count < 16) && take_strands()) {
         }
         return kernels<MoveKernels>().picker(element_size());
     }

@@ -113,13 +113,38 @@ template <class T, int Strands, bool Unpack, int Lanes = simd::lanes<T>>
     });
 }
 
+/// The tensor's own type may be another of the same size.
 template <class T>
+T bits_at(const T* source) {
+    T value;
+    std::memcpy(&value, source, sizeof value);
+    return value;
+}
+
+/// Goes over a stretch of the inner loop once for every `Lanes` strands, whose offsets then stay in registers.
+template <class T, int Lanes = 4>
 [[gnu::flatten]] void pick(const Move& move, const std::byte* source, std::byte* target) {
-    const std::int64_t count = move.strands;
-    const std::int64_t* const offsets = move.offsets;
-    for_each_start<T>(move, source, target, [&](const T* from, T* to) {
-#pragma GCC unroll 4
-        for (std::int64_t i = 0; i < count; ++i) std::memcpy(to + i, from + offsets[i], sizeof(T));
+    if constexpr (Lanes > 1) {
+        if (move.strands < Lanes) return pick<T, 1>(move, source, target);
+    }
+    constexpr std::int64_t stretch = 32;
+    const MoveLoop inner = move.inner;
+    const Move stretches{move.outer,
+                         {(inner.count + stretch - 1) / stretch, inner.source * stretch, inner.target * stretch}};
+    std::int64_t done = 0;
+    for_each_start<T>(stretches, source, target, [&](const T* from, T* to) {
+        const std::int64_t count = inner.count - done < stretch ? inner.count - done : stretch;
+        done = done + count == inner.count ? 0 : done + count;
+        for (std::int64_t next = 0; next < move.strands; next += Lanes) {
+            const std::int64_t first = next + Lanes <= move.strands ? next : move.strands - Lanes;
+            [&]<int... I>(std::integer_sequence<int, I...>) {
+                const T* const strands[] = {from + move.offsets[first + I]...};
+                for (std::int64_t i = 0; i < count; ++i) {
+                    const simd::Vec<T, Lanes> packed = {bits_at(strands[I] + i * inner.source)...};
+                    std::memcpy(to + first + i * inner.target, &packed, sizeof packed);
+                }
+            }(std::make_integer_sequence<int, Lanes>());
+        }
     });
 }
 
@@ -143,7 +168,7 @@ Mover picker(std::size_t size) {
     switch (size) {
         case 1: return pick<std::uint8_t>;
         case 2: return pick<std::uint16_t>;
-        case 4: return pick<std::uint32_t>;
+        case 4: return pick<float>;
         default: return pick<std::uint64_t>;
     }
 }

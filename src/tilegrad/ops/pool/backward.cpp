@@ -14,6 +14,8 @@ constexpr auto backward = Direction::Backward;
 
 /// Up to this many windows over one input, it reads them all in one sweep.
 constexpr double few_windows = 9;
+/// Beyond this many, it is quicker to send each gradient to its winner than to search the windows.
+constexpr double most_searched_windows = 49;
 /// A flat row has zeros between its sources, which pays up to this kernel length.
 constexpr std::int64_t longest_flat_kernel = 64;
 
@@ -35,13 +37,21 @@ Strategy choose_mean_strategy(const Pooling& pooling) {
                 has_rows && (flat || channels < wide_channels || pooling.most_sources(backward) > few_windows)};
 }
 
+Strategy choose_max_strategy(const Pooling& pooling) {
+    if (std::ranges::any_of(pooling.axes, &PoolAxis::uneven)) return {.scatters = true};
+    if (forms_pairs(pooling)) return {.flat = true, .pairs = true};
+    return {.scatters =
+                pooling.channels() < wide_channels || pooling.most_sources(backward) > most_searched_windows};
+}
+
 /// The sweep from a block's sources to its targets. A flat one is left without its walk along the rows.
 Sweep window_sweep(const Pooling& pooling, Strategy strategy, const Block& block, const std::span<Run> (&runs)[3]) {
-    Sweep sweep{.walks = {no_walk, no_walk, no_walk}, .length = block.ranges[4].size(), .pairs = strategy.pairs};
+    Sweep sweep{.walks = {no_walk, no_walk, no_walk},
+                .elements = {.length = block.ranges[4].size(), .pairs = strategy.pairs}};
     for (int axis = 0; axis < (strategy.flat ? 2 : 3); ++axis) {
         sweep.walks[axis] = window_walk(pooling, backward, axis, block, runs[axis]);
     }
-    if (strategy.pairs) sweep.length = block.views[0].shape[3];
+    if (strategy.pairs) sweep.elements.length = block.views[0].shape[3];
     return sweep;
 }
 
@@ -105,7 +115,8 @@ public:
         for (std::int64_t plane = 0; plane < dx.shape[0]; ++plane) {
             SweepData<T> data{dy_.data<T>() + plane * dy_.strides[0], nullptr, divisor_};
             if (buffers_.divides_first) {
-                sum(divide_, {.source = data.source,
+                run_sweep<T>(sum, divide_,
+                             {.source = data.source,
                               .target = buffers_.shares.data() + leading_zeros_,
                               .divisor = divisor_ == 0 ? 1 : divisor_,
                               .divides = divisor_ == 0,
@@ -113,12 +124,12 @@ public:
                 data = {buffers_.shares.data()};
             }
             if (!buffers_.rows.empty()) {
-                sum(along_rows_, {data.source, buffers_.rows.data(), data.divisor});
+                run_sweep<T>(sum, along_rows_, {data.source, buffers_.rows.data(), data.divisor});
                 data = {buffers_.rows.data()};
             }
             data.target = dx.data<T>() + plane * dx.strides[0];
-            sum(spread_, data);
-            if (spread_.pairs) clear_unpaired(block_, data.target);
+            run_sweep<T>(sum, spread_, data);
+            if (spread_.elements.pairs) clear_unpaired(block_, data.target);
         }
     }
 
@@ -129,6 +140,7 @@ private:
         for (std::int32_t i = 0; i < std::ssize(runs); ++i) {
             runs[i] = {.first = i, .weight = window_weight(pooling, axis, dy_.origin[axis + 1] + i)};
         }
+        link_runs(runs, 1);
         return {runs.data(), std::ssize(runs), spread_.walks[axis].source_stride, target_stride};
     }
 
@@ -146,13 +158,13 @@ private:
 
     void plan_division(const Pooling& pooling, Strategy strategy) {
         divide_ = into_rows_of(pooling, buffers_.line_length);
-        divide_.pairs = false;
+        divide_.elements.pairs = false;
         if (!strategy.flat) {
             divide_.walks[2] = copy_walk(pooling, 2, channels_);
             spread_.walks[2].source_stride = channels_;
             return;
         }
-        divide_.length = dy_.shape[3] * channels_;
+        divide_.elements.length = dy_.shape[3] * channels_;
         list_column_weights(pooling, {dy_.origin[3], dy_.origin[3] + dy_.shape[3]}, channels_, buffers_.weights);
         if (strategy.pairs) return;
 
@@ -160,19 +172,19 @@ private:
         const PoolAxis& width = pooling.axes[2];
         const Range columns = block_.ranges[3];
         std::ranges::fill(buffers_.shares, 0);
-        divide_.target_spacing = width.stride;
+        divide_.elements.target_spacing = width.stride;
         if (dy_.shape[3] > 0)
             leading_zeros_ = (width.start(dy_.origin[3]) + width.extent() - 1 - columns.begin) * channels_;
         row_taps_.count = static_cast<std::int32_t>(width.kernel);
         spread_.walks[2] = {.runs = &row_taps_, .source_stride = channels_, .step = width.dilation};
-        spread_.length = columns.size() * channels_;
+        spread_.elements.length = columns.size() * channels_;
     }
 
     void plan_rows(const Pooling& pooling) {
         const std::int64_t length = block_.ranges[3].size() * channels_;
         along_rows_ = into_rows_of(pooling, length);
         spread_.walks[2] = no_walk;
-        spread_.length = length;
+        spread_.elements.length = length;
     }
 
     const Block& block_;
@@ -217,7 +229,7 @@ void gather_from_windows(const Pooling& pooling, Strategy strategy, const Block&
         const SweepData<T> data{.source = dy.data<T>() + plane * dy.strides[0],
                                 .target = dx.data<T>() + plane * dx.strides[0],
                                 .source_taps = block.views[2].data<std::uint8_t>() + plane * dy.strides[0]};
-        kernels<SweepKernels<T>>().route(sweep, data);
+        run_sweep(kernels<SweepKernels<T>>().route, sweep, data);
         if (strategy.pairs) clear_unpaired(block, data.target);
     }
 }
@@ -229,15 +241,11 @@ Tensor spread_means(const Pooling& pooling, const Tensor& dy) {
 }
 
 Tensor route_to_winners(const Pooling& pooling, const Tensor& dy, const Tensor& winners) {
-    const bool pairs = forms_pairs(pooling);
-    const bool gathers =
-        std::ranges::none_of(pooling.axes, &PoolAxis::uneven) &&
-        (pairs || (pooling.channels() >= wide_channels && pooling.most_sources(backward) <= few_windows));
-    const Strategy strategy{.flat = gathers && pairs, .pairs = gathers && pairs};
+    const Strategy strategy = choose_max_strategy(pooling);
     const auto scratch_size = [&](const BlockLengths& block) {
+        if (strategy.scatters) return scatter_scratch(block.sources[2] * block.channels);
         Scratch scratch;
-        for (int axis = 0; axis < (pairs ? 2 : 3) && gathers; ++axis) scratch.take<Run>(block.targets[axis]);
-        if (!gathers) scratch.take<std::int64_t>(block.sources[2]);
+        for (int axis = 0; axis < (strategy.flat ? 2 : 3); ++axis) scratch.take<Run>(block.targets[axis]);
         return scratch.bytes();
     };
     if (winners.dtype() != DType::UInt8 || !fits_any_tile(pooling, backward, dy.dtype(), scratch_size)) {
@@ -248,7 +256,7 @@ Tensor route_to_winners(const Pooling& pooling, const Tensor& dy, const Tensor& 
     if (dx.numel() == 0) return dx;
     visit_pooling_dtype(dy.dtype(), [&]<class T> {
         launch_blocks(pooling, backward, strategy, dy, dx, winners, scratch_size, [=](const Block& block) {
-            gathers ? gather_from_windows<T>(pooling, strategy, block) : scatter_to_taps(pooling, block);
+            strategy.scatters ? scatter_to_taps(pooling, block) : gather_from_windows<T>(pooling, strategy, block);
         });
     });
     return dx;

@@ -46,7 +46,8 @@ void launch_blocks(const Pooling& pooling, Direction direction, Strategy strateg
     const Shape& shape = to.shape();
     const std::int64_t channels = shape[4];
     // Rows are read as one run, so their channels are cut only where a tile's copy closes the gaps.
-    const std::int64_t channel_grain = strategy.flat || strategy.separable ? channels : 8 * very_wide_channels;
+    const std::int64_t channel_grain =
+        strategy.flat || strategy.separable || strategy.scatters ? channels : 8 * very_wide_channels;
     const Box halo = {Reach::along(0), pooling.axes[0].reach(direction, 1), pooling.axes[1].reach(direction, 2),
                       pooling.axes[2].reach(direction, 3), Reach::along(4)};
     launch({.name = pooling.op,
@@ -67,12 +68,21 @@ Walk window_walk(const Pooling& pooling, Direction direction, int axis, const Bl
     const Range targets = block.ranges[axis + 1];
     const bool forward = direction == Direction::Forward;
     const float place = tap_place(pooling, axis);
+    const Range interior = windows.interior(direction);
+    const std::int64_t period = forward || windows.uneven ? 1 : windows.stride;
     for (std::int64_t i = 0; i < targets.size(); ++i) {
-        const auto [first, count, tap] = windows.sources(direction, targets.begin + i);
+        const std::int64_t target = targets.begin + i;
+        if (i >= period && target - period >= interior.begin && target < interior.end) {
+            runs[i] = runs[i - period];
+            if (runs[i].count > 0) runs[i].first += static_cast<std::int32_t>(forward ? windows.stride : 1);
+            continue;
+        }
+        const auto [first, count, tap] = windows.sources(direction, target);
         runs[i] = {static_cast<std::int32_t>(count > 0 ? first - source.origin[axis + 1] : 0),
-                   static_cast<std::int32_t>(count), static_cast<float>(tap) * place,
-                   forward ? window_weight(pooling, axis, targets.begin + i) : 1};
+                   static_cast<std::int32_t>(count), count > 0 ? static_cast<float>(tap) * place : 0,
+                   forward ? window_weight(pooling, axis, target) : 1};
     }
+    link_runs(runs, period);
     const std::int64_t step = windows.source_step(direction);
     const std::int64_t tap_step = forward ? 1 : -windows.stride * step / windows.dilation;
     return {.runs = runs.data(),
@@ -80,7 +90,8 @@ Walk window_walk(const Pooling& pooling, Direction direction, int axis, const Bl
             .source_stride = source.strides[axis + 1],
             .target_stride = block.views[1].strides[axis + 1],
             .step = step,
-            .tag_step = static_cast<float>(tap_step) * place};
+            .tag_step = static_cast<float>(tap_step) * place,
+            .period = period};
 }
 
 float window_weight(const Pooling& pooling, int axis, std::int64_t window) {

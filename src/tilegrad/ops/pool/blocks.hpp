@@ -16,6 +16,7 @@ struct Strategy {
     bool flat = false;       ///< Vectors run along whole rows, not along the channels of one pixel.
     bool separable = false;  ///< Rows and columns are folded in turn, through scratch.
     bool pairs = false;      ///< Backward only: each element of a row feeds two neighbours, and no other does.
+    bool scatters = false;   ///< Backward only: no sweep, but each source is added to its one target.
 };
 
 /// Hands out the parts of a block's scratch. Without memory it only adds up their sizes.

@@ -14,7 +14,7 @@ namespace {
 constexpr auto forward = Direction::Forward;
 
 /// The folded columns of a strip of rows should stay in the first-level cache.
-constexpr std::int64_t strip_elements = 1024;
+constexpr std::int64_t strip_elements = 2048;
 
 enum class Reduction { Mean, Max, MaxWithTaps };
 
@@ -83,11 +83,16 @@ public:
           channels_(block.ranges[4].size()),
           fold_(reduction == Reduction::Mean ? kernels<SweepKernels<T>>().sum : kernels<SweepKernels<T>>().max),
           data_(reduction == Reduction::Mean ? mean_of_sum<T>(pooling) : SweepData<T>{}),
-          sweep_{.length = channels_} {
+          sweep_{.elements = {channels_}} {
         for (int axis = 0; axis < (strategy.flat ? 2 : 3); ++axis) {
             sweep_.walks[axis] = window_walk(pooling, forward, axis, block, buffers_.runs[axis]);
         }
         if (strategy.flat) run_along_rows(pooling, strategy.separable);
+        for (std::int32_t row = 0; row < std::ssize(buffers_.line_runs); ++row) {
+            buffers_.line_runs[row] = {.first = row,
+                                       .weight = reduction == Reduction::Mean ? buffers_.runs[1][row].weight : 1};
+        }
+        link_runs(buffers_.line_runs, 1);
         if (strategy.flat && strategy.separable) {
             std::ranges::fill(buffers_.lines,
                               reduction == Reduction::Mean ? 0 : -std::numeric_limits<T>::infinity());
@@ -104,7 +109,7 @@ public:
             data_.target = y.data<T>() + plane * y.strides[0];
             if (taps != nullptr) data_.target_taps = taps + plane * y.strides[0];
             if (buffers_.lines.empty()) {
-                fold_(sweep_, data_);
+                run_sweep<T>(fold_, sweep_, data_);
                 continue;
             }
             for (std::int64_t slice = 0; slice < y.shape[1]; ++slice) {
@@ -128,38 +133,39 @@ private:
             data_.weights = buffers_.weights.data();
         }
         sweep_.walks[2] = {.runs = &row_taps_, .source_stride = channels_, .step = width.dilation, .tag_step = 1};
-        sweep_.length = columns.size() * channels_;
-        sweep_.source_spacing = width.stride;
+        sweep_.elements.length = columns.size() * channels_;
+        sweep_.elements.source_spacing = width.stride;
         if (padded) leading_padding_ = (block_.views[0].origin[3] - width.start(columns.begin)) * channels_;
     }
 
     /// Folds the columns of some rows of windows into lines, then the lines into the targets.
     void fold_strip(std::int64_t slice, Range rows) {
         const auto& [depth, height, width] = sweep_.walks;
-        Sweep columns{.walks = {depth, height, no_walk}, .length = block_.views[0].shape[3] * channels_};
+        Sweep columns{.walks = {depth, height, no_walk}, .elements = {block_.views[0].shape[3] * channels_}};
         columns.walks[0].runs += slice;
         columns.walks[0].targets = 1;
         columns.walks[1].runs += rows.begin;
         columns.walks[1].targets = rows.size();
         columns.walks[1].target_stride = buffers_.line_length;
-        fold_(columns, {.source = data_.source,
-                        .target = buffers_.lines.data() + leading_padding_,
-                        .target_tags = buffers_.tags.empty() ? nullptr : buffers_.tags.data() + leading_padding_});
+        run_sweep<T>(fold_, columns,
+                     {.source = data_.source,
+                      .target = buffers_.lines.data() + leading_padding_,
+                      .target_tags = buffers_.tags.empty() ? nullptr : buffers_.tags.data() + leading_padding_});
 
-        for (std::int32_t i = 0; i < rows.size(); ++i) {
-            buffers_.line_runs[i] = {.first = i,
-                                     .weight = depth.runs[slice].weight * height.runs[rows.begin + i].weight};
-        }
-        Sweep across = sweep_;
-        across.walks[0] = no_walk;
-        across.walks[1] = {buffers_.line_runs.data(), rows.size(), buffers_.line_length, height.target_stride};
+        const Run slice_weight{.weight = depth.runs[slice].weight};
+        const Walk lines{.runs = &buffers_.line_runs[rows.begin],
+                         .targets = rows.size(),
+                         .source_stride = buffers_.line_length,
+                         .target_stride = height.target_stride,
+                         .origin = rows.begin};
+        const Sweep across{{{.runs = &slice_weight}, lines, width}, sweep_.elements};
         SweepData<T> data = data_;
         const std::int64_t start = slice * depth.target_stride + rows.begin * height.target_stride;
         data.source = buffers_.lines.data();
         data.source_tags = buffers_.tags.data();
         data.target += start;
         if (data.target_taps != nullptr) data.target_taps += start;
-        fold_(across, data);
+        run_sweep<T>(fold_, across, data);
     }
 
     const Block& block_;

@@ -71,6 +71,12 @@ std::int64_t PoolAxis::source_step(Direction direction) const {
     return direction == Direction::Forward || dilation == 1 ? dilation : dilation / std::gcd(stride, dilation);
 }
 
+Range PoolAxis::interior(Direction direction) const {
+    if (uneven) return {};
+    if (direction == Direction::Backward) return {extent() - 1 - pad_begin, output * stride - pad_begin};
+    return {ceil_div(pad_begin, stride), floor_div(input + pad_begin - extent(), stride) + 1};
+}
+
 std::int64_t PoolAxis::most_sources(Direction direction) const {
     if (direction == Direction::Forward) return std::min(kernel, input);
     return std::min(output, ceil_div(span(direction, 1), source_step(direction)));

@@ -32,6 +32,8 @@ struct PoolAxis : WindowAxis {
     /// What `target` reads, without padding.
     Sources sources(Direction direction, std::int64_t target) const;
     std::int64_t source_step(Direction direction) const;
+    /// The targets whose sources are not cut short by an end of the axis.
+    Range interior(Direction direction) const;
     /// The most sources that one target has.
     std::int64_t most_sources(Direction direction) const;
     /// The most positions that lie between the first and the last source of `targets` neighbours, padding included.

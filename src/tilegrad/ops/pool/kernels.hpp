@@ -24,8 +24,10 @@ Maxima window_maxima(const Pooling& pooling, const Tensor& x, bool with_winners)
 Tensor route_to_winners(const Pooling& pooling, const Tensor& dy, const Tensor& winners);
 /// `winners` as int64 positions in the plane.
 Tensor winner_positions(const Pooling& pooling, const Tensor& winners);
-/// One block of `route_to_winners` for tap numbers, by scattering. Its scratch has an int64 per column of `dy`.
+/// One block of `route_to_winners` for tap numbers, by scattering.
 void scatter_to_taps(const Pooling& pooling, const Block& block);
+/// Its bytes of scratch, for rows of `dy` with this many elements.
+std::size_t scatter_scratch(std::int64_t row_length);
 
 /// `window_means` or `spread_means` for windows of any size.
 Tensor staged_means(const Pooling& pooling, Direction direction, const Tensor& source);

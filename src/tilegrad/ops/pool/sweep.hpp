@@ -1,9 +1,11 @@
 // The one loop nest of the pooling kernels. A sweep visits a grid of targets, and folds each one's sources along
 // all three axes, for a run of elements at a time. What an axis holds comes from a table, so the same nest pools
-// whole windows, or only their columns or rows, in either direction.
+// whole windows, or only their columns or rows, in either direction. Targets whose sources lie alike form a line,
+// which a kernel folds with its taps in registers.
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace tilegrad::detail {
 
@@ -13,7 +15,12 @@ struct Run {
     std::int32_t count = 1;
     float tag = 0;     ///< This axis's share of the first source's tap number.
     float weight = 1;  ///< This axis's factor in the divisor.
+    std::int32_t alike =
+        1;  ///< The targets from here on, a period apart, that differ only by even steps of `first`.
 };
+
+/// Fills in `Run::alike`.
+void link_runs(std::span<Run> runs, std::int64_t period);
 
 /// One axis of a sweep. Strides are in elements.
 struct Walk {
@@ -23,14 +30,43 @@ struct Walk {
     std::int64_t target_stride = 0;
     std::int64_t step = 1;  ///< The positions between the sources of a run.
     float tag_step = 0;
+    std::int64_t period = 1;  ///< The distance between targets that may be alike.
+    std::int64_t origin = 0;  ///< The position at which the source starts.
 };
 
-struct Sweep {
-    Walk walks[3];                    ///< Depth, height and width.
-    std::int64_t length = 1;          ///< The elements of each target: channels, or a whole row.
+/// What each target of a sweep consists of: channels, or a whole row.
+struct TargetElements {
+    std::int64_t length = 1;
     std::int64_t source_spacing = 1;  ///< The distance between their sources.
     std::int64_t target_spacing = 1;  ///< The distance between them.
     bool pairs = false;               ///< Each of the `length` sources feeds two neighbouring elements instead.
+};
+
+struct Sweep {
+    Walk walks[3];  ///< Depth, height and width.
+    TargetElements elements;
+};
+
+/// The sources of one target.
+struct Taps {
+    struct Loop {
+        std::int32_t count;
+        float tag_step;
+        std::int64_t stride;
+    };
+    std::int64_t first = 0;
+    float first_tag = 0;
+    float weight = 1;
+    Loop loops[3];
+};
+
+/// Evenly spaced targets whose sources lie alike.
+struct Line {
+    std::int64_t targets = 1;
+    std::int64_t target = 0;  ///< Where the first lies.
+    std::int64_t target_advance = 0;
+    std::int64_t source_advance = 0;
+    Taps taps;  ///< Those of the first.
 };
 
 /// A tap number counts a window's taps in row-major order. It fits one byte where gradients need it, and is a real
@@ -56,7 +92,11 @@ struct SweepData {
 };
 
 template <class T>
-using Fold = void (*)(const Sweep& sweep, const SweepData<T>& data);
+using Fold = void (*)(const TargetElements& elements, const Line& line, const SweepData<T>& data);
+
+/// Calls `fold` for lines that cover every target.
+template <class T>
+void run_sweep(Fold<T> fold, const Sweep& sweep, const SweepData<T>& data);
 
 template <class T>
 struct SweepKernels {

@@ -1,17 +1,12 @@
 // The rules by which sweeps fold sources into targets.
-#include <limits>
-
 #include "tilegrad/ops/pool/sweep_loops.hpp"
 
 namespace tilegrad::detail {
 namespace {
 
 using simd::Spacing;
-using simd::Taps;
 using simd::unrolled;
-
-template <class T>
-constexpr T lowest = -std::numeric_limits<T>::infinity();
+using simd::Unrolling;
 
 template <class V>
 auto is_nan(V value) {
@@ -30,7 +25,7 @@ struct Sum {
     T scale = 1 / data.divisor;
 
     template <class Group>
-    void operator()(const Group& group, const Taps& taps) const {
+    void operator()(const Group& group, const auto& taps) const {
         typename Group::V sums[Group::count]{};
         taps.each(group.shift(), [&](std::int64_t offset, float /*tag*/) {
             unrolled<Group::count>([&]<int U> { sums[U] += group.template sources<U>(data.source + offset); });
@@ -61,14 +56,14 @@ struct Max {
     Tag* target_tags;
 
     template <class Group>
-    void operator()(const Group& group, const Taps& taps) const {
+    void operator()(const Group& group, const auto& taps) const {
         typename Group::V best[Group::count];
         typename Group::V tags[Group::count];
         unrolled<Group::count>([&]<int U> {
-            best[U] = Group::all(lowest<T>);
+            best[U] = group.template sources<U>(source + taps.first + group.shift());
             tags[U] = Group::all(taps.first_tag);
         });
-        taps.each(group.shift(), [&](std::int64_t offset, float tag) {
+        taps.others(group.shift(), [&](std::int64_t offset, float tag) {
             unrolled<Group::count>([&]<int U> {
                 const auto value = group.template sources<U>(source + offset);
                 const auto wins = beats(value, best[U]);
@@ -90,15 +85,15 @@ struct MaxOfColumns {
     SweepData<T> data;
 
     template <class Group>
-    void operator()(const Group& group, const Taps& taps) const {
+    void operator()(const Group& group, const auto& taps) const {
         using V = typename Group::V;
         V best[Group::count];
         V keys[Group::count];
         unrolled<Group::count>([&]<int U> {
-            best[U] = Group::all(lowest<T>);
+            best[U] = group.template sources<U>(data.source + taps.first + group.shift());
             keys[U] = Group::all(padding_tag);
         });
-        taps.each(group.shift(), [&](std::int64_t offset, float /*tag*/) {
+        taps.others(group.shift(), [&](std::int64_t offset, float /*tag*/) {
             unrolled<Group::count>([&]<int U> {
                 const V value = group.template sources<U>(data.source + offset);
                 best[U] = beats(value, best[U]) ? value : best[U];
@@ -125,7 +120,7 @@ struct Route {
     SweepData<T> data;
 
     template <class Group>
-    void operator()(const Group& group, const Taps& taps) const {
+    void operator()(const Group& group, const auto& taps) const {
         using V = typename Group::V;
         V sums[Group::count]{};
         V neighbours[Group::count]{};
@@ -148,27 +143,33 @@ struct Route {
 };
 
 template <class T>
-void sum(const Sweep& sweep, const SweepData<T>& data) {
-    if (sweep.pairs) return simd::run_sweep<T, Spacing::Dense>(sweep, Sum<T, true>{data});
-    simd::run_spaced_sweep<T>(sweep, Sum<T, false>{data});
+void sum(const TargetElements& elements, const Line& line, const SweepData<T>& data) {
+    if (elements.pairs)
+        return simd::fold_line<T, Spacing::Dense>(elements, line, Sum<T, true>{data}, Unrolling<1>());
+    simd::fold_spaced_line<T>(elements, line, Sum<T, false>{data}, Unrolling<1, 2, 3, 4, 5, 9>());
 }
 
 template <class T>
-void max(const Sweep& sweep, const SweepData<T>& data) {
-    if (data.source_tags != nullptr) return simd::run_spaced_sweep<T>(sweep, MaxOfColumns<T>{data});
+void max(const TargetElements& elements, const Line& line, const SweepData<T>& data) {
+    constexpr Unrolling<2, 3, 4, 5> common;
+    if (data.source_tags != nullptr)
+        return simd::fold_spaced_line<T>(elements, line, MaxOfColumns<T>{data}, Unrolling<3, 5>());
     if (data.target_tags != nullptr) {
-        return simd::run_sweep<T, Spacing::Dense>(sweep, Max<T, T>{data.source, data.target, data.target_tags});
+        return simd::fold_line<T, Spacing::Dense>(elements, line,
+                                                  Max<T, T>{data.source, data.target, data.target_tags}, common);
     }
     if (data.target_taps != nullptr) {
-        return simd::run_spaced_sweep<T>(sweep, Max<T, std::uint8_t>{data.source, data.target, data.target_taps});
+        return simd::fold_spaced_line<T>(
+            elements, line, Max<T, std::uint8_t>{data.source, data.target, data.target_taps}, Unrolling<4>());
     }
-    simd::run_spaced_sweep<T>(sweep, Max<T, void>{data.source, data.target, nullptr});
+    simd::fold_spaced_line<T>(elements, line, Max<T, void>{data.source, data.target, nullptr}, common);
 }
 
 template <class T>
-void route(const Sweep& sweep, const SweepData<T>& data) {
-    if (sweep.pairs) return simd::run_sweep<T, Spacing::Dense>(sweep, Route<T, true>{data});
-    simd::run_sweep<T, Spacing::Dense>(sweep, Route<T, false>{data});
+void route(const TargetElements& elements, const Line& line, const SweepData<T>& data) {
+    if (elements.pairs)
+        return simd::fold_line<T, Spacing::Dense>(elements, line, Route<T, true>{data}, Unrolling<1>());
+    simd::fold_line<T, Spacing::Dense>(elements, line, Route<T, false>{data}, Unrolling<1, 2, 4>());
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// The loops of a sweep, for *.simd.cpp files. A rule says how sources fold into a target; the loops call it with
-// the sources and a Group, which loads and stores a few vectors of neighbouring elements.
+// The loops over a line of a sweep, for *.simd.cpp files. A rule says how sources fold into a target; the loops
+// call it with the sources and a Group, which loads and stores a few vectors of neighbouring elements.
 #pragma once
 
 #include "tilegrad/framework/simd/shuffles.hpp"
@@ -11,31 +11,66 @@ inline namespace TILEGRAD_SIMD_LEVEL {
 /// How the elements of a sweep lie.
 enum class Spacing { Dense, EverySecondSource, Any };
 
-/// The sources of one target.
-struct Taps {
-    struct Level {
-        std::int32_t count;
-        float tag_step;
-        std::int64_t stride;
-    };
+/// Any number of taps, in nested loops.
+struct LoopedTaps : Taps {
+    static constexpr bool unrolls = false;
+
+    /// Calls `visit(offset, tag)` in row-major order, with `shift` added to the offsets.
+    template <class Visit>
+    void each(std::int64_t shift, const Visit& visit) const {
+        repeat(loops[0], first + shift, first_tag, [&](std::int64_t slice, float slice_tag) {
+            repeat(loops[1], slice, slice_tag,
+                   [&](std::int64_t row, float row_tag) { repeat(loops[2], row, row_tag, visit); });
+        });
+    }
+    /// As `each`, for a caller that has seen the first tap and may see it again.
+    template <class Visit>
+    void others(std::int64_t shift, const Visit& visit) const {
+        each(shift, visit);
+    }
+
+    template <class Visit>
+    static void repeat(const Loop& loop, std::int64_t offset, float tag, const Visit& visit) {
+        for (auto left = loop.count; left > 0; --left, offset += loop.stride, tag += loop.tag_step)
+            visit(offset, tag);
+    }
+};
+
+/// A few taps, held in registers.
+template <int Count>
+struct FewTaps {
+    static constexpr bool unrolls = true;
     std::int64_t first;
     float first_tag;
     float weight;
-    Level levels[3];
+    std::int64_t offsets[Count]{};
+    float tags[Count]{};
 
-    /// Calls `visit(offset, tag)` in row-major order.
-    template <class Visit>
-    void each(std::int64_t shift, const Visit& visit) const {
-        repeat(levels[0], first + shift, first_tag, [&](std::int64_t slice, float slice_tag) {
-            repeat(levels[1], slice, slice_tag,
-                   [&](std::int64_t row, float row_tag) { repeat(levels[2], row, row_tag, visit); });
+    explicit FewTaps(const Taps& taps) : first(taps.first), first_tag(taps.first_tag), weight(taps.weight) {
+        // Digits, not loops: with constant indices the arrays never reach memory.
+        const auto& [slices, rows, columns] = taps.loops;
+        int slice = 0;
+        int row = 0;
+        int column = 0;
+        unrolled<Count>([&]<int I> {
+            offsets[I] = slice * slices.stride + row * rows.stride + column * columns.stride;
+            tags[I] = first_tag + slice * slices.tag_step + row * rows.tag_step + column * columns.tag_step;
+            if (++column < columns.count) return;
+            column = 0;
+            if (++row < rows.count) return;
+            row = 0;
+            ++slice;
         });
     }
 
     template <class Visit>
-    static void repeat(const Level& loop, std::int64_t offset, float tag, const Visit& visit) {
-        for (auto left = loop.count; left > 0; --left, offset += loop.stride, tag += loop.tag_step)
-            visit(offset, tag);
+    void each(std::int64_t shift, const Visit& visit) const {
+        visit(first + shift, first_tag);
+        others(shift, visit);
+    }
+    template <class Visit>
+    void others([[maybe_unused]] std::int64_t shift, const Visit& visit) const {
+        unrolled<Count - 1>([&]<int I> { visit(first + shift + offsets[I + 1], tags[I + 1]); });
     }
 };
 
@@ -120,63 +155,79 @@ struct Group {
     }
 };
 
-/// Applies `rule` to all the elements of one target, of which there are at least `Width`.
-template <class T, Spacing Spaced, int Width, class Rule>
-void fold_target(const Sweep& sweep, const Rule& rule, const Taps& taps, std::int64_t target) {
-    const auto fold = [&]<int Count>(std::int64_t index) {
-        rule(Group<T, Width, Count, Spaced>{index, target, sweep.source_spacing, sweep.target_spacing}, taps);
-    };
-    std::int64_t done = 0;
-    // Several vectors at once share the loops over the taps, and hide each other's latency.
-    if constexpr (Width == lanes<float> && std::is_same_v<T, float> && Spaced != Spacing::Any) {
-        for (; done + 4 * Width <= sweep.length; done += 4 * Width) fold.template operator()<4>(done);
-        if (done + 2 * Width <= sweep.length) {
-            fold.template operator()<2>(done);
-            done += 2 * Width;
-        }
-    }
-    // The last vector steps back over elements that are done, which spares a loop for the rest.
-    const std::int64_t last = sweep.length - Width;
-    for (; done < sweep.length; done += Width) fold.template operator()<1>(done < last ? done : last);
-}
-
-/// Applies `rule` to every target, in the widest vectors that its elements fill.
-template <class T, Spacing Spaced, class Rule, int Width = lanes<T>>
-[[gnu::flatten, gnu::noinline]] void run_sweep(const Sweep& shared_sweep, const Rule& shared_rule) {
-    if constexpr (Width > 1) {
-        constexpr int narrower = std::is_same_v<T, double> ? 1 : Width > 4 ? Width / 2 : Width - 1;
-        if (shared_sweep.length < Width) return run_sweep<T, Spaced, Rule, narrower>(shared_sweep, shared_rule);
-    }
+/// Applies `rule` to every target of `line`. They have at least `Width` elements.
+template <class T, Spacing Spaced, int Width, class TapSet, class Rule>
+[[gnu::flatten, gnu::noinline]] void fold_targets(const TargetElements& elements, const Line& line,
+                                                  const Rule& shared) {
     // Copies, which no store of bytes can alias.
-    const Sweep sweep = shared_sweep;
-    const Rule rule = shared_rule;
-    const auto for_each = [](const Walk& walk, int axis, const Taps& outer, std::int64_t target,
-                             const auto& visit) {
-        for (std::int64_t i = 0; i < walk.targets; ++i) {
-            const Run run = walk.runs[i];
-            Taps taps = outer;
-            taps.first += run.first * walk.source_stride;
-            taps.first_tag += run.tag;
-            taps.weight *= run.weight;
-            taps.levels[axis] = {run.count, walk.tag_step, walk.step * walk.source_stride};
-            visit(taps, target + i * walk.target_stride);
+    const Rule rule = shared;
+    const TargetElements each = elements;
+    const std::int64_t source_advance = line.source_advance;
+    const std::int64_t target_advance = line.target_advance;
+    TapSet taps{line.taps};
+    std::int64_t target = line.target;
+    for (auto left = line.targets; left > 0; --left, taps.first += source_advance, target += target_advance) {
+        const auto fold = [&]<int Count>(std::int64_t index) {
+            rule(Group<T, Width, Count, Spaced>{index, target, each.source_spacing, each.target_spacing}, taps);
+        };
+        std::int64_t done = 0;
+        // Several vectors at once share the loops over the taps, and hide each other's latency.
+        if constexpr (!TapSet::unrolls && Width == lanes<float> && std::is_same_v<T, float> &&
+                      Spaced != Spacing::Any) {
+            for (; done + 4 * Width <= each.length; done += 4 * Width) fold.template operator()<4>(done);
+            if (done + 2 * Width <= each.length) {
+                fold.template operator()<2>(done);
+                done += 2 * Width;
+            }
         }
-    };
-    for_each(sweep.walks[0], 0, Taps{.weight = 1}, 0, [&](const Taps& slice_taps, std::int64_t slice) {
-        for_each(sweep.walks[1], 1, slice_taps, slice, [&](const Taps& row_taps, std::int64_t row) {
-            for_each(sweep.walks[2], 2, row_taps, row, [&](const Taps& taps, std::int64_t target) {
-                fold_target<T, Spaced, Width>(sweep, rule, taps, target);
-            });
-        });
-    });
+        // The last vector steps back over elements that are done, which spares a loop for the rest.
+        const std::int64_t last = each.length - Width;
+        if constexpr (TapSet::unrolls && Width == lanes<T>) {
+            for (; done < last; done += Width) fold.template operator()<1>(done);
+            fold.template operator()<1>(last);
+        } else if constexpr (Width == 3) {
+            fold.template operator()<1>(0);
+        } else {
+            for (; done < each.length; done += Width) fold.template operator()<1>(done < last ? done : last);
+        }
+    }
 }
 
-/// As `run_sweep`, for a rule that takes any spacing.
-template <class T, class Rule>
-void run_spaced_sweep(const Sweep& sweep, const Rule& rule) {
-    if (sweep.target_spacing > 1 || sweep.source_spacing > 2) return run_sweep<T, Spacing::Any>(sweep, rule);
-    if (sweep.source_spacing == 2) return run_sweep<T, Spacing::EverySecondSource>(sweep, rule);
-    run_sweep<T, Spacing::Dense>(sweep, rule);
+/// The numbers of taps that get code of their own, in float32.
+template <int... Counts>
+struct Unrolling {};
+
+/// Applies `rule` to every target of `line`, in the widest vectors that their elements fill.
+template <class T, Spacing Spaced, int Width = lanes<T>, class Rule, int... Counts>
+void fold_line(const TargetElements& elements, const Line& line, const Rule& rule, Unrolling<Counts...> unrolling) {
+    constexpr bool is_float = std::is_same_v<T, float>;
+    if constexpr (Width > 1) {
+        // Three are the channels of a colour image.
+        constexpr int narrower = !is_float                                ? 1
+                                 : Width > 4                              ? Width / 2
+                                 : Width == 4 && Spaced == Spacing::Dense ? 3
+                                                                          : 1;
+        if (elements.length < Width) return fold_line<T, Spaced, narrower>(elements, line, rule, unrolling);
+    }
+    if constexpr (is_float && (Width == lanes<T> || (Width > 1 && Spaced != Spacing::Any))) {
+        const auto& [slices, rows, columns] = line.taps.loops;
+        const std::int64_t count = std::int64_t{slices.count} * rows.count * columns.count;
+        if (((count == Counts && (fold_targets<T, Spaced, Width, FewTaps<Counts>>(elements, line, rule), true)) ||
+             ...))
+            return;
+    }
+    fold_targets<T, Spaced, Width, LoopedTaps>(elements, line, rule);
+}
+
+/// As `fold_line`, for a rule that takes any spacing. `dense` is the unrolling for elements without gaps.
+template <class T, class Rule, class Dense>
+void fold_spaced_line(const TargetElements& elements, const Line& line, const Rule& rule, Dense dense) {
+    if (elements.target_spacing > 1 || elements.source_spacing > 2) {
+        return fold_line<T, Spacing::Any>(elements, line, rule, Unrolling<3, 4>());
+    }
+    if (elements.source_spacing == 2)
+        return fold_line<T, Spacing::EverySecondSource>(elements, line, rule, Unrolling<2, 3, 4>());
+    fold_line<T, Spacing::Dense>(elements, line, rule, dense);
 }
 
 }  // namespace TILEGRAD_SIMD_LEVEL

@@ -26,6 +26,12 @@ TapTable tap_offsets(const Pooling& pooling, const Strides& strides) {
     return offsets;
 }
 
+/// Where the window of one element of a row starts, counted from the start of the block.
+struct WindowStart {
+    std::int32_t column;
+    std::int32_t offset;
+};
+
 /// Adds to a block of inputs what the windows over it send there. The windows come in row-major order for any
 /// block.
 template <class T>
@@ -36,29 +42,24 @@ public:
           dy_(block.views[0]),
           dx_(block.views[1]),
           taps_(block.views[2].data<std::uint8_t>()),
-          column_starts_(reinterpret_cast<std::int64_t*>(block.scratch)),
-          offsets_(tap_offsets(pooling, {dx_.strides[1], dx_.strides[2], dx_.strides[3]})),
+          starts_(reinterpret_cast<WindowStart*>(block.scratch), dy_.shape[3] * dy_.shape[4]),
+          offsets_(tap_offsets(pooling, {dx_.strides[1], dx_.strides[2], dx_.shape[4]})),
           steps_{tap_offsets(pooling, {1, 0, 0}), tap_offsets(pooling, {0, 1, 0}),
                  tap_offsets(pooling, {0, 0, 1})} {
-        for (std::int64_t column = 0; column < dy_.shape[3]; ++column) column_starts_[column] = start(2, column);
+        const auto channels = static_cast<std::int32_t>(dy_.shape[4]);
+        for (std::int64_t i = 0; i < dy_.shape[3]; ++i) {
+            const auto column = static_cast<std::int32_t>(start(2, i));
+            for (std::int32_t c = 0; c < channels; ++c) starts_[i * channels + c] = {column, column * channels + c};
+        }
     }
 
+    /// Neighbouring windows often share a winner, so that one addition waits for the other. Other planes fill the
+    /// gap.
     void run() const {
-        for (std::int64_t plane = 0; plane < dx_.shape[0]; ++plane) {
-            T* const target = dx_.data<T>() + plane * dx_.strides[0];
-            clear(target, 1);
-            for (std::int64_t slice = 0; slice < dy_.shape[1]; ++slice) {
-                for (std::int64_t row = 0; row < dy_.shape[2]; ++row) {
-                    const std::int64_t source =
-                        plane * dy_.strides[0] + slice * dy_.strides[1] + row * dy_.strides[2];
-                    if (stays_inside(0, slice) && stays_inside(1, row) && dx_.shape[3] == axes_[2].input) {
-                        add_row<false>(source, target, start(0, slice), start(1, row));
-                    } else {
-                        add_row<true>(source, target, start(0, slice), start(1, row));
-                    }
-                }
-            }
-        }
+        constexpr int together = 4;
+        std::int64_t plane = 0;
+        for (; plane + together <= dx_.shape[0]; plane += together) add_planes<together>(plane);
+        for (; plane < dx_.shape[0]; ++plane) add_planes<1>(plane);
     }
 
 private:
@@ -66,7 +67,9 @@ private:
     std::int64_t start(int axis, std::int64_t window) const {
         return axes_[axis].start(dy_.origin[axis + 1] + window) - dx_.origin[axis + 1];
     }
-    bool holds(int axis, std::int64_t position) const { return position >= 0 && position < dx_.shape[axis + 1]; }
+    int holds(int axis, std::int64_t position) const {
+        return static_cast<std::uint64_t>(position) < static_cast<std::uint64_t>(dx_.shape[axis + 1]);
+    }
     bool stays_inside(int axis, std::int64_t window) const {
         const std::int64_t first = start(axis, window);
         return dx_.shape[axis + 1] == axes_[axis].input ||
@@ -84,28 +87,43 @@ private:
         for (std::int64_t i = 0; i < dx_.shape[axis]; ++i) clear(target + i * dx_.strides[axis], axis + 1);
     }
 
-    template <bool Checked>
-    void add_row(std::int64_t source, T* target, std::int64_t slice, std::int64_t row) const {
-        const T* const values = dy_.data<T>() + source;
-        const std::uint8_t* const taps = taps_ + source;
-        const std::int64_t corner = slice * dx_.strides[1] + row * dx_.strides[2];
-        const auto add = [&](std::int64_t element, std::int64_t column, std::int64_t window) {
-            const std::uint8_t tap = taps[element];
-            if (Checked && !(holds(0, slice + steps_[0][tap]) && holds(1, row + steps_[1][tap]) &&
-                             holds(2, column_starts_[column] + steps_[2][tap]))) {
-                return;
+    template <int Planes>
+    void add_planes(std::int64_t plane) const {
+        T* const target = dx_.data<T>() + plane * dx_.strides[0];
+        for (int i = 0; i < Planes; ++i) clear(target + i * dx_.strides[0], 1);
+        for (std::int64_t slice = 0; slice < dy_.shape[1]; ++slice) {
+            for (std::int64_t row = 0; row < dy_.shape[2]; ++row) {
+                const std::int64_t source = plane * dy_.strides[0] + slice * dy_.strides[1] + row * dy_.strides[2];
+                if (stays_inside(0, slice) && stays_inside(1, row) && dx_.shape[3] == axes_[2].input) {
+                    add_row<Planes, false>(source, target, start(0, slice), start(1, row));
+                } else {
+                    add_row<Planes, true>(source, target, start(0, slice), start(1, row));
+                }
             }
-            target[corner + window + offsets_[tap]] += values[element];
-        };
-        if (dx_.strides[3] == 1 && dy_.strides[3] == 1) {
-            for (std::int64_t column = 0; column < dy_.shape[3]; ++column)
-                add(column, column, column_starts_[column]);
-            return;
         }
-        for (std::int64_t column = 0; column < dy_.shape[3]; ++column) {
-            for (std::int64_t channel = 0; channel < dy_.shape[4]; ++channel) {
-                add(column * dy_.strides[3] + channel, column, column_starts_[column] * dx_.strides[3] + channel);
+    }
+
+    template <int Planes, bool Checked>
+    [[gnu::noinline]] void add_row(std::int64_t source, T* target, std::int64_t slice, std::int64_t row) const {
+        const std::int64_t corner = slice * dx_.strides[1] + row * dx_.strides[2];
+        const std::int64_t source_plane = dy_.strides[0];
+        const std::int64_t target_plane = dx_.strides[0];
+        const T* values = dy_.data<T>() + source;
+        const std::uint8_t* taps = taps_ + source;
+        // Winners in other blocks come at random, so they go to a dummy: a branch would be mispredicted.
+        T dummy = 0;
+        T* const choices[] = {&dummy, target};
+        for (const WindowStart window : starts_) {
+#pragma GCC unroll 4
+            for (int i = 0; i < Planes; ++i) {
+                const std::uint8_t tap = taps[i * source_plane];
+                const int inside = !Checked || (holds(0, slice + steps_[0][tap]) & holds(1, row + steps_[1][tap]) &
+                                                holds(2, window.column + steps_[2][tap]));
+                choices[inside][inside * (corner + window.offset + i * target_plane + offsets_[tap])] +=
+                    values[i * source_plane];
             }
+            ++values;
+            ++taps;
         }
     }
 
@@ -113,7 +131,7 @@ private:
     const View& dy_;
     const View& dx_;
     const std::uint8_t* taps_;
-    std::int64_t* column_starts_;
+    std::span<WindowStart> starts_;
     TapTable offsets_;
     TapTable steps_[3];  ///< The positions from the start of a window to each tap, along each axis.
 };
@@ -145,6 +163,8 @@ void list_positions(const Pooling& pooling, const Block& block) {
 void scatter_to_taps(const Pooling& pooling, const Block& block) {
     visit_pooling_dtype(block.views[0].dtype, [&]<class T> { Scatter<T>(pooling, block).run(); });
 }
+
+std::size_t scatter_scratch(std::int64_t row_length) { return row_length * sizeof(WindowStart); }
 
 Tensor winner_positions(const Pooling& pooling, const Tensor& winners) {
     if (winners.dtype() == DType::Int64) return winners;
