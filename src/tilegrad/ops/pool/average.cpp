@@ -65,8 +65,9 @@ struct AvgPoolBackward {
         Pooling named = pooling;
         named.op = name;
         const Tensor values = converted(dy, pooling_dtype(name, dy.dtype()), pooling.layout);
-        const bool fills = pooling.is_global() && pooling.channels() == 1;
-        return converted(fills ? fill_planes(named, values) : spread_means(named, values), dy.dtype());
+
+        return converted(pooling.is_global() ? fill_planes(named, values) : spread_means(named, values),
+                         dy.dtype());
     }
     void backward(BackwardStep& step) const { step.give(0, average_over_windows(pooling, step.dy())); }
     static Samples samples() {

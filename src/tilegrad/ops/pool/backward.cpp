@@ -19,16 +19,10 @@ constexpr double most_searched_windows = 49;
 /// A flat row has zeros between its sources, which pays up to this kernel length.
 constexpr std::int64_t longest_flat_kernel = 64;
 
-bool forms_pairs(const Pooling& pooling) {
-    const PoolAxis& width = pooling.axes[2];
-    return pooling.channels() == 1 && !width.uneven && width.kernel == 2 && width.stride == 2 &&
-           width.dilation == 1 && !width.is_clipped();
-}
-
 Strategy choose_mean_strategy(const Pooling& pooling) {
-    if (forms_pairs(pooling)) return {.flat = true, .pairs = true};
     const PoolAxis& width = pooling.axes[2];
     const std::int64_t channels = pooling.channels();
+    if (width.uneven && channels < wide_channels) return {.separable = true, .scatters = true};
     const bool flat = !width.uneven && width.kernel <= longest_flat_kernel &&
                       (channels == 1 || (width.stride == 1 && channels < very_wide_channels));
     const bool has_rows = pooling.axes[0].kernel > 1 || pooling.axes[1].kernel > 1;
@@ -39,32 +33,19 @@ Strategy choose_mean_strategy(const Pooling& pooling) {
 
 Strategy choose_max_strategy(const Pooling& pooling) {
     if (std::ranges::any_of(pooling.axes, &PoolAxis::uneven)) return {.scatters = true};
-    if (forms_pairs(pooling)) return {.flat = true, .pairs = true};
+
     return {.scatters =
                 pooling.channels() < wide_channels || pooling.most_sources(backward) > most_searched_windows};
 }
 
 /// The sweep from a block's sources to its targets. A flat one is left without its walk along the rows.
 Sweep window_sweep(const Pooling& pooling, Strategy strategy, const Block& block, const std::span<Run> (&runs)[3]) {
-    Sweep sweep{.walks = {no_walk, no_walk, no_walk},
-                .elements = {.length = block.ranges[4].size(), .pairs = strategy.pairs}};
+    Sweep sweep{.walks = {no_walk, no_walk, no_walk}, .elements = {block.ranges[4].size()}};
     for (int axis = 0; axis < (strategy.flat ? 2 : 3); ++axis) {
         sweep.walks[axis] = window_walk(pooling, backward, axis, block, runs[axis]);
     }
-    if (strategy.pairs) sweep.elements.length = block.views[0].shape[3];
-    return sweep;
-}
 
-/// Pairs leave out the last element of an odd row, which no window holds.
-template <class T>
-void clear_unpaired(const Block& block, T* plane) {
-    const View& dx = block.views[1];
-    if (dx.shape[3] % 2 == 0) return;
-    for (std::int64_t slice = 0; slice < dx.shape[1]; ++slice) {
-        for (std::int64_t row = 0; row < dx.shape[2]; ++row) {
-            plane[slice * dx.strides[1] + row * dx.strides[2] + dx.shape[3] - 1] = 0;
-        }
-    }
+    return sweep;
 }
 
 template <class T>
@@ -73,21 +54,22 @@ struct Buffers {
     std::int64_t line_length;  ///< The elements in one row of `shares`.
     std::span<Run> runs[3];
     std::span<Run> copy_runs[3];
+    std::span<Range> windows;  ///< The columns of the block that each uneven window holds.
     std::span<T> weights;
     std::span<T> shares;  ///< The sources over their divisors. Flat rows have zeros around and between them.
     std::span<T> rows;    ///< The shares, spread along the rows only.
 
     Buffers(const Pooling& pooling, Strategy strategy, const BlockLengths& block, Scratch& scratch) {
-        const bool has_zeros = strategy.flat && !strategy.pairs;
         const std::int64_t source_rows = block.sources[0] * block.sources[1];
-        divides_first = has_zeros || common_divisor(pooling) == 0;
+        divides_first = strategy.flat || (common_divisor(pooling) == 0 && !strategy.scatters);
         line_length =
-            block.channels * (has_zeros ? block.targets[2] + pooling.axes[2].extent() - 1 : block.sources[2]);
+            block.channels * (strategy.flat ? block.targets[2] + pooling.axes[2].extent() - 1 : block.sources[2]);
         for (int axis = 0; axis < (strategy.flat ? 2 : 3); ++axis) {
             runs[axis] = scratch.take<Run>(block.targets[axis]);
             if (divides_first || strategy.separable) copy_runs[axis] = scratch.take<Run>(block.sources[axis]);
         }
-        if (divides_first && strategy.flat) weights = scratch.take<T>(block.sources[2] * block.channels);
+        if (strategy.scatters) windows = scratch.take<Range>(block.sources[2]);
+        if (strategy.flat) weights = scratch.take<T>(block.sources[2] * block.channels);
         if (divides_first) shares = scratch.take<T>(source_rows * line_length);
         if (strategy.separable) rows = scratch.take<T>(source_rows * block.targets[2] * block.channels);
     }
@@ -107,6 +89,7 @@ public:
           spread_(window_sweep(pooling, strategy, block, buffers_.runs)) {
         if (buffers_.divides_first) plan_division(pooling, strategy);
         if (strategy.separable) plan_rows(pooling);
+        if (strategy.scatters) plan_uneven_rows(pooling);
     }
 
     void run() const {
@@ -123,13 +106,15 @@ public:
                               .weights = buffers_.weights.data()});
                 data = {buffers_.shares.data()};
             }
-            if (!buffers_.rows.empty()) {
+            if (!buffers_.windows.empty()) {
+                add_uneven_rows(data.source);
+                data = {buffers_.rows.data()};
+            } else if (!buffers_.rows.empty()) {
                 run_sweep<T>(sum, along_rows_, {data.source, buffers_.rows.data(), data.divisor});
                 data = {buffers_.rows.data()};
             }
             data.target = dx.data<T>() + plane * dx.strides[0];
             run_sweep<T>(sum, spread_, data);
-            if (spread_.elements.pairs) clear_unpaired(block_, data.target);
         }
     }
 
@@ -158,7 +143,7 @@ private:
 
     void plan_division(const Pooling& pooling, Strategy strategy) {
         divide_ = into_rows_of(pooling, buffers_.line_length);
-        divide_.elements.pairs = false;
+
         if (!strategy.flat) {
             divide_.walks[2] = copy_walk(pooling, 2, channels_);
             spread_.walks[2].source_stride = channels_;
@@ -166,7 +151,6 @@ private:
         }
         divide_.elements.length = dy_.shape[3] * channels_;
         list_column_weights(pooling, {dy_.origin[3], dy_.origin[3] + dy_.shape[3]}, channels_, buffers_.weights);
-        if (strategy.pairs) return;
 
         // With the sources as far apart as their windows, the transpose is a plain window sum.
         const PoolAxis& width = pooling.axes[2];
@@ -185,6 +169,35 @@ private:
         along_rows_ = into_rows_of(pooling, length);
         spread_.walks[2] = no_walk;
         spread_.elements.length = length;
+    }
+
+    void plan_uneven_rows(const Pooling& pooling) {
+        const Range columns = block_.ranges[3];
+        for (std::int64_t i = 0; i < dy_.shape[3]; ++i) {
+            const Sources window = pooling.axes[2].sources(Direction::Forward, dy_.origin[3] + i);
+            buffers_.windows[i] = {std::max(window.first, columns.begin) - columns.begin,
+                                   std::min(window.first + window.count, columns.end) - columns.begin};
+            buffers_.copy_runs[2][i].weight = static_cast<float>(window.count);
+        }
+    }
+
+    /// Uneven windows form no lines to sweep, so each adds its share to the columns that it holds.
+    void add_uneven_rows(const T* dy) const {
+        std::ranges::fill(buffers_.rows, 0);
+        T* target = buffers_.rows.data();
+        for (std::int64_t slice = 0; slice < dy_.shape[1]; ++slice) {
+            for (std::int64_t row = 0; row < dy_.shape[2]; ++row, target += spread_.elements.length) {
+                const T* const values = dy + slice * dy_.strides[1] + row * dy_.strides[2];
+                const T weight = T{buffers_.copy_runs[0][slice].weight} * buffers_.copy_runs[1][row].weight;
+                for (std::int64_t i = 0; i < dy_.shape[3] * channels_; ++i) {
+                    const std::int64_t window = channels_ == 1 ? i : i / channels_;
+                    const T share = values[i] / (weight * buffers_.copy_runs[2][window].weight);
+                    const auto [begin, end] = buffers_.windows[window];
+                    for (auto column = begin; column < end; ++column)
+                        target[(column - window) * channels_ + i] += share;
+                }
+            }
+        }
     }
 
     const Block& block_;
@@ -218,34 +231,36 @@ Tensor spread_means(const Pooling& pooling, const Tensor& dy) {
 
 /// Each input gathers from the windows that hold it.
 template <class T>
-void gather_from_windows(const Pooling& pooling, Strategy strategy, const Block& block) {
+void gather_from_windows(const Pooling& pooling, const Block& block) {
     const View& dy = block.views[0];
     const View& dx = block.views[1];
     Scratch scratch(block.scratch);
     const std::span<Run> runs[] = {scratch.take<Run>(dx.shape[1]), scratch.take<Run>(dx.shape[2]),
-                                   scratch.take<Run>(strategy.flat ? 0 : dx.shape[3])};
-    const Sweep sweep = window_sweep(pooling, strategy, block, runs);
+                                   scratch.take<Run>(dx.shape[3])};
+    const Sweep sweep = window_sweep(pooling, {}, block, runs);
     for (std::int64_t plane = 0; plane < dx.shape[0]; ++plane) {
         const SweepData<T> data{.source = dy.data<T>() + plane * dy.strides[0],
                                 .target = dx.data<T>() + plane * dx.strides[0],
                                 .source_taps = block.views[2].data<std::uint8_t>() + plane * dy.strides[0]};
         run_sweep(kernels<SweepKernels<T>>().route, sweep, data);
-        if (strategy.pairs) clear_unpaired(block, data.target);
     }
 }
 
 }  // namespace
 
 Tensor spread_means(const Pooling& pooling, const Tensor& dy) {
+    if (has_disjoint_windows(pooling)) return spread_disjoint(pooling, dy, {});
     return visit_pooling_dtype(dy.dtype(), [&]<class T> { return spread_means<T>(pooling, dy); });
 }
 
 Tensor route_to_winners(const Pooling& pooling, const Tensor& dy, const Tensor& winners) {
+    if (winners.dtype() == DType::UInt8 && has_disjoint_windows(pooling))
+        return spread_disjoint(pooling, dy, winners);
     const Strategy strategy = choose_max_strategy(pooling);
     const auto scratch_size = [&](const BlockLengths& block) {
         if (strategy.scatters) return scatter_scratch(block.sources[2] * block.channels);
         Scratch scratch;
-        for (int axis = 0; axis < (strategy.flat ? 2 : 3); ++axis) scratch.take<Run>(block.targets[axis]);
+        for (const std::int64_t targets : block.targets) scratch.take<Run>(targets);
         return scratch.bytes();
     };
     if (winners.dtype() != DType::UInt8 || !fits_any_tile(pooling, backward, dy.dtype(), scratch_size)) {
@@ -256,7 +271,7 @@ Tensor route_to_winners(const Pooling& pooling, const Tensor& dy, const Tensor& 
     if (dx.numel() == 0) return dx;
     visit_pooling_dtype(dy.dtype(), [&]<class T> {
         launch_blocks(pooling, backward, strategy, dy, dx, winners, scratch_size, [=](const Block& block) {
-            strategy.scatters ? scatter_to_taps(pooling, block) : gather_from_windows<T>(pooling, strategy, block);
+            strategy.scatters ? scatter_to_taps(pooling, block) : gather_from_windows<T>(pooling, block);
         });
     });
     return dx;

@@ -30,7 +30,7 @@ BlockLengths::BlockLengths(const Pooling& pooling, Direction direction, const st
 bool fits_any_tile(const Pooling& pooling, Direction direction, DType dtype, const ScratchSize& scratch) {
     const auto is_vast = [](const PoolAxis& axis) { return std::max(axis.extent(), axis.stride) > block_budget; };
     if (std::ranges::any_of(pooling.axes, is_vast)) return false;
-    const std::int64_t one_target[] = {1, 1, 1, direction == Direction::Forward ? 1 : 2, 1};
+    const std::int64_t one_target[] = {1, 1, 1, 1, 1};
     const BlockLengths lengths(pooling, direction, one_target);
     const std::int64_t sources = lengths.sources[0] * lengths.sources[1] * lengths.sources[2];
     // One more byte per source, for its tap number.
@@ -50,11 +50,14 @@ void launch_blocks(const Pooling& pooling, Direction direction, Strategy strateg
         strategy.flat || strategy.separable || strategy.scatters ? channels : 8 * very_wide_channels;
     const Box halo = {Reach::along(0), pooling.axes[0].reach(direction, 1), pooling.axes[1].reach(direction, 2),
                       pooling.axes[2].reach(direction, 3), Reach::along(4)};
+    const auto spatial = [&](int axis, std::int64_t grain) {
+        return Axis{shape[axis + 1], grain, strategy.whole_windows ? pooling.axes[axis].stride : 1};
+    };
     launch({.name = pooling.op,
             .space = {{shape[0]},
-                      {shape[1]},
-                      {shape[2]},
-                      {shape[3], ceil_div(512, channels), strategy.pairs ? 2 : 1},
+                      spatial(0, 1),
+                      spatial(1, 1),
+                      spatial(2, ceil_div(512, channels)),
                       {channels, channel_grain}},
             .operands = {reads(from, halo), writes(to), forward ? writes(numbers) : reads(numbers, halo)},
             .cost = 1 + pooling.most_sources(direction) / 2,

@@ -1,6 +1,8 @@
 // What the forward and backward kernels share: how their work is cut into blocks, and a block's tables.
 #pragma once
 
+#include <algorithm>
+
 #include "tilegrad/ops/pool/geometry.hpp"
 #include "tilegrad/ops/pool/sweep.hpp"
 
@@ -13,10 +15,10 @@ inline constexpr std::int64_t very_wide_channels = 32;
 
 /// How the blocks of one call are swept. It follows from the shapes alone, so that bits do not depend on the tiles.
 struct Strategy {
-    bool flat = false;       ///< Vectors run along whole rows, not along the channels of one pixel.
-    bool separable = false;  ///< Rows and columns are folded in turn, through scratch.
-    bool pairs = false;      ///< Backward only: each element of a row feeds two neighbours, and no other does.
-    bool scatters = false;   ///< Backward only: no sweep, but each source is added to its one target.
+    bool flat = false;           ///< Vectors run along whole rows, not along the channels of one pixel.
+    bool separable = false;      ///< Rows and columns are folded in turn, through scratch.
+    bool whole_windows = false;  ///< Backward only: blocks hold whole windows, which do not overlap.
+    bool scatters = false;       ///< Backward only: no sweep, but each source is added to its one target.
 };
 
 /// Hands out the parts of a block's scratch. Without memory it only adds up their sizes.
@@ -71,6 +73,19 @@ void list_column_weights(const Pooling& pooling, Range columns, std::int64_t cha
     for (std::int64_t i = 0; i < columns.size(); ++i) {
         std::fill_n(&weights[i * channels], channels, window_weight(pooling, 2, columns.begin + i));
     }
+}
+
+/// Zeros the part of the box of `view` that starts at `target` and spans the axes from `axis` on.
+template <class T>
+void clear_box(const View& view, T* target, int axis) {
+    std::int64_t run = 1;
+    int outer = view.rank - 1;
+    while (outer >= axis && (view.strides[outer] == run || view.shape[outer] == 1)) run *= view.shape[outer--];
+    if (outer < axis) {
+        std::fill_n(target, run, 0);
+        return;
+    }
+    for (std::int64_t i = 0; i < view.shape[axis]; ++i) clear_box(view, target + i * view.strides[axis], axis + 1);
 }
 
 /// The walk of an axis that a sweep does not have: one target with one source.

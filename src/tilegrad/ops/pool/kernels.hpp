@@ -29,6 +29,11 @@ void scatter_to_taps(const Pooling& pooling, const Block& block);
 /// Its bytes of scratch, for rows of `dy` with this many elements.
 std::size_t scatter_scratch(std::int64_t row_length);
 
+/// Whether the windows are small and lie side by side, as `spread_disjoint` needs.
+bool has_disjoint_windows(const Pooling& pooling);
+/// `spread_means`, or with `taps` `route_to_winners`.
+Tensor spread_disjoint(const Pooling& pooling, const Tensor& dy, const Tensor& taps);
+
 /// `window_means` or `spread_means` for windows of any size.
 Tensor staged_means(const Pooling& pooling, Direction direction, const Tensor& source);
 /// `window_maxima` for windows of any size.
@@ -36,7 +41,7 @@ Maxima staged_maxima(const Pooling& pooling, const Tensor& x);
 
 /// `window_means` for one window over each whole plane.
 Tensor plane_means(const Pooling& pooling, const Tensor& x);
-/// `spread_means` for one window over each whole plane of a channels-first tensor.
+/// `spread_means` for one window over each whole plane.
 Tensor fill_planes(const Pooling& pooling, const Tensor& dy);
 
 }  // namespace tilegrad::detail

@@ -1,12 +1,12 @@
 // Means over whole planes, which are too short for a sweep when channels come first, and too long when images are
 // large.
-#include "tilegrad/framework/simd/vec.hpp"
+#include "tilegrad/framework/simd/shuffles.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/pool/kernels.hpp"
 
 namespace tilegrad::detail {
 
-/// Kernels on views of (plane, position, 1), for blocks of planes and chunks of positions.
+/// Kernels on `by_positions` views. Sums are for channels-first tensors only.
 struct PlaneKernels {
     void (*sum_chunks)(const Block& block, double divisor);
     void (*fill)(const Block& block, double divisor);
@@ -19,7 +19,7 @@ namespace {
 constexpr std::int64_t chunk = 1024;
 
 template <class T>
-T sum_of(const T* values, std::int64_t count) {
+simd::Vec<T> lane_sums(const T* values, std::int64_t count) {
     constexpr int lanes = simd::lanes<T>;
     simd::Vec<T> even{};
     simd::Vec<T> odd{};
@@ -33,34 +33,79 @@ T sum_of(const T* values, std::int64_t count) {
         i += lanes;
     }
     if (i < count) odd += simd::load_first(values + i, count - i);
-    return simd::sum_lanes(even + odd);
+    return even + odd;
 }
 
+/// The sums of the lanes of `Count` vectors from `next()`, side by side. Summing many at once shares the shuffles.
+template <int Count, class Next>
+auto sum_each(const Next& next) {
+    if constexpr (Count == 1) {
+        return next();
+    } else {
+        const auto a = sum_each<Count / 2>(next);
+        const auto b = sum_each<Count / 2>(next);
+        return simd::unscramble(simd::scrambled_alternates<0, 0>(a, b) + simd::scrambled_alternates<1, 1>(a, b));
+    }
+}
+
+/// Writes the first `sums` sums of chunks, for planes of `length` values that follow each other.
 template <class T>
-[[gnu::flatten]] void sum_chunks(const View& x, const View& y, T divisor) {
-    for (std::int64_t plane = 0; plane < y.shape[0]; ++plane) {
-        const T* const values = x.data<T>() + plane * x.strides[0];
-        for (std::int64_t i = 0; i < y.shape[1]; ++i) {
-            const std::int64_t left = x.shape[1] - i * chunk;
-            y.data<T>()[plane * y.strides[0] + i] =
-                sum_of(values + i * chunk, left < chunk ? left : chunk) / divisor;
+[[gnu::flatten]] void sum_planes(const T* values, std::int64_t length, T* target, std::int64_t sums, T divisor) {
+    constexpr int lanes = simd::lanes<T>;
+    std::int64_t left = length;
+    for (std::int64_t first = 0; first < sums; first += lanes) {
+        std::int64_t wanted = sums - first;
+        const auto totals = sum_each<lanes>([&] {
+            const std::int64_t count = wanted-- <= 0 ? 0 : left < chunk ? left : chunk;
+            left = left == count ? length : left - count;
+            return lane_sums(std::exchange(values, values + count), count);
+        });
+        if (sums - first >= lanes) {
+            simd::store(target + first, totals / divisor);
+        } else {
+            simd::store_first(target + first, totals / divisor, sums - first);
         }
     }
 }
 
 template <class T>
-[[gnu::flatten]] void fill(const View& dy, const View& dx, T divisor) {
-    const std::int64_t count = dx.shape[1];
+void sum_chunks(const View& x, const View& y, T divisor) {
+    const std::int64_t together = x.strides[0] == x.shape[1] && y.strides[0] == y.shape[1] ? y.shape[0] : 1;
+    for (std::int64_t plane = 0; plane < y.shape[0]; plane += together) {
+        sum_planes(x.data<T>() + plane * x.strides[0], x.shape[1], y.data<T>() + plane * y.strides[0],
+                   together * y.shape[1], divisor);
+    }
+}
+
+/// Writes `count` elements, of which `vector_at(i)` and `element_at(i)` give those from i on.
+template <class T>
+void write_run(T* target, std::int64_t count, const auto& vector_at, const auto& element_at) {
     const std::int64_t last = count - simd::lanes<T>;
+    if (last < 0) {
+        for (std::int64_t i = 0; i < count; ++i) target[i] = element_at(i);
+        return;
+    }
+    for (std::int64_t i = 0; i < last; i += simd::lanes<T>) simd::store(target + i, vector_at(i));
+    simd::store(target + last, vector_at(last));
+}
+
+template <class T>
+[[gnu::flatten]] void fill(const View& dy, const View& dx, T divisor) {
+    const T scale = 1 / divisor;
+    const bool is_planar = dx.strides[1] == 1 && dx.shape[2] == 1;
     for (std::int64_t plane = 0; plane < dx.shape[0]; ++plane) {
         T* const target = dx.data<T>() + plane * dx.strides[0];
-        const T share = dy.data<T>()[plane * dy.strides[0]] / divisor;
-        if (last < 0) {
-            for (std::int64_t i = 0; i < count; ++i) target[i] = share;
+        const T* const values = dy.data<T>() + plane * dy.strides[0];
+        if (is_planar) {
+            const T share = *values * scale;
+            write_run(target, dx.shape[1], [&](auto) { return simd::splat(share); }, [&](auto) { return share; });
             continue;
         }
-        for (std::int64_t i = 0; i < last; i += simd::lanes<T>) simd::store(target + i, simd::splat(share));
-        simd::store(target + last, simd::splat(share));
+        for (std::int64_t position = 0; position < dx.shape[1]; ++position) {
+            write_run(
+                target + position * dx.strides[1], dx.shape[2],
+                [&](auto i) { return simd::load(values + i) * scale; }, [&](auto i) { return values[i] * scale; });
+        }
     }
 }
 
@@ -120,8 +165,8 @@ Tensor fill_planes(const Pooling& pooling, const Tensor& dy) {
     const Tensor from = by_positions(dy, pooling.layout);
     const Tensor to = by_positions(dx, pooling.layout);
     launch({.name = pooling.op,
-            .space = {{to.size(0)}, {to.size(1), 64}, {1}},
-            .operands = {reads(from, {Reach::along(0), Reach::all(), Reach::all()}), writes(to)},
+            .space = {{to.size(0)}, {to.size(1), 64}, {to.size(2), 1024}},
+            .operands = {reads(from, {Reach::along(0), Reach::all(), Reach::along(2)}), writes(to)},
             .cost = 0.5},
            [divisor = static_cast<double>(plane_divisor(pooling))](const Block& block) {
                kernels<PlaneKernels>().fill(block, divisor);

@@ -37,9 +37,13 @@ void run_sweep(Fold<T> fold, const Sweep& sweep, const SweepData<T>& data) {
     const Walk& walk = sweep.walks[along];
     for (std::int64_t slice = 0; slice < sweep.walks[0].targets; ++slice) {
         for (std::int64_t other = 0; other < sweep.walks[across].targets; ++other) {
+            Line shared{.target_advance = walk.period * walk.target_stride};
+            enter(shared, sweep, 0, slice);
+            enter(shared, sweep, across, other);
             for (std::int64_t phase = 0; phase < std::min(walk.period, walk.targets); ++phase) {
                 for (std::int64_t i = phase; i < walk.targets;) {
-                    Line line{.targets = walk.runs[i].alike, .target_advance = walk.period * walk.target_stride};
+                    Line line = shared;
+                    line.targets = walk.runs[i].alike;
                     if (i + (line.targets - 1) * walk.period >= walk.targets) {
                         line.targets = (walk.targets - 1 - i) / walk.period + 1;
                     }
@@ -47,8 +51,7 @@ void run_sweep(Fold<T> fold, const Sweep& sweep, const SweepData<T>& data) {
                         line.source_advance =
                             (walk.runs[i + walk.period].first - walk.runs[i].first) * walk.source_stride;
                     }
-                    enter(line, sweep, 0, slice);
-                    enter(line, sweep, across, other);
+
                     enter(line, sweep, along, i);
                     fold(sweep.elements, line, data);
                     i += line.targets * walk.period;

@@ -39,7 +39,7 @@ struct TargetElements {
     std::int64_t length = 1;
     std::int64_t source_spacing = 1;  ///< The distance between their sources.
     std::int64_t target_spacing = 1;  ///< The distance between them.
-    bool pairs = false;               ///< Each of the `length` sources feeds two neighbouring elements instead.
+    bool pairs = false;               ///< For `spread`: each tap stands for two neighbours along the row.
 };
 
 struct Sweep {
@@ -103,6 +103,10 @@ struct SweepKernels {
     Fold<T> sum;
     Fold<T> max;
     Fold<T> route;  ///< Sums the sources whose tap numbers name the target.
+    /// A forward sweep, run backwards: writes each element of `source`, which lies as the sweep's targets do, to
+    /// its taps in `target`. With `source_taps` the winner gets it all; otherwise each tap gets it over the
+    /// divisor.
+    Fold<T> spread;
 };
 
 }  // namespace tilegrad::detail

@@ -90,17 +90,18 @@ struct Group {
 
     static V all(T value) { return value - V{}; }
 
-    template <class Element>
-    static V from_lanes(const Element* data, std::int64_t spacing) {
-        using Wide = std::conditional_t<std::is_same_v<Element, T>, T, std::int32_t>;
+    template <class Wide, class Element>
+    static Vec<Wide, lanes> from_lanes(const Element* data, std::int64_t spacing) {
         return [&]<int... I>(std::integer_sequence<int, I...>) {
-            const Vec<Wide, lanes> values = {(I < Width ? Wide{data[I * spacing]} : Wide{})...};
-            return __builtin_convertvector(values, V);
+            return Vec<Wide, lanes>{(I < Width ? Wide{data[I * spacing]} : Wide{})...};
         }(std::make_integer_sequence<int, lanes>());
     }
+    /// Tap numbers as integers, to compare with `tap_number`.
+    static Mask<V> load_taps(const std::uint8_t* data) { return from_lanes<Lane<Mask<V>>>(data, 1); }
+    static Mask<V> tap_number(float tag) { return static_cast<Lane<Mask<V>>>(tag) - Mask<V>{}; }
     static V load_dense(const T* data) {
         if constexpr (Width == lanes) return load<T, lanes>(data);
-        return from_lanes(data, 1);
+        return from_lanes<T>(data, 1);
     }
     template <int Lanes = Width>
     static void store_lanes(T* data, V vector, std::int64_t spacing = 1) {
@@ -119,7 +120,7 @@ struct Group {
     V sources(const T* data) const {
         data += U * Width * source_step();
         if constexpr (Spaced == Spacing::Dense) return load_dense(data);
-        if constexpr (Spaced == Spacing::Any || Width != lanes) return from_lanes(data, source_step());
+        if constexpr (Spaced == Spacing::Any || Width != lanes) return from_lanes<T>(data, source_step());
         // The second load starts one early, so that it ends at the last source.
         return scrambled_alternates<0, 1>(load<T, lanes>(data), load<T, lanes>(data + lanes - 1));
     }
@@ -226,7 +227,7 @@ void fold_spaced_line(const TargetElements& elements, const Line& line, const Ru
         return fold_line<T, Spacing::Any>(elements, line, rule, Unrolling<3, 4>());
     }
     if (elements.source_spacing == 2)
-        return fold_line<T, Spacing::EverySecondSource>(elements, line, rule, Unrolling<2, 3, 4>());
+        return fold_line<T, Spacing::EverySecondSource>(elements, line, rule, Unrolling<2, 3, 4, 8>());
     fold_line<T, Spacing::Dense>(elements, line, rule, dense);
 }
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/pool/blocks.hpp"
 #include "tilegrad/ops/pool/kernels.hpp"
-#include "tilegrad/ops/pool/sweep.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -76,21 +76,10 @@ private:
                (holds(axis, first) && holds(axis, first + axes_[axis].extent() - 1));
     }
 
-    void clear(T* target, int axis) const {
-        std::int64_t run = 1;
-        int outer = 4;
-        while (outer >= axis && (dx_.strides[outer] == run || dx_.shape[outer] == 1)) run *= dx_.shape[outer--];
-        if (outer < axis) {
-            std::fill_n(target, run, 0);
-            return;
-        }
-        for (std::int64_t i = 0; i < dx_.shape[axis]; ++i) clear(target + i * dx_.strides[axis], axis + 1);
-    }
-
     template <int Planes>
     void add_planes(std::int64_t plane) const {
         T* const target = dx_.data<T>() + plane * dx_.strides[0];
-        for (int i = 0; i < Planes; ++i) clear(target + i * dx_.strides[0], 1);
+        for (int i = 0; i < Planes; ++i) clear_box(dx_, target + i * dx_.strides[0], 1);
         for (std::int64_t slice = 0; slice < dy_.shape[1]; ++slice) {
             for (std::int64_t row = 0; row < dy_.shape[2]; ++row) {
                 const std::int64_t source = plane * dy_.strides[0] + slice * dy_.strides[1] + row * dy_.strides[2];
