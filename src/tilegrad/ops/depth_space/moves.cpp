@@ -53,9 +53,9 @@ public:
         while (continues_packed_side() && loops_.back().*spread_ != 1) {
             if (!take_strands()) return nullptr;
         }
-        if (!continues_packed_side() || loops_.back().count * element_size() < min_strand_bytes) return nullptr;
+        if (!continues_packed_side()) return nullptr;
         length_ = take_loop().count;
-        return kernels<MoveKernels>().weaver(element_size(), strands_, packed_ == &MoveLoop::source);
+        return kernels<MoveKernels>().weaver(element_size(), strands_, length_, packed_ == &MoveLoop::source);
     }
 
     /// Takes axes until they fill a vector, and a long one is next.

@@ -30,13 +30,11 @@ struct Move {
 
 using Mover = void (*)(const Move& move, const std::byte* source, std::byte* target);
 
-/// Strands shorter than this, in bytes, do not fill a vector.
-inline constexpr std::int64_t min_strand_bytes = 16;
-
 /// Each member picks a kernel for elements of `size` bytes.
 struct MoveKernels {
-    /// Interleaves strands in registers, or with `unpack` splits them. Null if no kernel takes that many.
-    Mover (*weaver)(std::size_t size, std::int64_t strands, bool unpack);
+    /// Interleaves strands in registers, or with `unpack` splits them. Null if no kernel takes that many, that
+    /// short.
+    Mover (*weaver)(std::size_t size, std::int64_t strands, std::int64_t length, bool unpack);
     /// Packs any number of strands of one element.
     Mover (*picker)(std::size_t size);
 };

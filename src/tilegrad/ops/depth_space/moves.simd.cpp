@@ -7,6 +7,8 @@ namespace {
 
 using simd::unrolled;
 
+constexpr std::size_t smallest_vector_bytes = 16;
+
 /// With an odd number of strands, the elements of each land in different lanes. So one permutation per strand puts
 /// every element in its final lane, and the rest is blends.
 template <class V, int Strands>
@@ -87,7 +89,7 @@ void for_each_start(const Move& move, const std::byte* source, std::byte* target
 
 template <class T, int Strands, bool Unpack, int Lanes = simd::lanes<T>>
 [[gnu::flatten, gnu::noinline]] void weave(const Move& move, const std::byte* source, std::byte* target) {
-    constexpr int fewest_lanes = min_strand_bytes / sizeof(T);
+    constexpr int fewest_lanes = smallest_vector_bytes / sizeof(T);
     if constexpr (Lanes > fewest_lanes) {
         if (move.length < Lanes) return weave<T, Strands, Unpack, fewest_lanes>(move, source, target);
     }
@@ -119,6 +121,41 @@ T bits_at(const T* source) {
     T value;
     std::memcpy(&value, source, sizeof value);
     return value;
+}
+
+using Quad = simd::Vec<float, 4>;
+
+/// The first `Count` lanes from memory, or all if that is more, and zeros.
+template <int Count>
+Quad load_part(const float* source) {
+    if constexpr (Count >= 4) return simd::load<float, 4>(source);
+    Quad part{};
+    unrolled<(Count < 4 ? Count : 0)>([&]<int I> { part[I] = bits_at(source + I); });
+    return part;
+}
+
+template <int Count>
+void store_part(float* target, Quad part) {
+    std::memcpy(target, &part, (Count < 4 ? Count : 4) * sizeof(float));
+}
+
+/// `weave` for the channels of a colour image in blocks of 2 or 3, which fill no vector.
+template <int Length, bool Unpack>
+[[gnu::flatten]] void weave_colours(const Move& move, const std::byte* source, std::byte* target) {
+    const std::int64_t offsets[] = {move.offsets[0], move.offsets[1], move.offsets[2]};
+    for_each_start<float>(move, source, target, [&](const float* from, float* to) {
+        Quad strands[3];
+        Quad packed[3]{};
+        if constexpr (Unpack) {
+            unrolled<(3 * Length + 3) / 4>([&]<int P> { packed[P] = load_part<3 * Length - 4 * P>(from + 4 * P); });
+            unpack(packed, strands);
+            unrolled<3>([&]<int S> { store_part<Length>(to + offsets[S], strands[S]); });
+        } else {
+            unrolled<3>([&]<int S> { strands[S] = load_part<Length>(from + offsets[S]); });
+            pack(strands, packed);
+            unrolled<(3 * Length + 3) / 4>([&]<int P> { store_part<3 * Length - 4 * P>(to + 4 * P, packed[P]); });
+        }
+    });
 }
 
 /// Goes over a stretch of the inner loop once for every `Lanes` strands, whose offsets then stay in registers.
@@ -155,7 +192,12 @@ Mover weaver_among(std::int64_t strands, bool unpack) {
     return mover;
 }
 
-Mover weaver(std::size_t size, std::int64_t strands, bool unpack) {
+Mover weaver(std::size_t size, std::int64_t strands, std::int64_t length, bool unpack) {
+    if (length * size < smallest_vector_bytes) {
+        if (size != sizeof(float) || strands != 3) return nullptr;
+        if (length == 2) return unpack ? weave_colours<2, true> : weave_colours<2, false>;
+        return unpack ? weave_colours<3, true> : weave_colours<3, false>;
+    }
     switch (size) {
         case 1: return weaver_among<std::uint8_t, 1, 2, 4>(strands, unpack);
         case 2: return weaver_among<std::uint16_t, 1, 2, 4>(strands, unpack);

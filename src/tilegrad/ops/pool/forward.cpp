@@ -28,7 +28,7 @@ Strategy choose_strategy(const Pooling& pooling) {
     const bool overlaps_much = rows > 1 && taps > 1.5 * separable_taps;
 
     if (width.uneven || (channels > 1 && width.stride > 1) || channels >= very_wide_channels) {
-        return {.separable = overlaps_much || (rows > 1 && channels < wide_channels)};
+        return {.separable = overlaps_much || (rows > 1 && taps > 4 && channels < wide_channels)};
     }
     // Only a copy in scratch has padding to read, and scattered loads are best done on rows that are already
     // folded.
