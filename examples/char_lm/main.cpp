@@ -64,7 +64,7 @@ void save_predictions(const std::filesystem::path& path, CharTransformer& model,
     const int lines = static_cast<int>(std::min<std::int64_t>(test.input.size(0), 12));
     const int columns = static_cast<int>(std::min<std::int64_t>(model.shape.context, 128));
     Picture picture(std::max(columns, 64) * Picture::letter_width + 24, lines * line_height + 48);
-    picture.text({12, 12}, "Blue: guessed. Orange: missed, with the guess underneath.");
+    picture.text({12, 12}, "Blue: guessed. Orange: missed, over the guess. $: a new line.");
     const auto shown = [&](int token) { return vocabulary[token] == "\n" ? "$" : vocabulary[token].substr(0, 1); };
     for (int line = 0; line < lines; ++line) {
         const std::int64_t row = line * (test.input.size(0) / lines);

@@ -175,7 +175,9 @@ TEST_CASE("away from a terminal, progress is a few plain lines") {
     CHECK(text.ends_with("\n{done} 100%s\n"));
 }
 
-TEST_CASE("on a terminal, progress is one line that is redrawn") {
+TEST_CASE("on a terminal, progress is one line that is redrawn, unless the terminal is mpirun's") {
+    const bool under_mpirun = GENERATE(true, false);
+    REQUIRE((under_mpirun ? setenv("OMPI_COMM_WORLD_SIZE", "2", 1) : unsetenv("OMPI_COMM_WORLD_SIZE")) == 0);
     int controller = 0;
     int terminal = 0;
     winsize size{.ws_row = 24, .ws_col = 72};
@@ -190,6 +192,10 @@ TEST_CASE("on a terminal, progress is one line that is redrawn") {
     for (char c = 0; c != '\n' && read(controller, &c, 1) == 1;) text += c;
     std::fclose(stream);
     ::close(controller);
+    if (under_mpirun) {
+        CHECK(text.starts_with("1/4  loss 1.500"));
+        return;
+    }
     const std::string last = text.substr(text.rfind("\x1b[K") + 3);
     CHECK(text.find("...] 1/4  loss 1.500") != std::string::npos);
     CHECK(last.find("###] 4/4") != std::string::npos);

@@ -23,6 +23,8 @@ double seconds_now() {
 }
 
 bool can_redraw(std::FILE* stream) {
+    // Open MPI gives each rank a pseudo-terminal, also when its own output goes to a file.
+    if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return false;
     const char* terminal = std::getenv("TERM");
     return stream != nullptr && isatty(fileno(stream)) != 0 &&
            (terminal == nullptr || std::string_view(terminal) != "dumb");
@@ -34,7 +36,7 @@ std::int64_t columns_of(std::FILE* stream) {
 }
 
 std::string clock_time(double duration) {
-    const auto seconds = static_cast<std::int64_t>(std::min(duration, 1e12) + 0.5);
+    const std::int64_t seconds = std::llround(std::min(duration, 1e12));
     if (seconds < 3600) return fmt::format("{}:{:02}", seconds / 60, seconds % 60);
     return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }

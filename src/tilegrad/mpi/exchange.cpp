@@ -106,8 +106,7 @@ Exchange::~Exchange() {
     } else if (finalized == 0) {
         std::fprintf(stderr, "Replicas: rank %d has failed; the job ends when its process does\n", rank_);
     }
-    static auto& abandoned = *new std::vector<std::unique_ptr<Handles>>();
-    abandoned.push_back(std::move(handles_));
+    [[maybe_unused]] const Handles* const left_to_mpi = handles_.release();
 }
 
 std::vector<Greeting> Exchange::gather(const Greeting& own, double timeout_seconds) {
