@@ -28,17 +28,12 @@ std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
 
 /// exp(exponent * log |base|) in float64, which is precise enough that pow(2, 10) is exactly 1024.
 Vec<float> float_power(Vec<float> base, Vec<float> exponent) {
-    Vec<float> result{};
-    for (int first = 0; first < lanes<float>; first += lanes<double>) {
-        Vec<double> wide_base{};
-        Vec<double> wide_exponent{};
-        for (int lane = 0; lane < lanes<double>; ++lane) {
-            wide_base[lane] = base[first + lane];
-            wide_exponent[lane] = exponent[first + lane];
-        }
-        const Vec<double> magnitude = exp(wide_exponent * log(abs(wide_base)));
-        for (int lane = 0; lane < lanes<double>; ++lane) result[first + lane] = static_cast<float>(magnitude[lane]);
-    }
+    Vec<float> result = [&]<int... I>(std::integer_sequence<int, I...>) {
+        constexpr int half = lanes<double>;
+        const auto low = exp(Vec<double>{exponent[I]...} * log(abs(Vec<double>{base[I]...})));
+        const auto high = exp(Vec<double>{exponent[half + I]...} * log(abs(Vec<double>{base[half + I]...})));
+        return Vec<float>{static_cast<float>(low[I])..., static_cast<float>(high[I])...};
+    }(std::make_integer_sequence<int, lanes<double>>());
     const auto whole = round(exponent) == exponent;
     result = whole & (round(exponent / 2) != exponent / 2) ? with_sign_of(base, result) : result;
     const auto ordinary = (result == result) & (whole | (base >= 0));  // NOLINT(misc-redundant-expression)

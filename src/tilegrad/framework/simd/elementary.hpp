@@ -134,6 +134,15 @@ V exp(V x) {
     return vanishes ? V{} : (rest + 1) * power_of_two<V>(half) * power_of_two<V>(exponent - half);
 }
 
+/// As `exp` for x <= 0, in half the time. A result that would be subnormal is 0.
+template <Vector V>
+V exp_below_zero(V x) {
+    Mask<V> exponent;
+    const V rest = split_exp(x, exponent);
+    const V scale = power_of_two<V>(exponent);
+    return x < (holds_floats<V> ? -87 : -708) ? V{} : fma(scale, rest, scale);
+}
+
 /// Beyond this, exp(x) and 1 are too far apart to show in each other's sum.
 inline constexpr int exp_saturation = 40;
 

@@ -44,9 +44,16 @@ std::int64_t find_along(const T* line, std::int64_t length) {
             }
         }
     }
-    for (std::int64_t i = vectors * lanes<T>; i < length; ++i) {
-        if (beats<Largest>(line[i], line[found])) found = i;
+    // On vectors the choice is a blend; on numbers it would be a branch that no predictor can learn.
+    Vec<T> best = splat(line[found]);
+    Mask<Vec<T>> winner = Mask<Vec<T>>{} - 1;
+    Mask<Vec<T>> step{};
+    for (std::int64_t i = vectors * lanes<T>; i < length; ++i, step += 1) {
+        const auto wins = beats<Largest>(splat(line[i]), best);
+        best = wins ? splat(line[i]) : best;
+        winner = wins ? step : winner;
     }
+    if (winner[0] >= 0) found = vectors * lanes<T> + winner[0];
     return found;
 }
 

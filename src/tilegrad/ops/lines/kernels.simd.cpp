@@ -29,11 +29,11 @@ Vec<T> max_of(const LineWalk<T>& lines, std::span<Vec<T>> line) {
     return lines.max(largest);
 }
 
-/// Writes exp(x - shift) to `result`, and returns the sum.
+/// Writes exp(x - shift) to `result`, and returns the sum. No x is above the shift.
 template <class T>
 Vec<T> exponentiate(const LineWalk<T>& lines, std::span<Vec<T>> x, Vec<T> shift, std::span<Vec<T>> result) {
     Vec<T> sum{};
-    for (std::size_t i = 0; i < x.size(); ++i) sum += result[i] = exp(x[i] - shift);
+    for (std::size_t i = 0; i < x.size(); ++i) sum += result[i] = exp_below_zero(x[i] - shift);
     return lines.sum(sum);
 }
 
@@ -85,7 +85,7 @@ struct LogSoftmaxBackward {
             const auto y = lines.read(0, 0);
             const auto dy = lines.read(1, 1);
             const Vec<T> sum = sum_of(lines, dy);
-            for (std::size_t i = 0; i < y.size(); ++i) dy[i] -= exp(y[i]) * sum;
+            for (std::size_t i = 0; i < y.size(); ++i) dy[i] -= exp_below_zero(y[i]) * sum;
             lines.write(2, dy);
         }
     }
@@ -155,8 +155,10 @@ struct Labels {
     Vec<T> weight{};
 
     Labels(const LineWalk<T>& lines, const T* class_weights, const LineSettings& settings) {
+        const auto* labels = lines.template start<std::int64_t>(1);
+        const std::int64_t next_line = lines.lane_stride(1);
         for (int line = 0; line < lines.count(); ++line) {
-            const std::int64_t label = lines.template of_line<std::int64_t>(1, line);
+            const std::int64_t label = labels[line * next_line];
             if (label == settings.ignore_index) continue;
             if (label < 0 || label >= lines.length()) fail_on_label(label, lines.length(), settings.ignore_index);
             position[line] = static_cast<T>(label);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
@@ -13,19 +14,26 @@ namespace {
 template <std::size_t Bytes>
 struct Take {
     using Element = std::array<std::byte, Bytes>;
-    static void move(const Element& in_table, Element& pick) { pick = in_table; }
+    static void move(const Element* in_table, Element* picks, std::int64_t count) {
+        std::memcpy(picks, in_table, count * Bytes);
+    }
 };
 
 template <std::size_t Bytes>
 struct Put {
     using Element = std::array<std::byte, Bytes>;
-    static void move(Element& in_table, const Element& pick) { in_table = pick; }
+    static void move(Element* in_table, const Element* picks, std::int64_t count) {
+        std::memcpy(in_table, picks, count * Bytes);
+    }
 };
 
 template <class T>
 struct Add {
     using Element = T;
-    static void move(T& in_table, T pick) { in_table += pick; }
+    static void move(T* in_table, const T* picks, std::int64_t count) {
+#pragma omp simd
+        for (std::int64_t i = 0; i < count; ++i) in_table[i] += picks[i];
+    }
 };
 
 /// Moves each pick whose position lies in the block's part of the table. The space is (outer, length, count,
@@ -51,15 +59,12 @@ void move_picks(const Block& block, std::string_view op, std::int64_t length) {
             const std::int64_t* positions = &index.at<std::int64_t>(outer, pick, first);
             Element* picks = &block.views[2].at<Element>(outer, pick, first);
             if (index_step == 0 && width > 1) {
-                if (!in_part(*positions)) continue;
-                Element* row = rows + (*positions - part.begin) * table_step;
-#pragma omp simd
-                for (std::int64_t i = 0; i < width; ++i) Action::move(row[i], picks[i]);
+                if (in_part(*positions)) Action::move(rows + (*positions - part.begin) * table_step, picks, width);
                 continue;
             }
             for (std::int64_t i = 0; i < width; ++i) {
                 const std::int64_t position = positions[i * index_step];
-                if (in_part(position)) Action::move(rows[(position - part.begin) * table_step + i], picks[i]);
+                if (in_part(position)) Action::move(rows + (position - part.begin) * table_step + i, picks + i, 1);
             }
         }
     }

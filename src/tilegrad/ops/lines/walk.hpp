@@ -49,7 +49,8 @@ public:
 
     /// The positions that the lanes of a buffer's vector `step` stand for.
     V positions(std::size_t step) const {
-        return across_ ? splat(static_cast<T>(step)) : lane_numbers<T>() + static_cast<T>(step * lanes<T>);
+        const auto number = static_cast<T>(static_cast<int>(step));
+        return across_ ? splat(number) : lane_numbers<T>() + number * lanes<T>;
     }
     /// Puts `value` in the lanes past the end of the line.
     void pad(Buffer line, T value) const {
@@ -113,11 +114,15 @@ public:
         return line;
     }
 
-    /// The element of a current `line` in an operand that has one per line.
+    /// The first element of the first current line of `operand`.
     template <class Element>
-    Element& of_line(int operand, std::int64_t line) const {
-        return start<Element>(operand)[line * lane_stride(operand)];
+    Element* start(int operand) const {
+        return block_.views[operand].data<Element>() + first_ * lane_stride(operand) +
+               row_ * stride(operand, 2 - lane_axis_);
     }
+    /// The distance from there to the next line.
+    std::int64_t lane_stride(int operand) const { return stride(operand, lane_axis_); }
+
     /// Gives each lane the value of its line, from a vector whose first `count()` lanes hold them.
     V spread(V values) const { return across_ ? values : splat(values[0]); }
     /// Reads an operand that has one value per line.
@@ -137,12 +142,6 @@ private:
     std::int64_t stride(int operand, int axis) const {
         const View& view = block_.views[operand];
         return view.shape[axis] == 1 ? 0 : view.strides[axis];
-    }
-    std::int64_t lane_stride(int operand) const { return stride(operand, lane_axis_); }
-    template <class Element>
-    Element* start(int operand) const {
-        return block_.views[operand].data<Element>() + first_ * lane_stride(operand) +
-               row_ * stride(operand, 2 - lane_axis_);
     }
 
     V gather(const T* source, std::int64_t next_line) const {
