@@ -1,4 +1,4 @@
-// The time of check_grad with its defaults. tools/gradcheck_bench.py holds it against PyTorch's gradcheck.
+// The time of check_grad with its defaults. tools/bench/gradcheck.py holds it against PyTorch's gradcheck.
 #include <benchmark/benchmark.h>
 
 #include <tilegrad/tilegrad.hpp>

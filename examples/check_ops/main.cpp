@@ -1,10 +1,11 @@
 // Prints the gradient checker's verdict on every registered op.
 #include <fmt/core.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <iostream>
 #include <tilegrad/tilegrad.hpp>
+
+#include "common/flags.hpp"
 
 namespace tg = tilegrad;
 
@@ -39,23 +40,10 @@ Verdict check(const tg::RegisteredOp& op, int order, std::uint64_t seeds) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+void check_all(const std::string& only, int order, std::uint64_t seeds) {
     auto ops = tg::registered_ops();
-    std::vector<std::string> known;
-    for (const tg::RegisteredOp& op : ops) known.push_back(op.name);
-    std::vector<std::string> names;
-    int order = 2;
-    std::uint64_t seeds = 1;
-    CLI::App app("Checks the gradients of the registered ops on their samples.");
-    app.add_option("ops", names, "The ops to check; all if none is named")
-        ->check(CLI::IsMember(known).description(""));
-    app.add_option("--order", order, "The highest derivative")->check(CLI::Range(1, 4))->capture_default_str();
-    app.add_option("--seeds", seeds, "How many times to draw the samples")
-        ->check(CLI::Range(1, 1'000'000))
-        ->capture_default_str();
-    CLI11_PARSE(app, argc, argv);
-    if (!names.empty()) std::erase_if(ops, [&](const auto& op) { return std::ranges::count(names, op.name) == 0; });
-
+    if (!only.empty()) std::erase_if(ops, [&](const tg::RegisteredOp& op) { return op.name != only; });
+    if (ops.empty()) throw tg::Error("check_ops: no op is named '" + only + "'; without --op it lists them all");
     int failed = 0;
     for (const tg::RegisteredOp& op : ops) {
         const Verdict verdict = check(op, order, seeds);
@@ -68,8 +56,17 @@ int main(int argc, char** argv) try {
                   << verdict.failures << std::flush;
     }
     std::cout << fmt::format("\n{} ops, {} failed, up to order {}\n", ops.size(), failed, order);
-    return failed == 0 ? 0 : 1;
-} catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
+    if (failed > 0) throw tg::Error("check_ops: some gradients are wrong");
+}
+
+int main(int argc, char** argv) {
+    std::string only;
+    std::int64_t order = 2;
+    std::int64_t seeds = 1;
+    return examples::Flags("Checks the gradients of the registered ops on their samples.")
+        .add("--op", only, "Check this op alone")
+        .add("--order", order, "The highest derivative")
+        .add("--seeds", seeds, "How many times to draw the samples")
+        .run(argc, argv,
+             [&] { check_all(only, static_cast<int>(std::min<std::int64_t>(order, INT32_MAX)), seeds); });
 }

@@ -1,17 +1,12 @@
 // Writes a new op, shows the checker's report on a planted bug, and passes with the right rule.
-#include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "common/flags.hpp"
 #include "smooth.hpp"
 
 using namespace examples;
 
-int main(int argc, char** argv) try {
-    std::filesystem::path picture = "out/smooth_errors.svg";
-    CLI::App app("Checks a new op, first with a wrong rule and then with the right one.");
-    app.add_option("--picture", picture, "Where to draw the wrong rule's errors")->capture_default_str();
-    CLI11_PARSE(app, argc, argv);
-
+void walk_through(const std::filesystem::path& picture) {
     tg::manual_seed(0);
     const tg::Tensor image = tg::randn({8, 24});
     const auto right = [](const tg::Tensors& x) { return smooth(x[0]); };
@@ -37,8 +32,12 @@ int main(int argc, char** argv) try {
     tg::register_op({std::string(Smooth::name), Smooth::samples});
     std::cout << "4. It is now one of " << tg::registered_ops().size()
               << " registered ops, for tests that walk them all.\n";
-    return !planted.passed() && mended.passed() && on_tiles.passed() ? 0 : 1;
-} catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
+    if (planted || !mended || !on_tiles) throw tg::Error("custom_op: a verdict is not the one described");
+}
+
+int main(int argc, char** argv) {
+    std::filesystem::path picture = "out/smooth_errors.svg";
+    return Flags("Checks a new op, first with a wrong rule and then with the right one.")
+        .add("--picture", picture, "Where to draw the wrong rule's errors")
+        .run(argc, argv, [&] { walk_through(picture); });
 }
