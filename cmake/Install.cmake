@@ -5,6 +5,12 @@ install(TARGETS tilegrad EXPORT tilegrad-targets)
 install(DIRECTORY src/tilegrad TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp")
 install(EXPORT tilegrad-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
 
+if(TARGET tilegrad_onnx)
+  install(TARGETS tilegrad_onnx EXPORT tilegrad-onnx-targets)
+  install(EXPORT tilegrad-onnx-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
+  install(FILES cmake/OnnxLibraries.cmake DESTINATION ${package_folder})
+endif()
+
 configure_package_config_file(cmake/tilegrad-config.cmake.in tilegrad-config.cmake
                               INSTALL_DESTINATION ${package_folder})
 write_basic_package_version_file(tilegrad-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -10,6 +10,9 @@ set_source_files_properties(common/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # Each folder with a main.cpp is one program, named after the folder.
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */main.cpp)
+if(NOT TARGET tilegrad::onnx)
+  list(REMOVE_ITEM mains finetune_onnx/main.cpp)
+endif()
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -24,3 +27,8 @@ if(TARGET tilegrad::mpi)
   target_compile_definitions(classify PRIVATE TILEGRAD_WITH_MPI)
 endif()
 target_sources(tiles PRIVATE superres/photos.cpp)
+
+if(TARGET tilegrad::onnx)
+  target_sources(finetune_onnx PRIVATE superres/photos.cpp)
+  target_link_libraries(finetune_onnx PRIVATE tilegrad::onnx)
+endif()

@@ -1,0 +1,73 @@
+// ONNX models in and out. Programs that include this link tilegrad::onnx.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tilegrad/autograd/function.hpp"
+#include "tilegrad/nn/module.hpp"
+
+namespace tilegrad::detail::onnx {
+struct Interpreter;
+}
+
+namespace tilegrad::onnx {
+
+/// Corrects the choice of parameters, by the names of floating initializers. Files rarely say which are weights.
+struct LoadOptions {
+    std::vector<std::string> parameters;  ///< Train these too.
+    std::vector<std::string> buffers;     ///< Do not train these.
+};
+
+/// A module made from an ONNX graph. Its weights are parameters, and its other floating initializers buffers.
+class Model : public nn::Module {
+public:
+    /// Runs the graph. Tapes record it like any other ops.
+    NamedTensors run(const NamedTensors& inputs);
+    /// Runs a graph that has one input, and gives its first output.
+    Tensor forward(Tensor x) override;
+    std::string describe() const override;
+
+    /// The inputs that `run` needs, in the file's order.
+    std::vector<std::string> input_names() const;
+    /// The outputs, in the file's order.
+    std::vector<std::string> output_names() const;
+
+    /// Writes the graph as it was loaded, with its opset and dynamic axes, and the weights as they are now.
+    void save(const std::filesystem::path& path) const;
+
+private:
+    friend Model load(const std::filesystem::path& path, const LoadOptions& options);
+    Model() = default;
+
+    std::shared_ptr<const detail::onnx::Interpreter> interpreter_;
+    std::vector<const Tensor*> initializers_;  ///< In the interpreter's order.
+};
+
+/// Reads a model, and its external data. If ops or attributes are not supported, the error lists all of them.
+Model load(const std::filesystem::path& path, const LoadOptions& options);
+inline Model load(const std::filesystem::path& path) { return load(path, {}); }
+
+/// The ops that `load` accepts, sorted. Those of other domains are spelled as in "ai.graphcore.DepthToSpace".
+std::vector<std::string> supported_ops();
+
+/// How a trace becomes a model.
+struct ExportOptions {
+    std::vector<std::string> input_names;  ///< Empty: "input", or "input0", "input1", ... for several.
+    std::string output_name = "output";
+    /// Accept any length for the first axis of the first input, and of the others that share its length.
+    bool dynamic_batch = true;
+    NamedTensors parameters;  ///< Names for the weights that a function uses. A module brings its own.
+};
+
+/// Traces `function` on inputs like `samples`, and writes it atomically. If it has no exact ONNX form, the error
+/// says why and nothing is written.
+void save(const std::filesystem::path& path, const Function& function, const Tensors& samples,
+          const ExportOptions& options = {});
+/// The same for a module with one input. It is traced in evaluation mode, and then put back as it was.
+void save(const std::filesystem::path& path, nn::Module& module, const Tensors& samples,
+          const ExportOptions& options = {});
+
+}  // namespace tilegrad::onnx

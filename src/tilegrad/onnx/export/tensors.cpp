@@ -1,0 +1,166 @@
+// Views, indexing and reductions.
+#include <limits>
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/onnx/export/translation.hpp"
+
+namespace tilegrad::detail::onnx {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+NodeAttributes on_axis(const Translation& t) { return {{"axis", t.integer("axis")}}; }
+
+Outputs unchanged(Translation& t) { return t.x(); }
+
+/// ONNX leaves a float that its integer type cannot hold undefined, where we saturate.
+Outputs converted_to(Translation& t) {
+    const DType from = t.input().dtype();
+    const DType to = t.dtype();
+    if (!is_floating(from) || (to != DType::UInt8 && to != DType::Int8)) return t.x();
+    const int low = to == DType::UInt8 ? 0 : -128;
+    return t.cast(
+        t.add("Clip", {t.x_as(0, from), t.constant(full({}, low, from)), t.constant(full({}, low + 255, from))}),
+        from, to);
+}
+
+Outputs reshaped(Translation& t) { return t.reshape(t.x(), t.output().shape()); }
+
+Outputs permuted(Translation& t) {
+    return t.input().rank() == 0 ? t.x() : t.add("Transpose", {t.x()}, {{"perm", t.integers("order")}});
+}
+
+Outputs sliced(Translation& t) {
+    return t.slice(t.x(), t.integer("axis"), t.integer("begin"), t.integer("end"), t.integer("step"));
+}
+
+Outputs expanded(Translation& t) { return t.add("Expand", {t.x(), t.list(t.output().shape())}); }
+
+Outputs joined(Translation& t) { return t.add("Concat", t.all_x(), on_axis(t)); }
+
+Outputs pieces(Translation& t) {
+    const Ints lengths = t.integers("lengths");
+    return t.add_with_outputs("Split", {t.x(), t.list(lengths)}, on_axis(t), lengths.size());
+}
+
+Outputs flipped(Translation& t) {
+    std::string x = t.x();
+    for (const std::int64_t axis : t.integers("axes")) x = t.slice(x, axis, -1, -max_elements, -1);
+    return x;
+}
+
+Outputs padded(Translation& t) {
+    const std::string mode = t.text("mode");
+    Ints pads = t.integers("before");
+    const Ints after = t.integers("after");
+    pads.insert(pads.end(), after.begin(), after.end());
+    if (mode == "constant") return t.add("Pad", {t.x(), t.list(pads), t.number(t.real("value"))});
+    if (mode == "circular") t.need_opset(19);
+    return t.add("Pad", {t.x(), t.list(pads)},
+                 {{"mode", mode == "circular"    ? "wrap"
+                           : mode == "replicate" ? "edge"
+                                                 : mode}});
+}
+
+template <OpName Op>
+Outputs gathered(Translation& t) {
+    return t.add(Op.text, {t.x(), t.x_as(1, DType::Int64)}, on_axis(t));
+}
+
+template <bool Adds>
+Outputs scattered(Translation& t) {
+    std::string source = t.x(2);
+    for (int axis = 0; axis < t.input(2).rank(); ++axis) {
+        if (t.input(2).size(axis) != t.input(1).size(axis))
+            source = t.slice(source, axis, 0, t.input(1).size(axis));
+    }
+    return t.add("ScatterElements", {t.x(), t.x_as(1, DType::Int64), source},
+                 {{"axis", t.integer("axis")}, {"reduction", Adds ? "add" : "none"}});
+}
+
+Outputs embedded(Translation& t) { return t.add("Gather", {t.x(1), t.x_as(0, DType::Int64)}); }
+
+Outputs marked(Translation& t) {
+    const std::string column = t.add("Unsqueeze", {t.x_as(0, DType::Int64), t.list({-1})});
+    return t.cast(t.add("Equal", {column, t.constant(arange(t.integer("classes")))}), DType::Bool, t.dtype());
+}
+
+template <OpName Op>
+Outputs reduced(Translation& t) {
+    return t.reduce(Op.text, t.x(), t.integers("axes"), t.flag("keep_axes"));
+}
+
+template <OpName Values, OpName Positions>
+Outputs extreme_along(Translation& t) {
+    const std::string x = t.x();
+    return Names{t.reduce(Values.text, x, {t.integer("axis")}, t.flag("keep_axis")),
+                 t.add(Positions.text, {x}, {{"axis", t.integer("axis")}, {"keepdims", t.integer("keep_axis")}})};
+}
+
+Outputs top_elements(Translation& t) {
+    return t.add_with_outputs("TopK", {t.x(), t.list({t.integer("k")})},
+                              {{"axis", t.integer("axis")}, {"largest", t.integer("largest")}}, 2);
+}
+
+Outputs variance(Translation& t) {
+    const std::string x = t.x();
+    const Ints axes = t.integers("axes");
+    const std::string centered = t.add("Sub", {x, t.reduce("ReduceMean", x, axes, true)});
+    const auto count = static_cast<double>(t.input().numel() / std::max<std::int64_t>(t.output().numel(), 1));
+    return t.add("Div", {t.reduce("ReduceSumSquare", centered, axes, t.flag("keep_axes")),
+                         t.number(std::max(count - t.real("correction"), 0.0))});
+}
+
+Outputs running_sum(Translation& t) {
+    return t.add("CumSum", {t.x(), t.constant(from_vector({t.integer("axis")}, {}))});
+}
+
+template <OpName Op>
+Outputs softmax_like(Translation& t) {
+    const std::string x = t.x();
+    std::string y = t.add(Op.text, {x}, on_axis(t));
+    if (!t.flag("zero_if_masked")) return y;
+    const std::string all_masked =
+        t.add("Equal", {t.reduce("ReduceMax", x, {t.integer("axis")}, true), t.number(-infinity)});
+    return t.add("Where", {all_masked, t.number(0), y});
+}
+
+using enum Works;
+
+constexpr Translator table[] = {
+    {"amax", OnNumbers, reduced<"ReduceMax">},
+    {"amin", OnNumbers, reduced<"ReduceMin">},
+    {"broadcast_to", InOutputType, expanded},
+    {"cast", InOutputType, converted_to},
+    {"clone", InOutputType, unchanged},
+    {"concat", InOutputType, joined},
+    {"cumsum", OnNumbers, running_sum},
+    {"embedding", InOutputType, embedded},
+    {"flip", InOutputType, flipped},
+    {"gather", InOutputType, gathered<"GatherElements">},
+    {"index_select", InOutputType, gathered<"Gather">},
+    {"log_softmax", OnNumbers, softmax_like<"LogSoftmax">},
+    {"logsumexp", OnNumbers, reduced<"ReduceLogSumExp">},
+    {"max", OnNumbers, extreme_along<"ReduceMax", "ArgMax">},
+    {"mean", OnNumbers, reduced<"ReduceMean">},
+    {"min", OnNumbers, extreme_along<"ReduceMin", "ArgMin">},
+    {"one_hot", InOutputType, marked},
+    {"pad", InOutputType, padded},
+    {"permute", InOutputType, permuted},
+    {"reshape", InOutputType, reshaped},
+    {"scatter", InOutputType, scattered<false>},
+    {"scatter_add", OnNumbers, scattered<true>},
+    {"slice", InOutputType, sliced},
+    {"softmax", OnNumbers, softmax_like<"Softmax">},
+    {"split", InOutputType, pieces},
+    {"sum", OnNumbers, reduced<"ReduceSum">},
+    {"to_layout", InOutputType, unchanged},
+    {"topk", OnNumbers, top_elements},
+    {"var", OnNumbers, variance},
+};
+
+}  // namespace
+
+std::span<const Translator> tensor_translators() { return table; }
+
+}  // namespace tilegrad::detail::onnx

@@ -1,0 +1,74 @@
+// An ONNX model as plain structs, which keeps protobuf out of all sources but read.cpp and write.cpp.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad::detail::onnx {
+
+using Names = std::vector<std::string>;
+
+/// The first alternative stands for the kinds that no supported op takes, such as graphs.
+using AttributeValue = std::variant<std::monostate, std::int64_t, double, std::string, Ints, Reals, Tensor>;
+using NodeAttributes = std::map<std::string, AttributeValue>;
+
+struct Node {
+    std::string op;  ///< With its domain and a dot in front, unless that is the default one.
+    Names inputs;    ///< An empty name stands for an optional one that is left out.
+    Names outputs;
+    NodeAttributes attributes;
+    std::string name;
+};
+
+/// An input or output of the graph.
+struct Port {
+    static constexpr std::int64_t any_length = -1;
+    static constexpr std::int64_t batch_length = -2;  ///< Any length, but the same wherever it stands.
+
+    std::string name;
+    DType dtype = DType::Float32;
+    std::optional<Shape> shape;
+};
+
+/// What a file says that an initializer is.
+enum class Role { Unknown, Parameter, Buffer };
+
+struct Initializer {
+    std::string name;
+    Tensor value;
+    Role role = Role::Unknown;
+};
+
+struct Graph {
+    std::int64_t opset = 0;  ///< Of the default domain.
+    std::vector<Port> inputs;
+    std::vector<Port> outputs;
+    std::vector<Initializer> initializers;
+    std::vector<Node> nodes;
+    Names unsupported;  ///< What the file has that these structs cannot hold.
+    std::string shell;  ///< The file without the initializers' data, for `rewrite_model`.
+};
+
+/// The dtype with ONNX's number for it, if tensors have it.
+std::optional<DType> dtype_from_code(std::int64_t code);
+/// ONNX's number for `dtype`.
+std::int64_t dtype_code(DType dtype);
+/// ONNX's name for a type's number, as in "UINT16".
+std::string dtype_name(std::int64_t code);
+
+Graph read_model(const std::filesystem::path& path);
+/// A file that holds one TensorProto, as ONNX's tests have them.
+Tensor read_tensor_file(const std::filesystem::path& path);
+
+/// Writes a new model.
+void write_model(const std::filesystem::path& path, const Graph& graph);
+/// Writes a model that was read, with `values` for its initializers.
+void rewrite_model(const std::filesystem::path& path, const std::string& shell, const Tensors& values);
+
+}  // namespace tilegrad::detail::onnx

@@ -1,0 +1,98 @@
+#include "tilegrad/ops/indexing.hpp"
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/onnx/import/node_reader.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/compare.hpp"
+#include "tilegrad/ops/views.hpp"
+
+namespace tilegrad::detail::onnx {
+namespace {
+
+/// ONNX lets positions count from the end. One that is out of range stays so, for the op to refuse.
+Tensor from_start(const Tensor& index, std::int64_t length) {
+    const Tensor wide = index.to(DType::Int64);
+    return where(wide < 0, wide + length, wide);
+}
+
+/// The first axes of a tensor as one, and the positions on it that the tuples in the last axis of an index name.
+struct Rows {
+    Tensor table;
+    Tensor positions;
+};
+
+Rows rows_named(std::string_view op, const Tensor& x, const Tensor& tuples, std::int64_t batch_axes) {
+    const std::int64_t depth = tuples.size(-1);
+    require(batch_axes >= 0 && batch_axes < tuples.rank() && depth >= 1 && depth <= x.rank() - batch_axes, op,
+            "indices of shape {} with {} batch axes do not fit data of shape {}", tuples.shape(), batch_axes,
+            x.shape());
+    Shape batch(tuples.shape().begin(), tuples.shape().begin() + batch_axes);
+    require(batch == Shape(x.shape().begin(), x.shape().begin() + batch_axes), op,
+            "the first {} axes of indices {} and data {} differ", batch_axes, tuples.shape(), x.shape());
+    batch.resize(tuples.shape().size() - 1, 1);
+    Tensor positions = reshape(arange(element_count(op, batch)), batch);
+    for (std::int64_t i = 0; i < depth; ++i) {
+        const std::int64_t length = x.size(batch_axes + i);
+        // The lookup refuses a position past this axis, which the sum would hide.
+        positions = positions * length + index_select(arange(length), 0, from_start(select(tuples, -1, i), length));
+    }
+    return {flatten(x, 0, batch_axes + depth - 1), positions};
+}
+
+using Scatter = Tensor (*)(const Tensor&, std::int64_t, const Tensor&, const Tensor&);
+
+Scatter scatter_kind(NodeReader& node) {
+    return node.choice<Scatter>("reduction", {{"none", scatter}, {"add", scatter_add}});
+}
+
+Step import_gather(NodeReader& node) {
+    return [axis = node.integer("axis", 0)](Arguments& x) {
+        return index_select(x[0], axis, from_start(x[1], x[0].size(axis)));
+    };
+}
+
+Step import_gather_elements(NodeReader& node) {
+    return [axis = node.integer("axis", 0)](Arguments& x) {
+        return gather(x[0], axis, from_start(x[1], x[0].size(axis)));
+    };
+}
+
+Step import_gather_nd(NodeReader& node) {
+    return [batch_axes = node.integer("batch_dims", 0)](Arguments& x) {
+        const Rows rows = rows_named("GatherND", x[0], x[1], batch_axes);
+        return index_select(rows.table, 0, rows.positions);
+    };
+}
+
+Step import_scatter_elements(NodeReader& node) {
+    return [put = scatter_kind(node), axis = node.integer("axis", 0)](Arguments& x) {
+        return put(x[0], axis, from_start(x[1], x[0].size(axis)), x[2]);
+    };
+}
+
+Step import_scatter_nd(NodeReader& node) {
+    return [put = scatter_kind(node)](Arguments& x) {
+        const Rows rows = rows_named("ScatterND", x[0], x[1], 0);
+        Shape updates = rows.table.shape();
+        Shape column(updates.size(), 1);
+        updates[0] = column[0] = rows.positions.numel();
+        const Tensor index = broadcast_to(reshape(rows.positions, column), updates);
+        return reshape(put(rows.table, 0, index, reshape(x[2], updates)), x[0].shape());
+    };
+}
+
+constexpr Signature gathers{.required = 2, .trained = 1};
+constexpr Signature scatters{.required = 3, .trained = 0b101};
+
+constexpr Importer table[] = {
+    {"Gather", gathers, import_gather},         {"GatherElements", gathers, import_gather_elements},
+    {"GatherND", gathers, import_gather_nd},    {"ScatterElements", scatters, import_scatter_elements},
+    {"ScatterND", scatters, import_scatter_nd},
+};
+
+}  // namespace
+
+std::span<const Importer> indexing_importers() { return table; }
+
+}  // namespace tilegrad::detail::onnx

@@ -1,0 +1,219 @@
+// Checks a graph, and turns it into instructions.
+#include "tilegrad/onnx/import/interpreter.hpp"
+
+#include <algorithm>
+#include <queue>
+
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/ops/compare.hpp"
+#include "tilegrad/ops/statistics.hpp"
+
+namespace tilegrad::detail::onnx {
+namespace {
+
+std::string label(const Node& node) {
+    const std::string& name = !node.name.empty() || node.outputs.empty() ? node.name : node.outputs.front();
+    return fmt::format("{} '{}'", node.op, name);
+}
+
+/// PyTorch writes `chunk` as a sequence that is only ever indexed. Taking each piece from the tensor itself
+/// spares us values that are not tensors.
+void bypass_sequences(Graph& graph) {
+    std::map<std::string, Node> splits;
+    std::set<std::string> needed;
+    for (const Node& node : graph.nodes) {
+        if (node.op == "SplitToSequence" && node.outputs.size() == 1) splits[node.outputs[0]] = node;
+    }
+    for (Node& node : graph.nodes) {
+        if (node.op == "SequenceAt" && node.inputs.size() == 2 && splits.contains(node.inputs[0])) {
+            const Node& split = splits[node.inputs[0]];
+            node.op = "SplitToSequence+SequenceAt";
+            node.attributes = split.attributes;
+            node.inputs.erase(node.inputs.begin());
+            node.inputs.insert(node.inputs.end(), split.inputs.begin(), split.inputs.end());
+        }
+        needed.insert(node.inputs.begin(), node.inputs.end());
+    }
+    for (const Port& output : graph.outputs) needed.insert(output.name);
+    std::erase_if(graph.nodes, [&](const Node& node) {
+        return node.outputs.size() == 1 && splits.contains(node.outputs[0]) && !needed.contains(node.outputs[0]);
+    });
+}
+
+Step import_node(const Node& node, const Graph& graph, Names& refusals) {
+    const auto found = importers().find(node.op);
+    if (found == importers().end()) {
+        refusals.push_back("op " + node.op);
+        return {};
+    }
+    const Signature& signature = found->second->signature;
+    NodeReader reader(node, graph);
+    Step step = found->second->import(reader);
+    const bool variadic = signature.optional == Signature::many;
+    for (int i = 0; i < std::max<int>(signature.required, static_cast<int>(node.inputs.size())); ++i) {
+        if (!reader.has_input(i) && (i < signature.required || variadic))
+            reader.refuse(fmt::format("no input {}", i));
+        if (reader.has_input(i) && i >= signature.required + signature.optional)
+            reader.refuse(fmt::format("input {}", i));
+    }
+    if (node.outputs.empty()) reader.refuse("no output");
+    for (int i = signature.outputs; i < reader.output_count(); ++i) {
+        if (reader.has_output(i)) reader.refuse(fmt::format("output {}", i));
+    }
+    for (const std::string& what : reader.refusals()) refusals.push_back(fmt::format("{} with {}", node.op, what));
+    return step;
+}
+
+/// The step of each node. Fails with all that is not supported.
+std::vector<Step> import_nodes(std::string_view file, const Graph& graph) {
+    struct Users {
+        std::string first;
+        int count = 0;
+    };
+    std::map<std::string, Users> refused;
+    std::vector<Step> steps;
+    for (const Node& node : graph.nodes) {
+        require(graph.opset > 0 || node.op.find('.') != std::string::npos, file,
+                "the model uses {}, but imports no version of ONNX's own ops", node.op);
+        Names refusals;
+        steps.push_back(import_node(node, graph, refusals));
+        for (const std::string& what : refusals) ++refused.try_emplace(what, label(node)).first->second.count;
+    }
+    std::string list;
+    for (const auto& [what, users] : refused) {
+        list += fmt::format("\n  {} (in {}{})", what, users.first,
+                            users.count > 1 ? fmt::format(" and {} more", users.count - 1) : "");
+    }
+    for (const std::string& what : graph.unsupported) list += "\n  " + what;
+    require(list.empty(), file, "the model needs what tilegrad does not support:{}", list);
+    return steps;
+}
+
+std::map<std::string, int> number_values(std::string_view file, const Graph& graph) {
+    std::map<std::string, int> slots;
+    const auto define = [&](const std::string& name) {
+        require(!name.empty(), file, "an input or initializer has no name");
+        require(slots.emplace(name, static_cast<int>(slots.size())).second, file, "the value '{}' is defined twice",
+                name);
+    };
+    for (const Initializer& initializer : graph.initializers) define(initializer.name);
+    for (const Port& input : graph.inputs) {
+        if (!slots.contains(input.name)) define(input.name);
+    }
+    for (const Node& node : graph.nodes) {
+        for (const std::string& output : node.outputs) {
+            if (!output.empty()) define(output);
+        }
+    }
+    for (const Node& node : graph.nodes) {
+        for (const std::string& input : node.inputs) {
+            require(input.empty() || slots.contains(input), file, "{} reads '{}', which nothing defines",
+                    label(node), input);
+        }
+    }
+    for (const Port& output : graph.outputs) {
+        require(slots.contains(output.name), file, "nothing defines the output '{}'", output.name);
+    }
+    return slots;
+}
+
+/// The positions of the nodes, each after those it reads from, and otherwise as in the file.
+std::vector<std::size_t> running_order(std::string_view file, const std::vector<Node>& nodes) {
+    std::map<std::string, std::size_t> producers;
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+        for (const std::string& output : nodes[i].outputs) producers[output] = i;
+    }
+    producers.erase("");
+    std::vector<std::set<std::size_t>> awaited(nodes.size());
+    std::vector<std::vector<std::size_t>> readers(nodes.size());
+    std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready;
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+        for (const std::string& input : nodes[i].inputs) {
+            const auto found = producers.find(input);
+            if (found != producers.end() && awaited[i].insert(found->second).second)
+                readers[found->second].push_back(i);
+        }
+        if (awaited[i].empty()) ready.push(i);
+    }
+    std::vector<std::size_t> order;
+    while (!ready.empty()) {
+        order.push_back(ready.top());
+        ready.pop();
+        for (const std::size_t reader : readers[order.back()]) {
+            awaited[reader].erase(order.back());
+            if (awaited[reader].empty()) ready.push(reader);
+        }
+    }
+    if (order.size() == nodes.size()) return order;
+    // Every node that is left awaits another, so a long enough walk back ends on a cycle.
+    std::size_t stuck =
+        std::ranges::find_if(awaited, [](const auto& set) { return !set.empty(); }) - awaited.begin();
+    for (std::size_t i = 0; i < nodes.size(); ++i) stuck = *awaited[stuck].begin();
+    fail(file, "the graph has a cycle: {} depends on its own output", label(nodes[stuck]));
+}
+
+/// A weight is a finite initializer that a gradient can reach, and that the file does not call anything else.
+void decide_roles(Graph& graph, const std::vector<std::size_t>& order) {
+    std::set<std::string> reached;
+    for (const Port& output : graph.outputs) reached.insert(output.name);
+    for (auto position = order.rbegin(); position != order.rend(); ++position) {
+        const Node& node = graph.nodes[*position];
+        if (std::ranges::none_of(node.outputs, [&](const std::string& name) { return reached.contains(name); }))
+            continue;
+        const unsigned trained = importers().at(node.op)->signature.trained;
+        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+            if ((trained >> std::min<std::size_t>(i, 31) & 1U) != 0 && !node.inputs[i].empty())
+                reached.insert(node.inputs[i]);
+        }
+    }
+    for (auto& [name, value, role] : graph.initializers) {
+        const bool weight = role != Role::Buffer && is_floating(value.dtype()) && reached.contains(name) &&
+                            (role == Role::Parameter || tilegrad::all(isfinite(value)).item<bool>());
+        role = weight ? Role::Parameter : Role::Buffer;
+    }
+}
+
+}  // namespace
+
+const std::map<std::string_view, const Importer*>& importers() {
+    static const auto by_op = [] {
+        std::map<std::string_view, const Importer*> table;
+        for (const auto family : {elementwise_importers(), reduction_importers(), shape_importers(),
+                                  indexing_importers(), layer_importers(), spatial_importers()}) {
+            for (const Importer& importer : family) table[importer.op] = &importer;
+        }
+        return table;
+    }();
+    return by_op;
+}
+
+Interpreter::Interpreter(std::string source, Graph loaded) : file(std::move(source)), graph(std::move(loaded)) {
+    bypass_sequences(graph);
+    std::vector<Step> steps = import_nodes(file, graph);
+    slots = number_values(file, graph);
+    const std::vector<std::size_t> order = running_order(file, graph.nodes);
+    decide_roles(graph, order);
+
+    const auto slot = [&](const std::string& name) { return name.empty() ? no_slot : slots.at(name); };
+    for (const std::size_t position : order) {
+        const Node& node = graph.nodes[position];
+        Instruction next{.op = node.op, .label = label(node), .step = std::move(steps[position])};
+        for (const std::string& input : node.inputs) next.inputs.push_back({slot(input)});
+        const Signature& signature = importers().at(node.op)->signature;
+        if (signature.optional != Signature::many)
+            next.inputs.resize(signature.required + signature.optional, {no_slot});
+        for (const std::string& output : node.outputs) next.outputs.push_back(slot(output));
+        instructions.push_back(std::move(next));
+    }
+    graph.nodes.clear();
+
+    std::set<int> used_later;
+    for (const Port& output : graph.outputs) used_later.insert(slot(output.name));
+    for (auto next = instructions.rbegin(); next != instructions.rend(); ++next) {
+        for (auto input = next->inputs.rbegin(); input != next->inputs.rend(); ++input) {
+            input->last_use = used_later.insert(input->slot).second;
+        }
+    }
+}
+
+}  // namespace tilegrad::detail::onnx

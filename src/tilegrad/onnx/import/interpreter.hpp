@@ -1,0 +1,42 @@
+#pragma once
+
+#include "tilegrad/onnx/import/node_reader.hpp"
+
+namespace tilegrad::detail::onnx {
+
+/// A graph that is checked, ordered and ready to run. Each value has a numbered slot.
+struct Interpreter {
+    static constexpr int no_slot = -1;
+
+    struct Operand {
+        int slot;
+        bool last_use = false;
+    };
+    struct Instruction {
+        std::string op;
+        std::string label;  ///< The node, for errors.
+        Step step;
+        std::vector<Operand> inputs;
+        std::vector<int> outputs;
+    };
+
+    std::string file;
+    Graph graph;  ///< Without its nodes. Each floating initializer has a role.
+    std::map<std::string, int> slots;
+    std::vector<Instruction> instructions;
+
+    /// Fails in the name of `source` if the graph is malformed, or with all of it that is not supported.
+    Interpreter(std::string source, Graph loaded);
+
+    /// Whether an input may be left out, since an initializer has its name.
+    bool has_default(const Port& input) const;
+    NamedTensors run(Tensors initializers, const NamedTensors& inputs, bool training) const;
+
+private:
+    void bind_inputs(const NamedTensors& inputs, Tensors& values) const;
+};
+
+/// The importer of each op.
+const std::map<std::string_view, const Importer*>& importers();
+
+}  // namespace tilegrad::detail::onnx

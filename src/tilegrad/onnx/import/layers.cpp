@@ -1,0 +1,194 @@
+// Matrix products, normalization, dropout and attention.
+#include <numeric>
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/onnx/import/node_reader.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/attention.hpp"
+#include "tilegrad/ops/compare.hpp"
+#include "tilegrad/ops/dropout.hpp"
+#include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/matmul.hpp"
+#include "tilegrad/ops/normalization.hpp"
+#include "tilegrad/ops/rearrange.hpp"
+#include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/statistics.hpp"
+#include "tilegrad/ops/views.hpp"
+
+namespace tilegrad::detail::onnx {
+namespace {
+
+constexpr double default_epsilon = 1e-5F;
+
+Ints axes_from(int first, int rank) {
+    Ints axes(static_cast<std::size_t>(rank - first));
+    std::iota(axes.begin(), axes.end(), first);
+    return axes;
+}
+
+Step import_matmul(NodeReader& /*node*/) {
+    return [](Arguments& x) { return matmul(x[0], x[1]); };
+}
+
+Step import_gemm(NodeReader& node) {
+    if (node.opset() < 7) node.ignore({"broadcast"});
+    return [alpha = node.real("alpha", 1), beta = node.real("beta", 1), transpose_a = node.flag("transA"),
+            transpose_b = node.flag("transB")](Arguments& x) {
+        const Tensor a = transpose_a && x[0].rank() > 1 ? transpose(x[0]) : x[0];
+        const Tensor c = beta == 0 || !x[2].defined() ? Tensor() : beta == 1 ? x[2] : x[2] * beta;
+        if (transpose_b && alpha == 1 && is_floating(a.dtype()) &&
+            (!c.defined() || c.shape() == Shape{x[1].size(0)}))
+            return linear(a, x[1], c);
+        Tensor y = matmul(a, transpose_b ? transpose(x[1]) : x[1]);
+        if (alpha != 1) y = y * alpha;
+        if (c.defined()) y = y + c;
+        return is_floating(a.dtype()) ? y : y.to(a.dtype());
+    };
+}
+
+/// ONNX's momentum is the share of the old value, and its running variance is not corrected for bias.
+Tensors train_batch_norm(Arguments& x, double momentum, double epsilon, bool update) {
+    const Tensor y = batch_norm(x[0], {}, {}, x[1], x[2], {.training = true, .eps = epsilon});
+    Ints axes = axes_from(1, x[0].rank());
+    axes[0] = 0;
+    const Tensor data = x[0].detach();
+    const Tensor running_mean = x[3].detach() * momentum + mean(data, axes) * (1 - momentum);
+    const Tensor running_var = x[4].detach() * momentum + var(data, axes, {.correction = 0}) * (1 - momentum);
+    if (update) {
+        x[3].copy_from(running_mean);
+        x[4].copy_from(running_var);
+    }
+    return {y, running_mean, running_var};
+}
+
+Step import_batch_norm(NodeReader& node) {
+    node.ignore({"is_test"});
+    if (!node.flag("spatial", true)) node.refuse("spatial 0");
+    const bool trains = node.opset() < 14 ? node.has_output(1) : node.flag("training_mode");
+    return [trains, update = node.is_initializer(3) && node.is_initializer(4),
+            epsilon = node.real("epsilon", default_epsilon), momentum = node.real("momentum", 0.9F)](Arguments& x) {
+        if (trains && x.training) return train_batch_norm(x, momentum, epsilon, update);
+        return Tensors{batch_norm(x[0], x[3], x[4], x[1], x[2], {.eps = epsilon}), x[3], x[4]};
+    };
+}
+
+Step import_instance_norm(NodeReader& node) {
+    return [epsilon = node.real("epsilon", default_epsilon)](Arguments& x) {
+        return instance_norm(x[0], x[1], x[2], epsilon);
+    };
+}
+
+/// Before opset 21 there was one scale and bias per group.
+Step import_group_norm(NodeReader& node) {
+    node.need("num_groups");
+    node.ignore({"stash_type"});
+    return [groups = node.integer("num_groups", 1), epsilon = node.real("epsilon", default_epsilon)](Arguments& x) {
+        const auto per_channel = [&](const Tensor& values) {
+            return groups > 0 && values.numel() == groups ? repeat_interleave(values, x[0].size(1) / groups, 0)
+                                                          : values;
+        };
+        return group_norm(x[0], groups, per_channel(x[1]), per_channel(x[2]), epsilon);
+    };
+}
+
+Step import_layer_norm(NodeReader& node) {
+    node.ignore({"stash_type"});
+    return [axis = node.integer("axis", -1), epsilon = node.real("epsilon", default_epsilon),
+            statistics = node.has_output(1) || node.has_output(2)](Arguments& x) {
+        const int first = checked_axis("LayerNormalization", axis, x[0].rank());
+        const Shape shape(x[0].shape().begin() + first, x[0].shape().end());
+        Tensor y;
+        if (x[1].shape() == shape && (!x[2].defined() || x[2].shape() == shape)) {
+            y = layer_norm(x[0], shape, x[1], x[2], epsilon);
+        } else {
+            y = layer_norm(x[0], shape, {}, {}, epsilon) * x[1];
+            if (x[2].defined()) y = y + x[2];
+        }
+        if (!statistics) return Tensors{y};
+        const Ints axes = axes_from(first, x[0].rank());
+        const Tensor wide = x[0].to(compute_dtype(x[0].dtype()));
+        return Tensors{y, mean(wide, axes, true),
+                       rsqrt(var(wide, axes, {.correction = 0, .keep_axes = true}) + epsilon)};
+    };
+}
+
+Step import_rms_norm(NodeReader& node) {
+    node.ignore({"stash_type"});
+    return [axis = node.integer("axis", -1), epsilon = node.real("epsilon", default_epsilon)](Arguments& x) {
+        const Shape shape(x[0].shape().begin() + checked_axis("RMSNormalization", axis, x[0].rank()),
+                          x[0].shape().end());
+        return x[1].shape() == shape ? rms_norm(x[0], shape, x[1], epsilon)
+                                     : rms_norm(x[0], shape, {}, epsilon) * x[1];
+    };
+}
+
+Step import_lp_norm(NodeReader& node) {
+    return [axis = node.integer("axis", -1), p = node.integer("p", 2)](Arguments& x) {
+        const Tensor length = norm(x[0], static_cast<double>(p), {axis}, true);
+        return x[0] / masked_fill(length, length == 0, 1);
+    };
+}
+
+/// The mask comes from our own random numbers, so the node's seed has no say.
+Step import_dropout(NodeReader& node) {
+    node.ignore({"seed"});
+    const bool old_trains = node.opset() < 7 && !node.flag("is_test");
+    return [old_trains, listed_ratio = node.real("ratio", 0.5), with_mask = node.has_output(1)](Arguments& x) {
+        const bool trains = x.training && (x[2].defined() ? x[2].item<bool>() : old_trains);
+        const double ratio = !trains ? 0 : x[1].defined() ? x[1].item<double>() : listed_ratio;
+        if (!with_mask) return Tensors{dropout(x[0], ratio, trains)};
+        const Tensor factors = dropout(ones_like(x[0]), ratio, trains);
+        return Tensors{ratio == 0 ? x[0] : x[0] * factors, factors != 0};
+    };
+}
+
+/// (batch, length, heads * size) as (batch, heads, length, size).
+Tensor split_heads(const Tensor& x, std::int64_t heads) {
+    require(heads > 0 && x.size(2) % heads == 0, "Attention", "{} heads do not divide an input of shape {}", heads,
+            x.shape());
+    return transpose(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), 1, 2);
+}
+
+/// Attention as it is trained: without a cache of earlier keys.
+Step import_attention(NodeReader& node) {
+    node.ignore({"qk_matmul_output_mode", "softmax_precision"});
+    if (node.real("softcap", 0) != 0) node.refuse("softcap");
+    for (const char* window : {"left_window_size", "right_window_size"}) {
+        if (node.integer(window, -1) != -1) node.refuse(window);
+    }
+    AttentionOptions options{.is_causal = node.flag("is_causal")};
+    if (node.has("scale")) options.scale = node.real("scale", 1);
+    return [options, query_heads = node.integer("q_num_heads", 0),
+            key_heads = node.integer("kv_num_heads", 0)](Arguments& x) {
+        const bool packed = x[0].rank() == 3;
+        for (std::size_t i = 0; i < 3; ++i) {
+            if (packed) x[i] = split_heads(x[i], i == 0 ? query_heads : key_heads);
+            if (x[i].size(1) > 0 && x[i].size(1) < x[0].size(1))
+                x[i] = repeat_interleave(x[i], x[0].size(1) / x[i].size(1), 1);
+        }
+        AttentionOptions masked = options;
+        masked.mask = x[3];
+        const Tensor y = scaled_dot_product_attention(x[0], x[1], x[2], masked);
+        return packed ? flatten(transpose(y, 1, 2), 2) : y;
+    };
+}
+
+constexpr Importer table[] = {
+    {"Attention", {.required = 3, .optional = 1, .trained = 0b111}, import_attention},
+    {"BatchNormalization", {.required = 5, .trained = 0b111, .outputs = 3}, import_batch_norm},
+    {"Dropout", {.optional = 2, .trained = 1, .outputs = 2}, import_dropout},
+    {"Gemm", {.required = 2, .optional = 1}, import_gemm},
+    {"GroupNormalization", {.required = 3}, import_group_norm},
+    {"InstanceNormalization", {.required = 3}, import_instance_norm},
+    {"LayerNormalization", {.required = 2, .optional = 1, .outputs = 3}, import_layer_norm},
+    {"LpNormalization", {}, import_lp_norm},
+    {"MatMul", {.required = 2}, import_matmul},
+    {"RMSNormalization", {.required = 2}, import_rms_norm},
+};
+
+}  // namespace
+
+std::span<const Importer> layer_importers() { return table; }
+
+}  // namespace tilegrad::detail::onnx

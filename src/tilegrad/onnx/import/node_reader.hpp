@@ -1,0 +1,114 @@
+// How an ONNX op is imported: a function reads a node's attributes once, and returns the step that runs it.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <set>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "tilegrad/onnx/graph.hpp"
+
+namespace tilegrad::detail::onnx {
+
+/// What a step returns: one tensor or several.
+struct Results {
+    Results(Tensor one) : tensors{std::move(one)} {}
+    Results(Tensors several) : tensors(std::move(several)) {}
+
+    Tensors tensors;
+};
+
+/// What a step is given. Optional inputs that the node leaves out are empty handles.
+struct Arguments : Tensors {
+    bool training = false;  ///< The model's mode.
+};
+
+using Step = std::function<Results(Arguments& x)>;
+
+/// A node's attributes. Those that an importer does not ask for, or that have another type, count as unsupported.
+class NodeReader {
+public:
+    NodeReader(const Node& node, const Graph& graph) : node_(node), graph_(graph) {}
+
+    std::int64_t opset() const { return graph_.opset; }
+    bool has(const std::string& name) const { return node_.attributes.contains(name); }
+    bool has_input(std::size_t i) const { return i < node_.inputs.size() && !node_.inputs[i].empty(); }
+    bool has_output(std::size_t i) const { return i < node_.outputs.size() && !node_.outputs[i].empty(); }
+    bool is_initializer(std::size_t input) const;
+    std::int64_t output_count() const { return std::ssize(node_.outputs); }
+
+    std::int64_t integer(const std::string& name, std::int64_t fallback) { return get(name, fallback); }
+    bool flag(const std::string& name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
+    double real(const std::string& name, double fallback) { return get(name, fallback); }
+    Ints integers(const std::string& name) { return get(name, Ints()); }
+    Reals reals(const std::string& name) { return get(name, Reals()); }
+    Tensor tensor(const std::string& name) { return get(name, Tensor()); }
+
+    /// The value that a text attribute names. The first is the default.
+    template <class T>
+    T choice(const std::string& name, std::initializer_list<std::pair<std::string_view, T>> values) {
+        const std::string text = get(name, std::string(values.begin()->first));
+        for (const auto& [spelling, value] : values) {
+            if (spelling == text) return value;
+        }
+        refuse(name + " '" + text + "'");
+        return values.begin()->second;
+    }
+
+    /// Refuses the node unless it has the attribute.
+    void need(const std::string& name);
+    /// Accepts attributes that change nothing here.
+    void ignore(std::initializer_list<std::string> names) { asked_.insert(names); }
+    /// Notes something of the node that is not supported.
+    void refuse(std::string what) { refusals_.push_back(std::move(what)); }
+    /// All that is not supported, once the importer has run.
+    Names refusals() const;
+
+private:
+    template <class T>
+    T get(const std::string& name, T fallback) {
+        const auto found = node_.attributes.find(name);
+        if (found == node_.attributes.end() || !std::holds_alternative<T>(found->second)) return fallback;
+        asked_.insert(name);
+        return std::get<T>(found->second);
+    }
+
+    const Node& node_;
+    const Graph& graph_;
+    std::set<std::string> asked_;
+    Names refusals_;
+};
+
+/// The inputs and outputs that an op may have.
+struct Signature {
+    static constexpr int many = 1 << 30;
+    static constexpr unsigned all = ~0U;
+
+    int required = 1;
+    int optional = 0;
+    unsigned trained =
+        all;  ///< One bit per input through which weights are trained; the last is for all later ones.
+    int outputs = 1;
+};
+
+struct Importer {
+    std::string_view op;
+    Signature signature;
+    Step (*import)(NodeReader& node);
+};
+
+std::span<const Importer> elementwise_importers();
+std::span<const Importer> reduction_importers();
+std::span<const Importer> shape_importers();
+std::span<const Importer> indexing_importers();
+std::span<const Importer> layer_importers();
+std::span<const Importer> spatial_importers();
+
+/// A list that newer opsets moved from an attribute to an input: `input` if it is there, else `attribute`.
+Ints list_from(const Tensor& input, const Ints& attribute = {});
+/// The one element of `input`, exactly.
+Number number_from(const Tensor& input);
+
+}  // namespace tilegrad::detail::onnx

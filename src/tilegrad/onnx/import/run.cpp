@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/trace.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/io/stored.hpp"
+#include "tilegrad/onnx/import/interpreter.hpp"
+
+namespace tilegrad::detail::onnx {
+namespace {
+
+void require_fit(std::string_view file, const Port& port, const Tensor& x) {
+    require(x.defined(), file, "input '{}' is an empty handle", port.name);
+    // Any floating dtype will do, so that a float32 model can be checked in float64.
+    require(x.dtype() == port.dtype || (is_floating(x.dtype()) && is_floating(port.dtype)), file,
+            "input '{}' is {}, expected {}", port.name, x.dtype(), port.dtype);
+    if (!port.shape) return;
+    const auto fits = [](std::int64_t declared, std::int64_t length) { return declared < 0 || declared == length; };
+    require(std::ranges::equal(*port.shape, x.shape(), fits), file,
+            "input '{}' has shape {}, expected {} with -1 for any length; for other shapes, export the model with "
+            "dynamic axes",
+            port.name, x.shape(), *port.shape);
+}
+
+/// Lets kernels run at once while a program is being captured.
+class CapturePause {
+public:
+    CapturePause() : paused_(std::exchange(active_trace, nullptr)) {}
+    CapturePause(const CapturePause&) = delete;
+    CapturePause& operator=(const CapturePause&) = delete;
+    ~CapturePause() { active_trace = paused_; }
+
+private:
+    Trace* paused_;
+};
+
+/// Runs instructions while a program is being captured, when kernels give no values. Steps must read shapes, axes
+/// and scales, so what follows from shapes and small constants alone is worked out at once, and stays fixed.
+class CapturedRun {
+public:
+    CapturedRun(const Interpreter& interpreter, const NamedTensors& inputs) : fixed_(interpreter.slots.size()) {
+        for (const auto& [name, value, role] : interpreter.graph.initializers) {
+            fixed_[interpreter.slots.at(name)] = role == Role::Buffer && !inputs.contains(name);
+        }
+    }
+
+    Results run(const Interpreter::Instruction& instruction, Arguments& x) {
+        // Random numbers and running statistics change from run to run.
+        const bool has_state = instruction.op == "Dropout" || instruction.op == "BatchNormalization";
+        const auto is_fixed = [&](std::size_t i) {
+            return x[i].defined() && fixed_[instruction.inputs[i].slot] && x[i].numel() <= largest_setting;
+        };
+        bool all_fixed = !has_state;
+        for (std::size_t i = 0; i < x.size(); ++i) all_fixed = all_fixed && (!x[i].defined() || is_fixed(i));
+        if (all_fixed || instruction.op == "Shape" || instruction.op == "Size") {
+            for (const int slot : instruction.outputs) {
+                if (slot != Interpreter::no_slot) fixed_[slot] = true;
+            }
+            const CapturePause at_once;
+            return instruction.step(x);
+        }
+        for (std::size_t i = 0; i < x.size(); ++i) {
+            if (is_fixed(i) && instruction.op != "BatchNormalization") x[i] = readable_copy(x[i]);
+        }
+        return instruction.step(x);
+    }
+
+private:
+    /// Two values for each axis, as pads have.
+    static constexpr std::int64_t largest_setting = 16;
+
+    /// A capture lets the host read only what the host wrote during it.
+    static Tensor readable_copy(const Tensor& x) {
+        const RowMajorBytes bytes = [&] {
+            const CapturePause at_once;
+            return RowMajorBytes(x);
+        }();
+        return from_values(bytes.view().data(), static_cast<std::size_t>(x.numel()), x.dtype(), x.shape());
+    }
+
+    std::vector<bool> fixed_;  ///< By slot.
+};
+
+}  // namespace
+
+bool Interpreter::has_default(const Port& input) const {
+    return slots.at(input.name) < std::ssize(graph.initializers);
+}
+
+void Interpreter::bind_inputs(const NamedTensors& inputs, Tensors& values) const {
+    const auto needed = [&] {
+        std::string names;
+        for (const Port& port : graph.inputs) names += has_default(port) ? "" : fmt::format(" '{}'", port.name);
+        return names.empty() ? " none" : names;
+    };
+    for (const auto& [name, x] : inputs) {
+        const auto port = std::ranges::find(graph.inputs, name, &Port::name);
+        if (port == graph.inputs.end()) fail(file, "the model has no input '{}'; it takes{}", name, needed());
+        require_fit(file, *port, x);
+        values[slots.at(name)] = x;
+    }
+    for (const Port& port : graph.inputs) {
+        if (!values[slots.at(port.name)].defined())
+            fail(file, "input '{}' is missing; the model takes{}", port.name, needed());
+    }
+}
+
+NamedTensors Interpreter::run(Tensors initializers, const NamedTensors& inputs, bool training) const {
+    Tensors values = std::move(initializers);
+    values.resize(slots.size());
+    bind_inputs(inputs, values);
+    std::optional<CapturedRun> captured;
+    if (active_trace != nullptr) captured.emplace(*this, inputs);
+
+    Arguments arguments;
+    arguments.training = training;
+    for (const Instruction& instruction : instructions) {
+        arguments.clear();
+        for (const auto& [slot, last_use] : instruction.inputs) {
+            arguments.push_back(slot == no_slot ? Tensor()
+                                : last_use      ? std::move(values[slot])
+                                                : Tensor(values[slot]));
+        }
+        try {
+            Tensors results =
+                (captured ? captured->run(instruction, arguments) : instruction.step(arguments)).tensors;
+            for (std::size_t i = 0; i < instruction.outputs.size(); ++i) {
+                if (instruction.outputs[i] != no_slot) values[instruction.outputs[i]] = std::move(results.at(i));
+            }
+        } catch (const Error& error) {
+            fail(file, "{}: {}", instruction.label, error.what());
+        }
+    }
+    NamedTensors outputs;
+    for (const Port& port : graph.outputs) outputs[port.name] = values[slots.at(port.name)];
+    return outputs;
+}
+
+}  // namespace tilegrad::detail::onnx

@@ -1,0 +1,26 @@
+// ONNX's message classes. They compile slowly, so only read.cpp and write.cpp include them.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <cstdint>
+
+#include "tilegrad/onnx/graph.hpp"
+
+namespace tilegrad::detail::onnx {
+
+namespace pb = ::ONNX_NAMESPACE;
+
+/// Protobuf's limit on a message.
+inline constexpr std::uint64_t max_model_bytes = (std::uint64_t{1} << 31) - 1;
+
+/// Our exports give each initializer's role as its doc string.
+inline constexpr const char* parameter_doc = "tilegrad parameter";
+inline constexpr const char* buffer_doc = "tilegrad buffer";
+
+/// Replaces the type, shape and data of `proto`.
+void set_tensor(pb::TensorProto& proto, const Tensor& value);
+/// Drops the data of `proto`, wherever it is kept.
+void clear_data(pb::TensorProto& proto);
+
+}  // namespace tilegrad::detail::onnx

@@ -1,0 +1,257 @@
+#include <google/protobuf/unknown_field_set.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/io/file.hpp"
+#include "tilegrad/io/stored.hpp"
+#include "tilegrad/onnx/proto.hpp"
+
+namespace tilegrad::detail::onnx {
+namespace fs = std::filesystem;
+namespace {
+
+template <class Message>
+Message parse_file(const fs::path& path, std::string_view kind) {
+    const InputFile file(path);
+    require(file.size() > 0, file.name(), "the file is empty");
+    require(file.size() <= max_model_bytes, file.name(),
+            "not an ONNX {}: it has {} bytes, and the format's limit is {}", kind, file.size(), max_model_bytes);
+    const std::string bytes = file.read_string(0, file.size(), kind);
+    require(!bytes.starts_with("version https://git-lfs"), file.name(),
+            "this is a Git LFS pointer; fetch the file with `git lfs pull`");
+    Message message;
+    require(message.ParseFromString(bytes), file.name(), "the file is truncated or corrupt, or not an ONNX {}",
+            kind);
+    return message;
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+    const fs::path relative = path.lexically_relative(folder);
+    return !relative.empty() && *relative.begin() != "..";
+}
+
+/// The file that holds external data. A download cache links both it and the model into one other folder.
+fs::path external_file(std::string_view subject, const fs::path& model, const std::string& location) try {
+    require(!location.empty() && location.find('\0') == std::string::npos, subject,
+            "its external data has no valid location");
+    const fs::path folder = fs::canonical(fs::absolute(model).parent_path());
+    const fs::path named = (folder / location).lexically_normal();
+    const auto require_inside = [&](bool inside) {
+        require(inside, subject, "its external data '{}' lies outside the model's folder", location);
+    };
+    require_inside(fs::path(location).is_relative() && is_inside(named, folder));
+    fs::path real = fs::weakly_canonical(named);
+    require_inside(is_inside(real, folder) || real.parent_path() == fs::canonical(model).parent_path());
+    return real;
+} catch (const fs::filesystem_error& error) {
+    fail(subject, "cannot reach its external data '{}': {}", location, error.code().message());
+}
+
+Tensor read_external(const std::string& subject, const fs::path& model, const pb::TensorProto& proto,
+                     const Shape& shape, StoredType type) {
+    std::map<std::string, std::string> entries;
+    for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
+    const auto number = [&](const std::string& key, std::uint64_t value) {
+        const std::string& text = entries[key];
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+        require(text.empty() || (error == std::errc() && end == text.data() + text.size()), subject,
+                "the {} of its external data is '{}'; expected a count of bytes", key, text);
+        return value;
+    };
+    const std::uint64_t bytes = stored_bytes(subject, shape, type);
+    require(number("length", bytes) == bytes, subject,
+            "shape {} takes {} bytes, but its external data has length {}", shape, bytes, entries["length"]);
+    const std::uint64_t offset = number("offset", 0);
+    const fs::path path = external_file(subject, model, entries["location"]);
+    try {
+        const InputFile file(path);
+        file.require_bytes(offset, bytes, "the tensor");
+        return read_stored(subject, shape, type, false,
+                           [&](void* target, std::size_t count) { file.read(offset, target, count); });
+    } catch (const Error& error) {
+        fail(subject, "its external data: {}", error.what());
+    }
+}
+
+/// Tensors without raw data keep each element in a field that may be wider than it.
+template <class Field>
+Tensor read_field(const std::string& subject, const Field& field, const Shape& shape, StoredType type) {
+    const std::uint64_t count = stored_bytes(subject, shape, type) / type.bytes;
+    require(count == static_cast<std::uint64_t>(field.size()), subject,
+            "shape {} has {} elements, but the data has {}", shape, count, field.size());
+    return read_stored(subject, shape, type, false, [&](void* target, std::size_t /*bytes*/) {
+        for (std::size_t i = 0; i < count; ++i)
+            std::memcpy(static_cast<char*>(target) + i * type.bytes, field.data() + i, type.bytes);
+    });
+}
+
+/// An empty handle if no tensor has its type.
+Tensor read_tensor(const fs::path& model, const pb::TensorProto& proto) {
+    const std::optional<DType> dtype = dtype_from_code(proto.data_type());
+    if (!dtype) return {};
+    const std::string subject = fmt::format("{}: tensor '{}'", model.string(), proto.name());
+    const Shape shape(proto.dims().begin(), proto.dims().end());
+    const StoredType type = stored_type(*dtype);
+    if (proto.data_location() == pb::TensorProto::EXTERNAL)
+        return read_external(subject, model, proto, shape, type);
+    if (proto.has_raw_data()) {
+        const std::uint64_t bytes = stored_bytes(subject, shape, type);
+        require(bytes == proto.raw_data().size(), subject, "shape {} of {} takes {} bytes, but the data has {}",
+                shape, *dtype, bytes, proto.raw_data().size());
+        return read_stored(subject, shape, type, false, [&](void* target, std::size_t count) {
+            std::memcpy(target, proto.raw_data().data(), count);
+        });
+    }
+    switch (*dtype) {
+        case DType::Float32: return read_field(subject, proto.float_data(), shape, type);
+        case DType::Float64: return read_field(subject, proto.double_data(), shape, type);
+        case DType::Int64: return read_field(subject, proto.int64_data(), shape, type);
+        default: return read_field(subject, proto.int32_data(), shape, type);
+    }
+}
+
+AttributeValue read_attribute(const fs::path& model, pb::AttributeProto& proto) {
+    switch (proto.type()) {
+        case pb::AttributeProto::INT: return std::int64_t{proto.i()};
+        case pb::AttributeProto::FLOAT: return double{proto.f()};
+        case pb::AttributeProto::STRING: return proto.s();
+        case pb::AttributeProto::INTS: return Ints(proto.ints().begin(), proto.ints().end());
+        case pb::AttributeProto::FLOATS: return Reals(proto.floats().begin(), proto.floats().end());
+        case pb::AttributeProto::TENSOR: break;
+        default: return {};
+    }
+    const Tensor value = read_tensor(model, proto.t());
+    if (!value.defined()) return {};
+    // The model may be saved to a folder without its external data.
+    if (proto.t().data_location() == pb::TensorProto::EXTERNAL) set_tensor(*proto.mutable_t(), value);
+    return value;
+}
+
+bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+Node read_node(const fs::path& model, pb::NodeProto& proto) {
+    Node node{.op = is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+              .inputs = {proto.input().begin(), proto.input().end()},
+              .outputs = {proto.output().begin(), proto.output().end()},
+              .name = proto.name()};
+    for (auto& attribute : *proto.mutable_attribute())
+        node.attributes[attribute.name()] = read_attribute(model, attribute);
+    return node;
+}
+
+Port read_input(const pb::ValueInfoProto& proto, Names& unsupported) {
+    Port port{.name = proto.name()};
+    const auto& type = proto.type().tensor_type();
+    if (const std::optional<DType> dtype = dtype_from_code(type.elem_type())) {
+        port.dtype = *dtype;
+    } else {
+        unsupported.push_back(fmt::format(
+            "the type {} of input '{}'",
+            proto.type().has_tensor_type() ? dtype_name(type.elem_type()) : "other than a tensor", port.name));
+    }
+    if (type.has_shape()) {
+        port.shape.emplace();
+        for (const auto& axis : type.shape().dim()) {
+            port.shape->push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value()
+                                                                                : Port::any_length);
+        }
+    }
+    return port;
+}
+
+/// The value for `key` among a message's `metadata_props`. Older ONNX libraries lack that field, so it is found
+/// by its number.
+std::string metadata(const google::protobuf::MessageLite& message, int field_number, std::string_view key) {
+    google::protobuf::UnknownFieldSet fields;
+    if (!fields.ParseFromString(message.SerializeAsString())) return {};
+    for (int i = 0; i < fields.field_count(); ++i) {
+        const auto& field = fields.field(i);
+        pb::StringStringEntryProto entry;
+        if (field.number() == field_number &&
+            field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
+            entry.ParseFromString(std::string(field.length_delimited())) && entry.key() == key) {
+            return entry.value();
+        }
+    }
+    return {};
+}
+
+/// PyTorch's exporter lists the module's parameters. An initializer comes from one if it has its name, was folded
+/// from it, or is the bias that a batch norm left when it was folded into that weight.
+void read_pytorch_roles(const pb::GraphProto& proto, std::vector<Initializer>& initializers) {
+    constexpr int graph_metadata = 16;
+    constexpr int value_metadata = 4;
+    const std::string signature =
+        metadata(proto, graph_metadata, "pkg.torch.export.ExportedProgram.graph_signature");
+    if (signature.find("USER_INPUT") == std::string::npos || signature.find(" target='") == std::string::npos)
+        return;
+    const auto is_parameter = [&](std::string_view name) {
+        return signature.find(fmt::format("PARAMETER target='{}'", name)) != std::string::npos;
+    };
+    std::map<std::string, std::string> sources;
+    for (const auto& value : proto.value_info()) {
+        sources[value.name()] = metadata(value, value_metadata, "pkg.onnxscript.optimizer.folded_from");
+    }
+    for (auto& [name, value, role] : initializers) {
+        bool trained =
+            is_parameter(name) || (name.ends_with("_bias") && is_parameter(name.substr(0, name.rfind('_'))));
+        // A list as Python prints it. A number folded from a parameter took no more than its dtype or shape.
+        const std::string& list = sources[name];
+        for (std::size_t open = list.find('\''); open != std::string::npos && value.rank() > 0;) {
+            const std::size_t close = std::min(list.find('\'', open + 1), list.size());
+            trained = trained || is_parameter(list.substr(open + 1, close - open - 1));
+            open = list.find('\'', close + 1);
+        }
+        role = trained ? Role::Parameter : Role::Buffer;
+    }
+}
+
+void read_initializers(const fs::path& path, pb::ModelProto& model, Graph& graph) {
+    for (pb::TensorProto& proto : *model.mutable_graph()->mutable_initializer()) {
+        Initializer next{proto.name(), read_tensor(path, proto)};
+        if (!next.value.defined()) {
+            graph.unsupported.push_back(
+                fmt::format("the type {} of initializer '{}'", dtype_name(proto.data_type()), next.name));
+            continue;
+        }
+        // Only PyTorch's older exporter keeps plain numbers out of the initializers.
+        if (next.value.rank() == 0 && model.producer_name() != "pytorch") next.role = Role::Buffer;
+        if (proto.doc_string() == parameter_doc) next.role = Role::Parameter;
+        if (proto.doc_string() == buffer_doc) next.role = Role::Buffer;
+        graph.initializers.push_back(std::move(next));
+        clear_data(proto);
+    }
+    if (model.graph().sparse_initializer_size() > 0) graph.unsupported.emplace_back("sparse initializers");
+    read_pytorch_roles(model.graph(), graph.initializers);
+}
+
+}  // namespace
+
+Graph read_model(const fs::path& path) {
+    auto model = parse_file<pb::ModelProto>(path, "model");
+    require(model.graph().output_size() > 0 && model.opset_import_size() > 0, path.string(),
+            "the file is truncated or corrupt, or not an ONNX model: it has no {}",
+            model.graph().output_size() > 0 ? "opset" : "graph with outputs");
+    Graph graph;
+    for (const auto& import : model.opset_import()) {
+        if (is_default_domain(import.domain())) graph.opset = import.version();
+    }
+    read_initializers(path, model, graph);
+    for (const auto& input : model.graph().input()) graph.inputs.push_back(read_input(input, graph.unsupported));
+    for (const auto& output : model.graph().output()) graph.outputs.push_back({.name = output.name()});
+    for (auto& node : *model.mutable_graph()->mutable_node()) graph.nodes.push_back(read_node(path, node));
+    graph.shell = model.SerializeAsString();
+    return graph;
+}
+
+Tensor read_tensor_file(const fs::path& path) {
+    const auto proto = parse_file<pb::TensorProto>(path, "tensor");
+    Tensor value = read_tensor(path, proto);
+    require(value.defined(), path.string(), "the type {} is not supported", dtype_name(proto.data_type()));
+    return value;
+}
+
+}  // namespace tilegrad::detail::onnx

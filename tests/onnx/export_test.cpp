@@ -1,0 +1,150 @@
+#include "onnx/export_cases.hpp"
+#include "onnx/onnx_library.hpp"
+#include "support/testing.hpp"
+#include "tilegrad/onnx.hpp"
+#include "tilegrad/onnx/graph.hpp"
+#include "tilegrad/tilegrad.hpp"
+
+using namespace tilegrad;
+using namespace tilegrad::testing;
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Exports a case, and holds the file against ONNX's checker and, loaded again, against the function.
+void check_round_trip(const ExportCase& exported) {
+    const TemporaryFolder folder;
+    const fs::path path = folder / "model.onnx";
+    INFO(exported.name);
+    try {
+        onnx::save(path, exported.function, exported.inputs, {.dynamic_batch = exported.dynamic_batch});
+    } catch (const Error& error) {
+        INFO(error.what());
+        CHECK(is_expected_refusal(error.what()));
+        CHECK_FALSE(fs::exists(path));
+        return;
+    }
+    CHECK(Verdict{checker_complaint(path)});
+    onnx::Model model = onnx::load(path);
+    const Tensors inputs = other_inputs(exported);
+    NamedTensors named;
+    for (const std::string& name : model.input_names()) named.emplace(name, inputs[named.size()]);
+    CHECK(close(model.run(named).at("output"), exported.function(inputs), 2e-5));
+}
+
+std::vector<detail::onnx::Node> exported_nodes(const Function& function, const Shape& shape) {
+    const TemporaryFolder folder;
+    onnx::save(folder / "model.onnx", function, {randn(shape)});
+    std::vector<detail::onnx::Node> nodes = detail::onnx::read_model(folder / "model.onnx").nodes;
+    std::erase_if(nodes, [](const auto& node) { return node.op == "Constant" || node.op == "Identity"; });
+    return nodes;
+}
+
+struct Net : nn::Module {
+    TILEGRAD_CHILD(conv, nn::Conv2d(1, 2, 3));
+    TILEGRAD_CHILD(norm, nn::BatchNorm2d(2));
+    TILEGRAD_CHILD(drop, nn::Dropout(0.5));
+    Tensor& gain = add_parameter("gain", full({}, 2));
+    Tensor& shift = add_buffer("shift", randn({2, 1, 1}));
+
+    Tensor forward(Tensor x) override { return drop(norm(conv(x))) * gain + shift; }
+};
+
+}  // namespace
+
+TEST_CASE("the examples' models export with a dynamic batch") {
+    manual_seed(1);
+    for (const ExportCase& exported : model_export_cases()) check_round_trip(exported);
+}
+
+TEST_CASE("the samples of every op with an ONNX form export") {
+    manual_seed(2);
+    for (const ExportCase& exported : registry_export_cases()) check_round_trip(exported);
+}
+
+TEST_CASE("random resizings, poolings and shuffles export") {
+    manual_seed(3);
+    for (const ExportCase& exported : random_export_cases(150)) check_round_trip(exported);
+}
+
+TEST_CASE("interpolate becomes one Resize") {
+    const auto coordinates = [](const Function& function) {
+        const auto nodes = exported_nodes(function, {1, 2, 5, 6});
+        CHECK(nodes.back().op == "Resize");
+        return std::get<std::string>(nodes.back().attributes.at("coordinate_transformation_mode"));
+    };
+    using enum Interpolation;
+    CHECK(coordinates([](const Tensors& x) { return interpolate(x[0], {.scale_factor = {2}}); }) == "asymmetric");
+    CHECK(coordinates([](const Tensors& x) {
+              return interpolate(x[0], {.size = {7}, .mode = Cubic, .align_corners = true});
+          }) == "align_corners");
+    CHECK(coordinates([](const Tensors& x) {
+              return paddle::interpolate(x[0], {.size = {9}, .mode = Linear, .align_mode = 1});
+          }) == "asymmetric");
+}
+
+TEST_CASE("a module is exported in evaluation mode under its own names, and left as it was") {
+    const TemporaryFolder folder;
+    Net net;
+    net.conv.eval();
+    const Tensor x = randn({3, 1, 5, 5});
+    onnx::save(folder / "net.onnx", net, {x}, {.input_names = {"image"}, .output_name = "scores"});
+    CHECK((net.is_training() && net.norm.is_training() && !net.conv.is_training()));
+    CHECK(has_values(net.state_dict().at("norm.running_mean"), {0, 0}));
+
+    onnx::Model loaded = onnx::load(folder / "net.onnx");
+    CHECK(loaded.named_parameters().size() == net.named_parameters().size());
+    for (const auto& [name, value] : net.named_parameters())
+        CHECK(same_bits(loaded.named_parameters().at(name), value));
+    CHECK(loaded.named_buffers().contains("shift"));
+    net.eval();
+    CHECK(close(loaded.run({{"image", x}}).at("scores"), net(x)));
+
+    onnx::save(folder / "again.onnx", loaded, {x});
+    CHECK(close(onnx::load(folder / "again.onnx")(x), net(x)));
+}
+
+TEST_CASE("a custom op is exported as the ops of its forward, whatever its name") {
+    const Function twice = custom_op(
+        "relu", [](const Tensors& x) { return x[0] * 2; },
+        [](const Tensor& dy, const Tensors&, const Tensor&) { return Tensors{dy * 2}; });
+    const auto nodes = exported_nodes(twice, {2, 3});
+    REQUIRE(nodes.size() == 1);
+    CHECK(nodes[0].op == "Mul");
+}
+
+TEST_CASE("what has no exact form is refused, and nothing is written") {
+    const TemporaryFolder folder;
+    const bool dynamic = GENERATE(true, false);
+    const auto save = [&](const std::function<Tensor(const Tensor&)>& function,
+                          const onnx::ExportOptions& options = {}) {
+        onnx::ExportOptions chosen = options;
+        chosen.dynamic_batch = dynamic;
+        onnx::save(
+            folder / "model.onnx", [&](const Tensors& x) { return function(x[0]); }, {randn({2, 1, 6, 6})}, chosen);
+    };
+    const Function kernel = custom_op(
+        "my_kernel", [](const Tensors& x) { return from_vector(x[0].to_vector<float>(), x[0].shape()); },
+        [](const Tensor& dy, const Tensors&, const Tensor&) { return Tensors{dy}; });
+    CHECK_FAILS(save([&](const Tensor& x) {
+                    return interpolate(kernel({dropout(x)}),
+                                       {.size = {3}, .mode = Interpolation::Lanczos, .antialias = true});
+                }),
+                "model.onnx", "lanczos", "my_kernel", "dropout");
+    CHECK_FAILS(save([](const Tensor& x) { return x + randn({6}); }), "random");
+    CHECK_FAILS(save([](const Tensor& x) { return x * sum(x).item<double>(); }), "values");
+    CHECK_FAILS(save([](const Tensor& x) { return zeros_like(x).copy_from(x) * 2; }), "nothing was written");
+    CHECK_FAILS(save([](const Tensor& x) {
+                    const Tensor y = x * 2;
+                    y[0].fill(0);
+                    return y;
+                }),
+                "overwritten");
+    CHECK_FAILS(save([](const Tensor& x) { return x; }, {.output_name = "input"}), "'input'");
+    Net net;
+    CHECK_FAILS(save([&](const Tensor& x) { return net(x); }), "eval()");
+    CHECK(has_values(net.state_dict().at("norm.running_mean"), {0, 0}));
+    if (dynamic)
+        CHECK_FAILS(save([](const Tensor& x) { return reshape(x, {2, 36}); }), "batch of 3", "dynamic_batch");
+    CHECK(fs::is_empty(folder.path()));
+}

@@ -1,0 +1,45 @@
+"""Our exports against ONNX's checker and onnxruntime. tests/onnx/export_cases.cpp has the functions."""
+
+from pathlib import Path
+
+import onnx
+import onnxruntime
+from harness import Context, relative_error
+from safetensors.numpy import load_file
+
+TOLERANCE = 1e-4
+MODELS = ("superres", "classify", "segment", "char_lm")
+
+
+def error_in_onnxruntime(stem: Path) -> float:
+    onnx.checker.check_model(f"{stem}.onnx", full_check=True)
+    values = load_file(f"{stem}.safetensors")
+    ours = values.pop("output")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    (theirs,) = onnxruntime.InferenceSession(f"{stem}.onnx", options).run(None, values)
+    return relative_error(theirs, ours)
+
+
+def run(context: Context) -> None:
+    printed = context.run_program("onnx", "export", context.folder, context.seed, context.count)
+    agreed, refused, wrong = 0, 0, []
+    for name, verdict, reason in (line.split("\t") for line in printed.splitlines()):
+        error = float("inf")
+        if verdict == "written":
+            try:
+                error = error_in_onnxruntime(context.folder / name)
+                reason = f"differs by {error:.1e} of the largest value"
+            except Exception as complaint:
+                reason = str(complaint).splitlines()[0]
+        if name in MODELS:
+            context.check(name, error <= TOLERANCE, reason)
+        elif error <= TOLERANCE:
+            agreed += 1
+        elif verdict == "refused":
+            refused += 1
+        else:
+            wrong.append(f"\n         {name}: {reason}")
+    summary = f"{agreed} agree, {refused} have no exact form, {len(wrong)} are wrong"
+    context.check("ops", agreed > 0 and not wrong, summary + "".join(wrong[:20]))

@@ -1,0 +1,99 @@
+"""Models that PyTorch exports: outputs and gradients against PyTorch, and saved again against onnxruntime."""
+
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import timm
+import torch
+from harness import Array, Context, relative_error
+from safetensors.numpy import load_file, save_file
+from torch import Tensor, nn
+
+from suites._models import SuperRes, Transformer, UNet
+
+TOLERANCE = 1e-4
+# The default exporter folds batch norms into convolutions, so its parameters are not all the module's.
+EXPORTERS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "optimize=False": {"optimize": False},
+    "dynamo=False": {"dynamo": False, "do_constant_folding": False},
+}
+
+
+def export(model: nn.Module, sample: Tensor, axes: dict[int, str], options: dict[str, Any], path: Path) -> None:
+    dynamic = {"dynamic_shapes": [axes]} if options.get("dynamo", True) else {"dynamic_axes": {"x": axes}}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(model, (sample,), path, input_names=["x"], verbose=False, **dynamic, **options)
+
+
+def gradient_errors(model: nn.Module, ours: dict[str, Array]) -> dict[str, float]:
+    """For each parameter that the file holds as it is or transposed, under any name."""
+    errors = {}
+    names = [key.removeprefix("value:") for key in ours if key.startswith("value:")]
+    for name, parameter in model.named_parameters():
+        assert parameter.grad is not None
+        value, gradient = parameter.detach().numpy(), parameter.grad.numpy()
+        for ours_name in names:
+            for turn in (np.asarray, np.transpose):
+                if np.array_equal(turn(ours[f"value:{ours_name}"]), value):
+                    errors[name] = relative_error(turn(ours[f"grad:{ours_name}"]), gradient)
+    return errors
+
+
+def compare(
+    context: Context, title: str, model: nn.Module, sample: Tensor, x: Tensor, axes: dict[int, str]
+) -> None:
+    # Exporters merge equal weights and drop zero biases, as a new model has them.
+    with torch.no_grad():
+        for value in model.eval().state_dict().values():
+            if value.is_floating_point():
+                value += 0.02 * torch.randn_like(value)
+    y = model(x.requires_grad_(x.is_floating_point()))
+    dy = torch.randn_like(y).contiguous()
+    y.backward(dy)
+
+    for exporter, options in EXPORTERS.items():
+        folder = Path(tempfile.mkdtemp(dir=context.folder))
+        (folder / "saved").mkdir()
+        export(model, sample, axes, options, folder / "model.onnx")
+        save_file({"x": x.detach().numpy(), "dy": dy.numpy()}, folder / "given.safetensors")
+        context.run_program("onnx", "differentiate", folder)
+        ours = load_file(folder / "results.safetensors")
+
+        gradients = gradient_errors(model, ours)
+        errors = {"output": relative_error(ours["y"], y.detach().numpy()), **gradients}
+        if x.grad is not None:
+            errors["input gradient"] = relative_error(ours["dx"], x.grad.numpy())
+        onnx.checker.check_model(folder / "saved" / "model.onnx")
+        deployed = onnxruntime.InferenceSession(folder / "saved" / "model.onnx").run(
+            None, {"x": x.detach().numpy()}
+        )
+        errors["saved again"] = relative_error(deployed[0], ours["y"])
+
+        expected = len(list(model.parameters()))
+        loaded = sum(key.startswith("value:") for key in ours)
+        folded = exporter == "default" and any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules())
+        convolutions = sum(isinstance(layer, nn.Conv2d | nn.Linear) for layer in model.modules())
+        complete = loaded == 2 * convolutions if folded else loaded == len(gradients) == expected
+        worst = max(errors, key=errors.__getitem__)
+        detail = f"{loaded} parameters, {len(gradients)} gradients compared; worst {errors[worst]:.1e} ({worst})"
+        context.check(f"{title}, {exporter}", complete and errors[worst] <= TOLERANCE, detail)
+
+
+def run(context: Context) -> None:
+    torch.manual_seed(context.seed)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    torch.backends.mha.set_fastpath_enabled(False)  # Its fused op has no ONNX form.
+    images = {0: "batch", 2: "height", 3: "width"}
+    compare(context, "superres", SuperRes(), torch.rand(2, 3, 16, 16), torch.rand(3, 3, 11, 14), images)
+    compare(context, "unet", UNet(), torch.rand(2, 1, 16, 16), torch.rand(3, 1, 12, 20), images)
+    tokens = [torch.randint(50, shape) for shape in ((2, 9), (3, 9))]
+    compare(context, "transformer", Transformer(50), tokens[0], tokens[1], {0: "batch"})
+    resnet = timm.create_model("resnet18", zero_init_last=False)
+    compare(context, "ResNet-18", resnet, torch.rand(2, 3, 64, 64), torch.rand(1, 3, 40, 48), images)

@@ -1,0 +1,93 @@
+"""The node tests of the installed onnx package."""
+
+import re
+import tempfile
+import warnings
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from harness import Context
+from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case.test_case import TestCase
+from onnx.reference import ReferenceEvaluator
+from onnxruntime import InferenceSession
+
+# Every test of these ops must pass.
+SPATIAL = re.compile("Resize|Upsample|(Global)?(Average|Max|Lp)Pool|MaxUnpool|DepthToSpace|SpaceToDepth")
+# The causes that docs/onnx.md gives for refusing a model.
+DOCUMENTED = re.compile(r";  op |the type |Scatter\w+ with reduction|Attention with ")
+# These hold the mask that NumPy's random numbers give.
+RANDOM = re.compile("test_training_dropout(_default)?(_mask)?")
+# Tests whose expected values are at fault. If we fail one, we must agree with the runtime named instead.
+FAULTS = [
+    (
+        "the test counts ceil_mode's overhang as padding; we agree with onnxruntime",
+        re.compile("test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"),
+        lambda model: InferenceSession(model.SerializeToString()),
+    ),
+    (
+        "the expanded graph rounds to float16 before its logarithm; we agree with ONNX's reference",
+        re.compile(r"test_logsoftmax_small_log_probability_float16_.*_expanded.*"),
+        ReferenceEvaluator,
+    ),
+]
+
+
+def write(case: TestCase, folder: Path) -> None:
+    data = folder / "test_data_set_0"
+    data.mkdir(parents=True)
+    onnx.save(case.model, folder / "model.onnx")
+    for role, values in zip(("input", "output"), case.data_sets[0], strict=True):
+        for i, value in enumerate(values):
+            if isinstance(value, np.ndarray | np.generic):
+                value = onnx.numpy_helper.from_array(np.asarray(value))
+            if isinstance(value, onnx.TensorProto):
+                onnx.save_tensor(value, data / f"{role}_{i}.pb")
+
+
+def verdicts(context: Context, cases: list[TestCase]) -> dict[str, tuple[str, str]]:
+    """For each test, "passed", "refused" or "failed", and why."""
+    folder = Path(tempfile.mkdtemp(dir=context.folder))
+    for case in cases:
+        write(case, folder / case.name)
+    rows = (line.split("\t") for line in context.run_program("onnx", "nodes", folder).splitlines())
+    return {name: (verdict, reason) for name, verdict, reason in rows}
+
+
+def outcome(context: Context, case: TestCase, verdict: str, reason: str) -> str | None:
+    """How a test counts, or None if it is a failure."""
+    if verdict == "passed":
+        return "pass"
+    if verdict == "refused" and DOCUMENTED.search(reason) and not is_spatial(case):
+        return "are refused at load"
+    for fault, names, runtime in FAULTS:
+        if names.fullmatch(case.name):
+            inputs = case.data_sets[0][0]
+            feeds = {port.name: x for port, x in zip(case.model.graph.input, inputs, strict=True)}
+            mended = replace(case, data_sets=[(inputs, runtime(case.model).run(None, feeds))])
+            if verdicts(context, [mended])[case.name][0] == "passed":
+                return f"known ({fault})"
+    return None
+
+
+def is_spatial(case: TestCase) -> bool:
+    return all(SPATIAL.fullmatch(node.op_type) for node in case.model.graph.node)
+
+
+def run(context: Context) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        cases = [case for case in collect_testcases(None) if not RANDOM.fullmatch(case.name)]
+    found = verdicts(context, cases)
+    for title, spatial in (("resize, pooling and depth/space", True), ("all other ops", False)):
+        outcomes = {
+            case.name: outcome(context, case, *found[case.name]) for case in cases if is_spatial(case) == spatial
+        }
+        counts = Counter(filter(None, outcomes.values()))
+        wrong = [f"\n         {name}: {found[name][1]}" for name, result in outcomes.items() if result is None]
+        summary = f"of {len(outcomes)}, " + ", ".join(f"{count} {result}" for result, count in counts.most_common())
+        context.check(
+            f"{title} in ONNX {onnx.__version__}", counts["pass"] > 0 and not wrong, summary + "".join(wrong)
+        )
