@@ -283,6 +283,10 @@ TEST_CASE("an empty batch or no channels give an empty result and gradient") {
     }
 }
 
+TEST_CASE("an empty batch stays empty at any scale") {
+    CHECK(resize(zeros({0, 2, 3}), {.scales = {2}, .mode = Linear}).shape() == Shape{0, 4, 6});
+}
+
 TEST_CASE("second derivatives are right") {
     manual_seed(8);
     const ResizeOptions crop{.sizes = {5, 4},

@@ -57,6 +57,11 @@ void add_pytorch_taps(const AxisRule& rule, std::int64_t position, Taps& taps);
 /// For an axis that is left as it is.
 void add_same_position(const AxisRule& rule, std::int64_t position, Taps& taps);
 
+/// Whether ONNX leaves the axis as it is, whatever the coordinate mode says.
+inline bool onnx_skips(const AxisRule& rule) {
+    return rule.in == rule.out && rule.scale.value() == 1 && rule.roi_begin == 0 && rule.roi_end == 1;
+}
+
 /// Replaces `taps` by those of one output: inside the input, each index once, and no weight of zero.
 void find_taps(const AxisRule& rule, std::int64_t position, Taps& taps);
 

@@ -42,10 +42,9 @@ bool lies_in_runs(const Tensor& x, std::span<const AxisTable> passes) {
 
 /// How blocks are best cut: pieces long enough that halos are a small share, and that vectors are full.
 SmallVector<Axis> space_of(const Shape& shape, std::span<const AxisTable> passes) {
-    SmallVector<Axis> space;
+    SmallVector<Axis> space(shape.size());
     const int last = static_cast<int>(shape.size()) - 1;
     std::int64_t inner = 1;
-    space.resize(shape.size());
     for (int axis = last; axis >= 0; --axis) {
         std::int64_t grain = 1;
         if (is_resized(passes, axis)) {
@@ -53,7 +52,7 @@ SmallVector<Axis> space_of(const Shape& shape, std::span<const AxisTable> passes
         } else if (axis == last) {
             grain = 64;
         } else if (is_resized(passes, axis + 1) && passes.size() == 1 && inner < 16 * shape[axis + 1]) {
-            grain = 32;
+            grain = 32;  // Narrow lines run side by side, and only this axis has more of them.
         }
         space[axis] = {.length = shape[axis], .grain = std::min(grain, shape[axis])};
         inner *= shape[axis];

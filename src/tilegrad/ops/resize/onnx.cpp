@@ -150,10 +150,10 @@ Tensor resize(const Tensor& x, const ResizeOptions& options) {
     } else {
         set_lengths_by_sizes(plan, options.sizes, options.aspect_ratio);
     }
-    for (AxisRule& rule : plan.rules) {
-        if (rule.out == rule.in && rule.scale.value() == 1 && rule.roi_begin == 0 && rule.roi_end == 1) {
-            rule.add_taps = add_same_position;
-        }
+    for (int i = 0; i < count; ++i) {
+        AxisRule& rule = plan.rules[i];
+        const bool empty_batch = rule.in == 0 && rule.out == 0 && plan.axes[i] < 2;
+        if (empty_batch || onnx_skips(rule)) rule.add_taps = add_same_position;
     }
     return run_resize(x, std::move(plan));
 }

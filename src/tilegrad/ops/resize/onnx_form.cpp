@@ -55,9 +55,7 @@ std::optional<AxisRule> onnx_rule(const AxisRule& original, const Candidate& can
     }
     rule.roi_begin = as_float(rule.roi_begin);
     rule.roi_end = as_float(rule.roi_end);
-    if (rule.in == rule.out && rule.scale.value() == 1 && rule.roi_begin == 0 && rule.roi_end == 1) {
-        rule.add_taps = add_same_position;
-    }
+    if (onnx_skips(rule)) rule.add_taps = add_same_position;
     return rule;
 }
 

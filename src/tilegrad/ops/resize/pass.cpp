@@ -90,9 +90,9 @@ private:
 };
 
 /// Runs narrow lines side by side, one in each lane.
-class LinesInLanes {
+class TransposedLines {
 public:
-    LinesInLanes(const TapPass& pass, const Line& line, std::span<std::byte> workspace)
+    TransposedLines(const TapPass& pass, const Line& line, std::span<std::byte> workspace)
         : pass_(pass),
           workspace_(workspace),
           width_(line.width),
@@ -189,7 +189,6 @@ void run_along_lanes(ResizeKernels::LaneKernel kernel, const LaneSteps& steps, L
 /// Runs a wide line, and writes its whole cache lines past the caches.
 void run_streamed(const TapRows& taps, TapArithmetic arithmetic, const Line& line) {
     const auto run = [&](Range outputs, std::int64_t begin, std::int64_t end, bool streams) {
-        if (begin == end) return;
         Line part = line;
         part.source += begin;
         part.target += (outputs.begin - line.outputs.begin) * line.target_step + begin;
@@ -233,17 +232,16 @@ void run_pass(const TapPass& pass, const MemoryBox& source, const MemoryBox& tar
             line.outputs.size() == pass.table.outputs()) {
             return run_along_lanes(level.lane_kernel(arithmetic, size), pass.lane_table->steps(), walk);
         }
-        const LinesInLanes lanes(pass, line, workspace);
-        if (lanes.fits()) return lanes.run(walk);
+        const TransposedLines transposed(pass, line, workspace);
+        if (transposed.fits()) return transposed.run(walk);
     }
     const TapRows taps = pass.table.rows();
     if (pass.streams) {
-        for (std::int64_t left = walk.count(); left > 0; --left, walk.advance())
-            run_streamed(taps, arithmetic, line);
+        for (auto left = walk.count(); left > 0; --left, walk.advance()) run_streamed(taps, arithmetic, line);
         return level.end_stream();
     }
     const auto combine = level.line_kernel(arithmetic, line.width);
-    for (std::int64_t left = walk.count(); left > 0; --left, walk.advance()) combine(taps, line);
+    for (auto left = walk.count(); left > 0; --left, walk.advance()) combine(taps, line);
 }
 
 }  // namespace tilegrad::detail
