@@ -74,7 +74,7 @@ def weights_of(options: dict[str, Any], axis: Axis, source: Fraction) -> Array:
         }[options["nearest_mode"]]
         row[np.clip(index, 0, axis.length - 1)] = 1
         return row
-    squeeze = float(min(axis.scale, 1)) if options.get("antialias") else 1.0
+    squeeze = min(float(axis.scale), 1.0) if options.get("antialias") else 1.0
     margin = 0 if options.get("exclude_outside") else math.ceil(4 / squeeze + 1 / axis.scale)
     indices = np.arange(-margin, axis.length + margin)
     d, a = np.abs(indices - float(source)) * squeeze, options.get("cubic_coeff_a", -0.75)

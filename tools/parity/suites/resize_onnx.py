@@ -37,7 +37,7 @@ def as_floats(values: Any) -> list[float]:
 def model_of(options: Options, x: Array) -> onnx.ModelProto:
     dtypes = {"roi": np.float32, "scales": np.float32, "sizes": np.int64}
     opset = 11 if options["coordinate_transformation_mode"] == "tf_half_pixel_for_nn" else 19
-    given = ({"roi": [], "scales": []} if opset == 11 else {}) | options
+    given: Options = ({"roi": [], "scales": []} if opset == 11 else {}) | options
     constants = [numpy_helper.from_array(np.array(given[key], dtypes[key]), key) for key in dtypes if key in given]
     attributes = {key: value for key, value in options.items() if key not in dtypes}
     node = helper.make_node("Resize", ["x", *(key * (key in given) for key in dtypes)], ["y"], **attributes)
@@ -96,8 +96,8 @@ def random_call(rng: np.random.Generator, usual_axes: bool) -> tuple[Options, Ar
         if "axes" in options and chance(rng, 0.4):
             options["keep_aspect_ratio_policy"] = str(rng.choice(["not_larger", "not_smaller"]))
     if options["coordinate_transformation_mode"] == "tf_crop_and_resize":
-        edges = [rng.uniform(-0.3, 1.3, 2) if axis in changed else (0, 1) for axis in axes]
-        options |= {"roi": as_floats(np.transpose(edges).ravel()), "extrapolation_value": float(rng.integers(0, 9))}
+        edges = np.array([rng.uniform(-0.3, 1.3, 2) if axis in changed else (0, 1) for axis in axes])
+        options |= {"roi": as_floats(edges.T.ravel()), "extrapolation_value": float(rng.integers(0, 9))}
     return options, random_input(rng, shape, str(rng.choice(["float32", "float32", "float64", "float16", "uint8"])))
 
 

@@ -18,7 +18,8 @@ TOLERANCES = {"float64": 2e-5, "float32": 2e-5, "uint8": 1.01}
 
 def method_of(options: Options, rank: int) -> str:
     names = {"linear": ["linear", "bilinear", "trilinear"][rank - 3], "cubic": "bicubic"}
-    return names.get(options["mode"], options["mode"])
+    mode: str = options["mode"]
+    return names.get(mode, mode)
 
 
 def is_channels_last(options: Options) -> bool:
@@ -103,7 +104,7 @@ def random_case(rng: np.random.Generator) -> Case:
     case = Case("resize.paddle", options, [random_input(rng, shape, dtype)], channels_last=chance(rng, 0.3))
     case.atol, case.rtol = tolerance, 0 if dtype == "uint8" else tolerance
 
-    x = paddle.to_tensor(case.inputs[0], stop_gradient=dtype == "uint8")
+    x: Any = paddle.to_tensor(case.inputs[0], stop_gradient=dtype == "uint8")
     y = call(x, options)
     case.outputs = [y.numpy()]
     if dtype != "uint8":
@@ -121,7 +122,7 @@ def spatial_axes(case: Case) -> range:
 def axis_matrix(options: Options, number: int, before: int, after: int) -> Array:
     """What Paddle's plainest form, the 2-D channels-first op on floats, does to one axis."""
     lines = paddle.eye(before, dtype="float32").reshape([1, before, 1, before])
-    plain = {key: options[key] for key in ("mode", "align_corners", "align_mode") if key in options}
+    plain: Options = {key: options[key] for key in ("mode", "align_corners", "align_mode") if key in options}
     plain |= {"data_format": "NCHW", "size": [2, after]}
     if options["mode"] != "area":
         plain |= {"version": 2, "out_size": plain.pop("size")}
