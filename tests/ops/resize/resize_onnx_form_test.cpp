@@ -141,4 +141,5 @@ TEST_CASE("picks that float32 rounding moves come as indices") {
         }
     }
     CHECK(without_form > 0);
+    CHECK(Form(by_torch({.size = {22}}), zeros({1, 1, 26})).has("gather_indices"));
 }

@@ -65,7 +65,9 @@ double cost_of(Shape shape, std::span<const AxisTable> passes) {
     auto cost = static_cast<double>(volume(shape));
     for (const auto& [axis, table] : passes) {
         shape[axis] = 1;
-        cost += static_cast<double>(volume(shape)) * static_cast<double>(table->outputs() + table->tap_count() / 2);
+        const double line_cost =
+            static_cast<double>(table->outputs()) + 0.5 * static_cast<double>(table->tap_count());
+        cost += static_cast<double>(volume(shape)) * line_cost;
         shape[axis] = table->outputs();
     }
     return cost / static_cast<double>(volume(shape));
