@@ -47,7 +47,10 @@ public:
             const bool smooth = sample.is_straight() || sample.roughness * step < 1e-4 * height;
             const bool on_tread = smooth && (got_noisier_ || contradicted);
             if (on_tread && height <= stair_height && std::isinf(best.across_stairs.error)) {
-                best.across_stairs = {best.value, best.error};
+                // A tread this wide implies stairs about this high, even if the samples before it happened to line
+                // up.
+                const double implied_height = 16 * gap * step;
+                best.across_stairs = {best.value, std::max(height, implied_height) / best.step};
             }
             if (!smooth && sample.roughness > 2 * best.error) got_noisier_ = true;
             if (error >= best.error && gap <= 2 * (best.error + error)) return;
