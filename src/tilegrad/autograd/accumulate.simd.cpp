@@ -2,6 +2,7 @@
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/simd/formula.hpp"
 
@@ -33,7 +34,17 @@ struct Accumulate {
 TILEGRAD_FORMULA(Accumulate);
 
 #ifdef TILEGRAD_SIMD_BASELINE
-void accumulate(Tensor& total, const Tensor& part) { total = run_op(Accumulate{}, total, part); }
+void accumulate(Tensor& total, const Tensor& part) {
+    const TensorBody& sum = total.body();
+    const TensorBody& term = part.body();
+    const bool is_unseen = active_recording == nullptr && innermost_observer == nullptr && sum.mark.recording == 0;
+    if (is_unseen && sum.row_major && term.row_major && sum.dtype == DType::Float32 && is_sole_owner(total) &&
+        runs_inline(static_cast<double>(sum.numel))) {
+        void* const rows[] = {sum.data, term.data, sum.data};
+        return kernels<FormulaRows<Accumulate>>().float32(rows, sum.numel, nullptr);
+    }
+    total = run_op(Accumulate{}, total, part);
+}
 
 TILEGRAD_REGISTER_OPS(accumulate, Accumulate);
 #endif

@@ -44,37 +44,60 @@ private:
     std::string_view name_;
 };
 
-const Link& link_at(const Entry& entry, std::span<const Link> links, std::string_view kind, int position) {
-    if (position < 0 || position >= std::ssize(links)) [[unlikely]] {
-        fail(entry.name(), "its backward rule asked for {} {}, but the op has {}", kind, position, links.size());
-    }
+// Rules ask these things for every op, so the errors are kept out of line.
+
+[[noreturn, gnu::noinline]] void fail_on_position(const Entry& entry, const char* kind, int position,
+                                                  std::size_t count) {
+    fail(entry.name(), "its backward rule asked for {} {}, but the op has {}", kind, position, count);
+}
+
+[[noreturn, gnu::noinline]] void fail_on_saved_tensor(const Entry& entry, const Link& link, const char* kind,
+                                                      int position) {
+    require(link.saved.defined(), entry.name(),
+            "its backward rule reads {0} {1}, which was not saved; add save::{0}({1}) to the op's `saves`", kind,
+            position);
+    fail(entry.name(),
+         "its {} {} (shape {}) was saved for the backward pass and has been written since, directly or through "
+         "a view; write to a clone(), or after the backward pass",
+         kind, position, link.saved.shape());
+}
+
+[[noreturn, gnu::noinline]] void fail_on_untracked(const Entry& entry, int position) {
+    fail(entry.name(), "its backward rule asked about input {0}, which gets no gradient; ask needs({0}) first",
+         position);
+}
+
+[[noreturn, gnu::noinline]] void fail_on_gradient(const Entry& entry, int position, const Tensor& gradient) {
+    fail(entry.name(),
+         "its backward rule gave input {} a gradient that is {} with shape {}; expected a floating one "
+         "with the input's shape {}. sum_to() undoes broadcasting",
+         position, gradient.dtype(), gradient.shape(), entry.inputs[position].slot->shape);
+}
+
+[[gnu::noinline]] const Tensor& zeros_in_place(const Entry& entry, int output, Tensors& gradients) {
+    const Slot* slot = entry.outputs[output].slot;
+    require(slot != nullptr, entry.name(),
+            "its backward rule asked for the gradient of output {}, which is not floating", output);
+    return gradients[slot->index] = zeros_for(*slot);
+}
+
+const Link& link_at(const Entry& entry, std::span<const Link> links, const char* kind, int position) {
+    if (static_cast<std::size_t>(position) >= links.size()) fail_on_position(entry, kind, position, links.size());
     return links[position];
 }
 
-const Tensor& saved_tensor(const Entry& entry, std::span<const Link> links, std::uint32_t saves,
-                           std::string_view kind, int position) {
+const Tensor& saved_tensor(const Entry& entry, std::span<const Link> links, std::uint32_t saves, const char* kind,
+                           int position) {
     const Link& link = link_at(entry, links, kind, position);
-    if (((saves >> std::min(position, 31)) & 1U) == 0) [[unlikely]] {
-        fail(entry.name(),
-             "its backward rule reads {} {}, which was not saved; add save::{}({}) to the op's `saves`", kind,
-             position, kind, position);
-    }
-    if (link.saved.defined() && link.is_stale()) [[unlikely]] {
-        fail(entry.name(),
-             "its {} {} (shape {}) was saved for the backward pass and has been written since, directly or through "
-             "a "
-             "view; write to a clone(), or after the backward pass",
-             kind, position, link.saved.shape());
+    if (link.saved.defined() ? link.is_stale() : ((saves >> std::min(position, 31)) & 1U) == 0) {
+        fail_on_saved_tensor(entry, link, kind, position);
     }
     return link.saved;
 }
 
 const Slot& input_slot(const Entry& entry, int position) {
     const Slot* slot = link_at(entry, entry.inputs, "input", position).slot;
-    if (slot == nullptr) [[unlikely]] {
-        fail(entry.name(), "its backward rule asked about input {}, which gets no gradient; ask needs({}) first",
-             position, position);
-    }
+    if (slot == nullptr) fail_on_untracked(entry, position);
     return *slot;
 }
 
@@ -227,7 +250,7 @@ void Pass::run_rule(Entry& entry) {
     }
 }
 
-void Pass::add(const Slot& slot, Tensor gradient) {
+inline void Pass::add(const Slot& slot, Tensor& gradient) {
     if (slot.origin == Slot::Origin::Released && interest_[slot.index] != Interest::Target) [[unlikely]] {
         fail(options_.caller,
              "the gradient reaches a tensor of shape {} whose ops an earlier pass has freed; make the tape with "
@@ -237,7 +260,7 @@ void Pass::add(const Slot& slot, Tensor gradient) {
     if (gradient.dtype() != slot.dtype) gradient = gradient.to(slot.dtype);
     Tensor& total = gradients_[slot.index];
     if (!total.defined()) {
-        total = std::move(gradient);
+        std::swap(total, gradient);
     } else {
         if (!is_sole_owner(total)) std::swap(total, gradient);
         accumulate(total, gradient);
@@ -253,13 +276,8 @@ bool BackwardStep::has_dy(int output) const {
 
 const Tensor& BackwardStep::dy(int output) const {
     const detail::Slot* slot = detail::link_at(entry_, entry_.outputs, "output", output).slot;
-    if (slot == nullptr) [[unlikely]] {
-        detail::fail(entry_.name(), "its backward rule asked for the gradient of output {}, which is not floating",
-                     output);
-    }
-    Tensor& gradient = pass_.gradients_[slot->index];
-    if (!gradient.defined()) gradient = detail::zeros_for(*slot);
-    return gradient;
+    if (slot != nullptr && pass_.gradients_[slot->index].defined()) return pass_.gradients_[slot->index];
+    return detail::zeros_in_place(entry_, output, pass_.gradients_);
 }
 
 const Tensor& BackwardStep::input(int position) const {
@@ -284,13 +302,9 @@ Layout BackwardStep::input_layout(int input) const { return detail::input_slot(e
 void BackwardStep::give(int input, Tensor gradient) {
     const detail::Slot* slot = detail::link_at(entry_, entry_.inputs, "input", input).slot;
     if (!pass_.wants(slot) || !gradient.defined()) return;
-    if (!(gradient.shape() == slot->shape) || !is_floating(gradient.dtype())) [[unlikely]] {
-        detail::fail(entry_.name(),
-                     "its backward rule gave input {} a gradient that is {} with shape {}; expected a floating one "
-                     "with the input's shape {}. sum_to() undoes broadcasting",
-                     input, gradient.dtype(), gradient.shape(), slot->shape);
-    }
-    pass_.add(*slot, std::move(gradient));
+    if (gradient.shape() != slot->shape || !is_floating(gradient.dtype()))
+        detail::fail_on_gradient(entry_, input, gradient);
+    pass_.add(*slot, gradient);
 }
 
 }  // namespace tilegrad

@@ -39,7 +39,8 @@ private:
     void walk(const Slot& y, const Tensor& dy);
     void run_rule(Entry& entry);
     void run_observed_rule(const Entry& entry, BackwardStep& step);
-    void add(const Slot& slot, Tensor gradient);
+    /// May take `gradient` over.
+    void add(const Slot& slot, Tensor& gradient);
     /// Calls the hooks of `slot`, whose gradient is complete, unless that has been done.
     void run_hooks(const Slot& slot);
 

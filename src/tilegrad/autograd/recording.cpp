@@ -16,17 +16,21 @@ std::atomic<std::uint64_t> last_id = 0;
 /// This thread's recordings, running or waiting to be used again.
 thread_local std::vector<std::unique_ptr<Recording>> recordings;
 
-std::size_t content_hash(const Storage& storage) {
-    return std::hash<std::string_view>()({reinterpret_cast<const char*>(storage.data), storage.bytes});
-}
-
 void save_if(std::uint32_t wanted, std::size_t position, const Tensor& x, Link& link) {
     if (((wanted >> std::min<std::size_t>(position, 31)) & 1U) == 0 || !x.defined()) return;
     const Storage& storage = *x.body().storage;
     link.saved = x;
     link.version = storage.version;
     link.hashed = storage.open_writers.load(std::memory_order_relaxed) > 0;
-    if (link.hashed) link.hash = content_hash(storage);
+    if (link.hashed) link.hash = link.content_hash();
+}
+
+[[noreturn, gnu::noinline]] void fail_on_overwritten_input(const OpCall& call, std::size_t position,
+                                                           const Entry& maker) {
+    fail(call.name(),
+         "input {} was overwritten after {} made it, so its gradient would be wrong; write to a clone(), or "
+         "detach() it",
+         position, maker.name());
 }
 
 template <class T>
@@ -37,9 +41,9 @@ void empty_out(std::vector<T>& list) noexcept {
 
 }  // namespace
 
-bool Link::is_stale() const {
+[[gnu::noinline]] std::size_t Link::content_hash() const {
     const Storage& storage = *saved.body().storage;
-    return storage.version != version || (hashed && content_hash(storage) != hash);
+    return std::hash<std::string_view>()({reinterpret_cast<const char*>(storage.data), storage.bytes});
 }
 
 Recording* Recording::join(Tape& tape) {
@@ -65,7 +69,7 @@ void Recording::leave(Tape& tape) noexcept {
     id_ = 0;
 }
 
-Recording* Recording::find(std::uint64_t id) noexcept {
+[[gnu::noinline]] Recording* Recording::find(std::uint64_t id) noexcept {
     if (id == 0) return nullptr;
     const auto found = std::ranges::find_if(recordings, [id](const auto& known) { return known->id_ == id; });
     return found == recordings.end() ? nullptr : found->get();
@@ -94,12 +98,18 @@ bool Recording::has_released(const Tensor& x) const {
 }
 
 Slot* Recording::slot_of(const Tensor& x) {
-    const TensorBody& body = x.body();
-    if (Slot* slot = made_slot(x)) {
-        if (body.requires_grad) slot->source = x;
+    Slot* slot = made_slot(x);
+    if (slot != nullptr) {
+        if (x.requires_grad()) slot->source = x;
         return slot;
     }
-    if (!tracks(x)) return nullptr;
+    Slot*& recent = recent_sources_[reinterpret_cast<std::uintptr_t>(&x.body()) / 256 % recent_sources_.size()];
+    if (recent != nullptr && x.requires_grad() && &recent->source.body() == &x.body()) return recent;
+    return tracks(x) ? recent = source_slot(x) : nullptr;
+}
+
+[[gnu::noinline]] Slot* Recording::source_slot(const Tensor& x) {
+    const TensorBody& body = x.body();
     Slot*& slot = sources_[&body];
     if (slot == nullptr) {
         const bool released = body.mark.recording == id_ && !body.requires_grad;
@@ -117,41 +127,41 @@ Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin) {
     return slots_.emplace_back(slot);
 }
 
-void Recording::record(const OpCall& call) {
+[[gnu::flatten]] void Recording::record(const OpCall& call) {
     const auto carries_gradient = [](const Tensor& y) { return y.defined() && is_floating(y.dtype()); };
     if (std::ranges::none_of(call.outputs, carries_gradient) ||
         std::ranges::none_of(call.inputs, [this](const Tensor* x) { return x->defined() && tracks(*x); })) {
         return;
     }
-    const std::size_t link_count = call.inputs.size() + call.outputs.size();
-    auto* links = static_cast<Link*>(arena_.allocate(link_count * sizeof(Link)));
-    std::uninitialized_value_construct_n(links, link_count);
-    for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+    const std::size_t input_count = call.inputs.size();
+    const std::size_t output_count = call.outputs.size();
+    auto* const inputs = static_cast<Link*>(arena_.allocate((input_count + output_count) * sizeof(Link)));
+    Link* const outputs = inputs + input_count;
+    for (std::size_t i = 0; i < input_count; ++i) {
         const Tensor& x = *call.inputs[i];
-        if (!x.defined()) continue;
-        links[i].slot = slot_of(x);
-        if (links[i].slot != nullptr && links[i].slot->origin == Slot::Origin::Op &&
+        Slot* slot = x.defined() ? slot_of(x) : nullptr;
+        if (slot != nullptr && slot->origin == Slot::Origin::Op &&
             x.body().mark.version != x.body().storage->version) {
-            fail(
-                call.name(),
-                "input {} was overwritten after {} made it, so its gradient would be wrong; write to a clone(), or "
-                "detach() it",
-                i, entries_[links[i].slot->entry]->name());
+            fail_on_overwritten_input(call, i, *entries_[slot->entry]);
         }
+        new (inputs + i) Link{slot};
     }
-    Link* const outputs = links + call.inputs.size();
-    for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-        if (carries_gradient(call.outputs[i])) outputs[i].slot = add_slot(call.outputs[i], Slot::Origin::Op);
+    for (std::size_t i = 0; i < output_count; ++i) {
+        const Tensor& y = call.outputs[i];
+        new (outputs + i) Link{carries_gradient(y) ? add_slot(y, Slot::Origin::Op) : nullptr};
     }
     void* op = arena_.allocate(call.type.size);
     entries_.push_back(new (arena_.allocate(sizeof(Entry)))
-                           Entry{&call.type, op, {links, call.inputs.size()}, {outputs, call.outputs.size()}});
+                           Entry{&call.type, op, {inputs, input_count}, {outputs, output_count}});
+
+    // Nothing fails from here on, so the entry is whole before any tensor points to it.
     call.type.move_to(call.op, op);
     ++live_entries_;
-    for (std::size_t i = 0; i < call.inputs.size(); ++i)
-        save_if(call.type.saves.inputs, i, *call.inputs[i], links[i]);
-    for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-        save_if(call.type.saves.outputs, i, call.outputs[i], outputs[i]);
+    const Saves saves = call.type.saves;
+    for (std::size_t i = 0; saves.inputs != 0 && i < input_count; ++i)
+        save_if(saves.inputs, i, *call.inputs[i], inputs[i]);
+    for (std::size_t i = 0; i < output_count; ++i) {
+        save_if(saves.outputs, i, call.outputs[i], outputs[i]);
         if (outputs[i].slot == nullptr) continue;
         TensorBody& body = call.outputs[i].body();
         body.mark = {id_, first_slot_ + outputs[i].slot->index, body.storage->version};
@@ -191,6 +201,7 @@ void Recording::clear() noexcept {
     empty_out(entries_);
     empty_out(slots_);
     sources_.clear();
+    recent_sources_ = {};
     arena_.rewind();
     for (Tape* tape : tapes_) tape->first_entry_ = 0;
 }

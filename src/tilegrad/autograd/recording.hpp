@@ -1,6 +1,7 @@
 // The tape itself: a flat list of ops, which the nested Tape objects of one thread share.
 #pragma once
 
+#include <array>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -37,7 +38,8 @@ struct Link {
     std::size_t hash;
 
     /// Whether the saved tensor was written since the op ran.
-    bool is_stale() const;
+    bool is_stale() const { return saved.body().storage->version != version || (hashed && content_hash() != hash); }
+    std::size_t content_hash() const;
 };
 
 /// One call of an op.
@@ -110,6 +112,7 @@ public:
 
 private:
     Slot* add_slot(const Tensor& x, Slot::Origin origin);
+    Slot* source_slot(const Tensor& x);
     void clear() noexcept;
 
     std::uint64_t id_ = 0;
@@ -120,6 +123,7 @@ private:
     std::vector<Slot*> slots_;
     /// Leaves carry no mark, since other threads' tapes may use them too.
     std::unordered_map<const TensorBody*, Slot*> sources_;
+    std::array<Slot*, 16> recent_sources_{};  ///< Spares a leaf that is used again and again the hash table.
     std::vector<Tape*> tapes_;
 };
 

@@ -40,7 +40,7 @@ constexpr std::size_t most_large_blocks = 2048;
 
 /// Eight classes per doubling waste at most an eighth of a block.
 constexpr std::size_t class_size(std::size_t bytes) {
-    const std::size_t step = std::max(std::bit_floor(bytes) / 8, memory_alignment);
+    const std::size_t step = bytes <= 1024 ? memory_alignment : std::bit_floor(bytes) / 8;
     return (std::max<std::size_t>(bytes, 1) + step - 1) & ~(step - 1);
 }
 
@@ -163,6 +163,8 @@ std::byte* from_system(std::size_t bytes) {
     return from_system(size);
 }
 
+[[gnu::noinline]] void give_large(std::byte* block, std::size_t size) noexcept { large_cache().give(block, size); }
+
 }  // namespace
 
 std::byte* take_block(std::size_t bytes) {
@@ -181,7 +183,7 @@ std::byte* take_block(std::size_t bytes) {
 void give_block(std::byte* block, std::size_t bytes) noexcept {
     if constexpr (!caches_blocks) return std::free(block);
     const std::size_t size = class_size(bytes);
-    if (size > largest_small_block) return large_cache().give(block, size);
+    if (size > largest_small_block) return give_large(block, size);
     SmallCache& cache = small_cache;
     if (cache.bytes + size > cache.limit) return std::free(block);
     SmallCache::Free*& list = cache.lists[size / memory_alignment];
@@ -189,7 +191,7 @@ void give_block(std::byte* block, std::size_t bytes) noexcept {
     cache.bytes += size;
 }
 
-std::byte* allocate(std::size_t bytes) {
+[[gnu::flatten]] std::byte* allocate(std::size_t bytes) {
     std::byte* block = take_block(bytes);
     const std::size_t live = live_bytes.fetch_add(bytes, std::memory_order_relaxed) + bytes;
     std::size_t peak = peak_bytes.load(std::memory_order_relaxed);

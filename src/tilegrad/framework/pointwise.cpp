@@ -166,33 +166,48 @@ void launch_rows(const Pointwise& pointwise, TensorRefs inputs, TensorRefs outpu
                      static_cast<int>(count), updating, live_constants.defined()});
 }
 
+bool is_spare(const Tensor& x) { return is_sole_owner(x) && !x.requires_grad(); }
+
 /// The output of `map_rows`, not yet written.
 Tensor result_for(std::string_view op, TensorRefs inputs, DType dtype, bool reuse_first) {
     const Tensor& first = *inputs[0];
-    const auto like_first = [&](const Tensor* x) { return x->shape() == first.shape(); };
-    const Tensor* model = &first;
-    if (!first.body().row_major || !std::all_of(inputs.begin() + 1, inputs.end(), like_first)) {
-        Shape shape = first.shape();
-        for (const Tensor* x : inputs.subspan(1)) shape = broadcast_shapes(op, shape, x->shape());
-        const auto found = std::find_if(inputs.begin(), inputs.end(), [&](const Tensor* x) {
-            return x->shape() == shape && !repeats_elements(*x);
-        });
-        if (found == inputs.end()) return new_tensor(op, shape, dtype);
-        model = *found;
-    }
-    const bool reuses = reuse_first && model == &first && first.dtype() == dtype && is_sole_owner(first) &&
-                        !first.requires_grad() && is_dense(first);
-    return reuses ? alias(first) : new_tensor_like(*model, dtype);
+    Shape shape = first.shape();
+    for (const Tensor* x : inputs.subspan(1)) shape = broadcast_shapes(op, shape, x->shape());
+    const auto model =
+        std::ranges::find_if(inputs, [&](const Tensor* x) { return x->shape() == shape && !repeats_elements(*x); });
+    if (model == inputs.end()) return new_tensor(op, shape, dtype);
+    const bool reuses =
+        reuse_first && *model == &first && first.dtype() == dtype && is_spare(first) && is_dense(first);
+    return reuses ? alias(first) : new_tensor_like(**model, dtype);
 }
 
-}  // namespace
-
-Tensor map_rows(const Pointwise& pointwise, TensorRefs inputs, DType result, bool reuse_first) {
+[[gnu::noinline]] Tensor map_any_rows(const Pointwise& pointwise, TensorRefs inputs, DType result,
+                                      bool reuse_first) {
     Tensor output = result_for(pointwise.name, inputs, result, reuse_first);
     const Tensor* const outputs[] = {&output};
     if (!runs_at_once(pointwise, inputs, outputs, pointwise.constants.data())) {
         launch_rows(pointwise, inputs, outputs, false, {});
     }
+    return output;
+}
+
+}  // namespace
+
+Tensor map_rows(const Pointwise& pointwise, TensorRefs inputs, DType result, bool reuse_first) {
+    // Small row-major tensors of one shape are the case in which the time goes into anything but the kernel.
+    const Tensor& first = *inputs[0];
+    const TensorBody& model = first.body();
+    bool is_plain = result == pointwise.compute && runs_inline(static_cast<double>(model.numel) * pointwise.cost);
+    void* rows[max_row_operands];
+    for (std::size_t i = 0; is_plain && i < inputs.size(); ++i) {
+        const TensorBody& body = inputs[i]->body();
+        is_plain = body.row_major && body.dtype == result && (i == 0 || body.shape == model.shape);
+        rows[i] = body.data;
+    }
+    if (!is_plain) return map_any_rows(pointwise, inputs, result, reuse_first);
+    Tensor output = reuse_first && is_spare(first) ? alias(first) : new_tensor_like(first, result);
+    rows[inputs.size()] = output.body().data;
+    pointwise.kernel(rows, model.numel, pointwise.constants.data());
     return output;
 }
 

@@ -25,11 +25,16 @@ void set_axes(TensorBody& body, const Shape& shape, const Ints& strides) {
     body.row_major = row_major || count == 0;
 }
 
-void copy_axes(TensorBody& body, const TensorBody& model) {
+/// As `new_handle`, with the dtype and axes of `model`.
+[[gnu::always_inline]] inline Tensor new_handle_like(const TensorBody& model) {
+    Tensor result = new_handle();
+    TensorBody& body = result.body();
+    body.dtype = model.dtype;
+    body.row_major = model.row_major;
+    body.numel = model.numel;
     body.shape = model.shape;
     body.strides = model.strides;
-    body.numel = model.numel;
-    body.row_major = model.row_major;
+    return result;
 }
 
 void give_storage(TensorBody& body, DType dtype) {
@@ -50,6 +55,11 @@ Tensor new_dense_tensor(const Shape& shape, const Ints& strides, DType dtype) {
     set_axes(result.body(), shape, strides);
     give_storage(result.body(), dtype);
     return result;
+}
+
+[[gnu::noinline]] Tensor new_tensor_in_order_of(const TensorBody& model, DType dtype) {
+    return new_dense_tensor(model.shape, dense_strides(model.shape, memory_order(model.shape, model.strides)),
+                            dtype);
 }
 
 int kind_of(DType dtype) { return is_floating(dtype) ? 2 : static_cast<int>(dtype != DType::Bool); }
@@ -74,12 +84,8 @@ Tensor new_tensor(std::string_view op, const Shape& shape, DType dtype, const In
 
 Tensor new_tensor_like(const Tensor& model, DType dtype) {
     const TensorBody& from = model.body();
-    if (!from.row_major) {
-        return new_dense_tensor(from.shape, dense_strides(from.shape, memory_order(from.shape, from.strides)),
-                                dtype);
-    }
-    Tensor result = new_handle();
-    copy_axes(result.body(), from);
+    if (!from.row_major) return new_tensor_in_order_of(from, dtype);
+    Tensor result = new_handle_like(from);
     give_storage(result.body(), dtype);
     return result;
 }
@@ -95,9 +101,8 @@ Tensor adopt_storage(Storage* storage, std::byte* data, DType dtype, const Shape
 }
 
 Tensor alias(const Tensor& x) {
-    Tensor result = new_handle();
+    Tensor result = new_handle_like(x.body());
     share_storage(result.body(), x.body());
-    copy_axes(result.body(), x.body());
     return result;
 }
 

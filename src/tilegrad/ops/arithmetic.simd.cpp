@@ -77,60 +77,70 @@ Samples binary_samples() {
             {call, {randn({2, 1, 5}, DType::Float64), away_from_zero({3, 1})}}};
 }
 
-void give_summed(BackwardStep& step, int input, Tensor gradient) {
-    const Shape& shape = step.input_shape(input);
-    step.give(input, gradient.shape() == shape ? std::move(gradient) : sum_to(gradient, shape));
-}
+/// What the ops on two tensors share.
+struct BinaryOp {
+    bool broadcasts = false;
 
-struct Add {
+    template <class Formula>
+    Tensor apply(std::string_view name, const Tensor& a, const Tensor& b) {
+        broadcasts = a.shape() != b.shape();
+        return map<Formula>(name, {}, a, b);
+    }
+    void give_summed(BackwardStep& step, int input, Tensor&& gradient) const {
+        step.give(input, broadcasts ? sum_to(gradient, step.input_shape(input)) : std::move(gradient));
+    }
+};
+
+struct Add : BinaryOp {
     static constexpr std::string_view name = "add";
     static constexpr Saves saves = save::nothing;
 
-    static Tensor forward(const Tensor& a, const Tensor& b) { return map<Plus>(name, {}, a, b); }
-    static void backward(BackwardStep& step) {
-        if (step.needs(0)) give_summed(step, 0, step.dy());
-        if (step.needs(1)) give_summed(step, 1, step.dy());
+    Tensor forward(const Tensor& a, const Tensor& b) { return apply<Plus>(name, a, b); }
+    void backward(BackwardStep& step) const {
+        const Tensor& dy = step.dy();
+        if (step.needs(0)) give_summed(step, 0, Tensor(dy));
+        if (step.needs(1)) give_summed(step, 1, Tensor(dy));
     }
     static Samples samples() { return binary_samples<Add>(); }
 };
 
-struct Subtract {
+struct Subtract : BinaryOp {
     static constexpr std::string_view name = "subtract";
     static constexpr Saves saves = save::nothing;
 
-    static Tensor forward(const Tensor& a, const Tensor& b) {
+    Tensor forward(const Tensor& a, const Tensor& b) {
         require(a.dtype() != DType::Bool || b.dtype() != DType::Bool, name,
                 "both sides are bool; expected numbers, as from .to(DType::Int64)");
-        return map<Minus>(name, {}, a, b);
+        return apply<Minus>(name, a, b);
     }
-    static void backward(BackwardStep& step) {
-        if (step.needs(0)) give_summed(step, 0, step.dy());
+    void backward(BackwardStep& step) const {
+        if (step.needs(0)) give_summed(step, 0, Tensor(step.dy()));
         if (step.needs(1)) step.give(1, -sum_to(step.dy(), step.input_shape(1)));
     }
     static Samples samples() { return binary_samples<Subtract>(); }
 };
 
-struct Multiply {
+struct Multiply : BinaryOp {
     static constexpr std::string_view name = "multiply";
     static constexpr Saves saves = save::inputs;
 
-    static Tensor forward(const Tensor& a, const Tensor& b) { return map<Times>(name, {}, a, b); }
-    static void backward(BackwardStep& step) {
+    Tensor forward(const Tensor& a, const Tensor& b) { return apply<Times>(name, a, b); }
+    void backward(BackwardStep& step) const {
         if (step.needs(0)) give_summed(step, 0, step.dy() * step.input(1));
         if (step.needs(1)) give_summed(step, 1, step.dy() * step.input(0));
     }
     static Samples samples() { return binary_samples<Multiply>(); }
 };
 
-struct Divide {
+struct Divide : BinaryOp {
     static constexpr std::string_view name = "divide";
     static constexpr Saves saves = save::inputs;
 
-    static Tensor forward(const Tensor& a, const Tensor& b) { return map<Over>(name, {}, a, b); }
-    static void backward(BackwardStep& step) {
+    Tensor forward(const Tensor& a, const Tensor& b) { return apply<Over>(name, a, b); }
+    void backward(BackwardStep& step) const {
         const Tensor& b = step.input(1);
         const Tensor quotient = step.dy() / b;
-        if (step.needs(0)) give_summed(step, 0, quotient);
+        if (step.needs(0)) give_summed(step, 0, Tensor(quotient));
         if (step.needs(1)) step.give(1, -sum_to(quotient * (step.input(0) / b), b.shape()));
     }
     static Samples samples() { return binary_samples<Divide>(); }
