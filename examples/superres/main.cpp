@@ -1,18 +1,18 @@
 // Learns to double the size of photos.
 #include <iostream>
 
+#include "common/flags.hpp"
 #include "model.hpp"
-#include "options.hpp"
 #include "photos.hpp"
 #include "results.hpp"
 
 using namespace examples;
 
-void train(SuperResolution& model, const Photos& photos, int steps) {
+void train(SuperResolution& model, const Photos& photos, std::int64_t steps) {
     tg::optim::Adam optimizer(model.parameters(), {.lr = 2e-3});
     tg::optim::Schedule schedule(optimizer, tg::optim::cosine(steps));
     tg::Progress progress(steps);
-    for (int step = 0; step < steps; ++step) {
+    for (std::int64_t step = 0; step < steps; ++step) {
         const auto large = photos.random_crops(16);
         tg::Tape tape;
         const auto loss = tg::mse_loss(model(halve(large)), large);
@@ -24,22 +24,32 @@ void train(SuperResolution& model, const Photos& photos, int steps) {
     }
 }
 
-int main(int argc, char** argv) try {
-    const Options options = parse_options(argc, argv);
-    const tg::DeviceScope device(tg::Device({.workers = options.workers}));
-    tg::manual_seed(options.seed);
-    SuperResolution model;
-    if (!options.upscale.empty()) {
-        model.load_state_dict(tg::load_safetensors(options.weights));
-        save_upscaled(model, options.upscale, options.output);
-        return 0;
-    }
-    const Photos photos(options.photos);
-    train(model, photos, options.steps);
-    tg::save_safetensors(options.weights, model.state_dict());
-    std::cout << "saved " << options.weights.string() << '\n';
-    report_quality(model, photos.held_out(), options.output / "comparison.png");
-} catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
+int main(int argc, char** argv) {
+    std::filesystem::path folder = TILEGRAD_EXAMPLES_FOLDER "/photos";
+    std::filesystem::path output = "out/superres";
+    std::filesystem::path weights;
+    std::filesystem::path image;
+    std::int64_t steps = 1000;
+    std::int64_t seed = 0;
+    Flags flags("Trains a small model to double the size of photos, or upscales an image with it.");
+    flags.add("--photos", folder, "PNG and JPEG photos. Those under test/ are held out, or else the last one")
+        .add("--steps", steps, "The training steps")
+        .add("--seed", seed, "The seed of the weights and the crops", 0)
+        .add("--output", output, "The folder for the results")
+        .add("--weights", weights, "The file of the weights, if not OUTPUT/weights.safetensors")
+        .add("--upscale", image, "Do not train: double this image with the saved weights");
+    return flags.run(argc, argv, [&] {
+        if (weights.empty()) weights = output / "weights.safetensors";
+        std::filesystem::create_directories(output);
+        tg::manual_seed(seed);
+        SuperResolution model;
+        if (!image.empty()) return save_upscaled(model, weights, image, output);
+
+        const Photos photos(folder);
+        std::filesystem::create_directories(std::filesystem::absolute(weights).parent_path());
+        train(model, photos, steps);
+        tg::save_safetensors(weights, model.state_dict());
+        std::cout << "saved " << weights.string() << '\n';
+        report_quality(model, photos.held_out(), output / "comparison.png");
+    });
 }

@@ -74,7 +74,12 @@ void report_quality(SuperResolution& model, const tg::Tensors& photos, const std
     fmt::print("model {:.2f} dB, bicubic {:.2f} dB\n", model_psnr, bicubic_psnr);
 }
 
-void save_upscaled(SuperResolution& model, const std::filesystem::path& file, const std::filesystem::path& folder) {
+void save_upscaled(SuperResolution& model, const std::filesystem::path& weights, const std::filesystem::path& file,
+                   const std::filesystem::path& folder) {
+    if (!std::filesystem::exists(weights)) {
+        throw tg::Error(weights.string() + ": no such file; train first, or name the weights with --weights");
+    }
+    model.load_state_dict(tg::load_safetensors(weights));
     const auto image = tg::unsqueeze(tg::load_image(file, {.color = tg::Color::RGBA}), 0);
     const auto alpha = tg::slice(image, 1, 3, 4);
     auto result = upscale(model, tg::slice(image, 1, 0, 3));

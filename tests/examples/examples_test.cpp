@@ -137,3 +137,32 @@ TEST_CASE("fit_curve comes close to the noise") {
     CHECK(load_image(folder / "out/fit_curve/predictions.png").size(0) == 3);
     CHECK(run(folder, {"fit_curve", "--help"}).find("--steps") != std::string::npos);
 }
+
+TEST_CASE("superres beats bicubic on a photo that it never saw") {
+    const TemporaryFolder folder;
+    const std::string log = run(folder, {"superres"});
+    CHECK(number_after(log, "model ") >= 29.8);
+    CHECK(log.ends_with(" dB, bicubic 29.27 dB\n"));  // As PyTorch's bicubic gives.
+    CHECK(load_image(folder / "out/superres/comparison.png").size(2) > 1000);
+}
+
+TEST_CASE("superres takes a folder of any photos, and upscales any image") {
+    const TemporaryFolder folder;
+    std::filesystem::create_directories(folder / "mine/trip");
+    CHECK(run(folder, {"superres", "--photos", "mine"}, 1).find("no photos") != std::string::npos);
+    CHECK(run(folder, {"superres", "--upscale", "any.png"}, 1).find("train first") != std::string::npos);
+
+    save_png(folder / "mine/GREY.PNG", rand({1, 70, 91}));
+    save_png(folder / "mine/icon.png", rand({3, 1, 1}));
+    save_png(folder / "mine/trip/clear.png", rand({4, 37, 601}));
+    std::ofstream(folder / "mine/notes.txt") << "not a photo";
+    std::ofstream(folder / "mine/broken.jpg") << "nor this";
+    const std::string log = run(folder, {"superres", "--photos", "mine", "--steps", "3"});
+    CHECK(log.find("broken.jpg") != std::string::npos);
+    CHECK(number_after(log, "bicubic ") > 5);
+
+    run(folder, {"superres", "--upscale", "mine/trip/clear.png"});
+    CHECK(load_image(folder / "out/superres/clear-2x.png", {.color = Color::Stored}).shape() == Shape{4, 74, 1202});
+    run(folder, {"superres", "--upscale", "mine/icon.png"});
+    CHECK(load_image(folder / "out/superres/icon-2x.png", {.color = Color::Stored}).shape() == Shape{3, 2, 2});
+}
