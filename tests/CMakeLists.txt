@@ -44,3 +44,11 @@ endif()
 if(TARGET tilegrad::onnx)
   add_subdirectory(onnx)
 endif()
+add_subdirectory(package)
+
+if(TARGET tilegrad_avx2 AND NOT CMAKE_CXX_FLAGS MATCHES "-march=")
+  add_test(NAME framework/simd_symbols
+           COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJDUMP=${CMAKE_OBJDUMP}
+                   "-DOBJECTS=$<TARGET_OBJECTS:tilegrad_avx2>;$<TARGET_OBJECTS:tilegrad_avx512>"
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/framework/simd_symbols.cmake)
+endif()

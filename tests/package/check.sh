@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Builds and runs a training loop outside the checkout, against tilegrad as a user would get it.
+#
+#   check.sh installed BUILD              an install of BUILD, moved to another prefix
+#   check.sh packed BUILD                 the archive that CPack makes of BUILD
+#   check.sh subdirectory|fetch [FLAG]... the sources, which it compiles anew; FLAGs go to CMake
+#   check.sh unobtrusive                  as subdirectory, but stops after checking what the user's project got
+set -euo pipefail
+
+way=$1
+shift
+root=$(cd "$(dirname "$0")/../.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cp -r "$root/tests/package/consumer" "$work/source"
+cd "$work"
+
+case $way in
+    installed)
+        cmake --install "$1" --prefix first >/dev/null
+        mv first prefix
+        flags=("-DCMAKE_PREFIX_PATH=$work/prefix")
+        ;;
+    packed)
+        cpack --config "$1/CPackConfig.cmake" -G TGZ -B archive >/dev/null
+        mkdir prefix && tar -xf archive/*.tar.gz -C prefix --strip-components=1
+        flags=("-DCMAKE_PREFIX_PATH=$work/prefix")
+        ;;
+    subdirectory | unobtrusive) flags=(-DWAY=subdirectory "-DSOURCE=$root" "$@") ;;
+    fetch) flags=(-DWAY=fetch "-DSOURCE=file://$root" "$@") ;;
+    *) echo "check.sh: unknown way '$way'" >&2 && exit 2 ;;
+esac
+cmake -S source -B build -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${flags[@]}"
+
+if ! ctest --test-dir build --show-only | grep -q 'Total Tests: 0'; then
+    echo "tilegrad added tests to the user's project" >&2 && exit 1
+fi
+if grep '"command".*source/main.cpp' build/compile_commands.json | sed "s|${CXXFLAGS:-^}||" | grep -E ' -(W|O|m|f)'; then
+    echo "tilegrad added flags to the user's program" >&2 && exit 1
+fi
+[[ $way == unobtrusive ]] && exit
+
+cmake --build build --target train --parallel "$(getconf _NPROCESSORS_ONLN)"
+build/train
