@@ -28,7 +28,7 @@ constexpr double most_host_tasks = 32;
 constexpr double most_isolated_tasks = 1024;
 constexpr double min_isolated_block_cost = 4096;
 constexpr std::int64_t most_groups = 32;
-/// Adding up partial sums may take this share of the work's time.
+/// Adding up partial sums may take this share of the work's time, and four times as much to get two groups at all.
 constexpr double partial_sum_share = 1.0 / 32;
 
 bool follows(const Placed& operand, std::size_t space_axis) {
@@ -85,8 +85,8 @@ private:
             }
         }
         const double affordable = cost_ * partial_sum_share / std::max(summed_elements, 1.0);
-        return static_cast<std::int64_t>(
-            std::bit_floor(static_cast<std::uint64_t>(std::clamp<double>(affordable, 1, most_groups))));
+        return static_cast<std::int64_t>(std::bit_floor(
+            static_cast<std::uint64_t>(std::clamp<double>(affordable, affordable >= 0.25 ? 2 : 1, most_groups))));
     }
 
     void count_blocks() {
