@@ -59,6 +59,10 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tilegrad_add_simd_level(avx2 -mavx2 -mfma -mf16c)
+endif()
+if(NOT TILEGRAD_AVX512)
+  add_compile_definitions(TILEGRAD_WITHOUT_AVX512)
+elseif(TARGET tilegrad_avx2)
   tilegrad_add_simd_level(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
   # GCC 12 warns of its own AVX-512 header, where an undefined vector is one that initialises itself.
   target_compile_options(tilegrad_avx512 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)

@@ -46,7 +46,7 @@ if(TARGET tilegrad::onnx)
 endif()
 add_subdirectory(package)
 
-if(TARGET tilegrad_avx2 AND NOT CMAKE_CXX_FLAGS MATCHES "-march=")
+if(TARGET tilegrad_avx512 AND NOT CMAKE_CXX_FLAGS MATCHES "-march=")
   add_test(NAME framework/simd_symbols
            COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJDUMP=${CMAKE_OBJDUMP}
                    "-DOBJECTS=$<TARGET_OBJECTS:tilegrad_avx2>;$<TARGET_OBJECTS:tilegrad_avx512>"

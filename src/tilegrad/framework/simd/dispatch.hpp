@@ -15,8 +15,10 @@ Table compiled_kernels();
 template <class Table>
 const Table& kernels() {
     static const Table table = [] {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(TILEGRAD_WITHOUT_AVX512)
         if (simd_level() == SimdLevel::Avx512) return compiled_kernels<Table, SimdLevel::Avx512>();
+#endif
+#if defined(__x86_64__)
         if (simd_level() == SimdLevel::Avx2) return compiled_kernels<Table, SimdLevel::Avx2>();
 #endif
         return compiled_kernels<Table, SimdLevel::Baseline>();

@@ -127,9 +127,22 @@ void store_first(T* target, Vec<T> vector, std::int64_t count) {
     }
 #elif defined(TILEGRAD_SIMD_AVX2)
     if constexpr (sizeof(T) % 4 == 0) {
-        const auto words = lane_numbers<int>() < static_cast<int>(count * (sizeof(T) / 4));
-        return _mm256_maskstore_epi32(reinterpret_cast<int*>(target), reinterpret<__m256i>(words),
-                                      reinterpret<__m256i>(vector));
+        // In pieces, since AMD's masked store takes tens of cycles.
+        const std::int64_t words = count * (sizeof(T) / 4);
+        if (words >= 8) return store(target, vector);
+        if (words <= 0) return;
+        auto* place = reinterpret_cast<float*>(target);
+        __m128 rest = _mm256_castps256_ps128(reinterpret<__m256>(vector));
+        if ((words & 4) != 0) {
+            _mm_storeu_ps(std::exchange(place, place + 4), rest);
+            rest = _mm256_extractf128_ps(reinterpret<__m256>(vector), 1);
+        }
+        if ((words & 2) != 0) {
+            std::memcpy(std::exchange(place, place + 2), &rest, 8);
+            rest = _mm_movehl_ps(rest, rest);
+        }
+        if ((words & 1) != 0) std::memcpy(place, &rest, 4);
+        return;
     }
 #endif
     for (int lane = 0; lane < lanes<T> && lane < count; ++lane) target[lane] = vector[lane];
