@@ -1,8 +1,10 @@
 """Checks the tree's form: clang-format, the folders' one-way includes, ruff, mypy and clang-tidy."""
 
+import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TILEGRAD_BUILD", ROOT / "build" / "release"))
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tilegrad" / "tidy"
 # A folder may include itself and those before it.
 LAYERS = ["framework", "autograd", "ops", "optim", "nn", "io"]
 
@@ -53,26 +56,51 @@ def check_python() -> bool:
     return all(results + [passes("mypy", program) for program in programs])
 
 
-def check_tidy() -> bool:
+def fingerprint(entry: dict[str, str], tidy_version: str) -> str:
+    """Changes with whatever clang-tidy's verdict on a file depends on, the system's headers aside."""
+    words = shlex.split(entry["command"])
+    scan = [*words[: words.index("-o")], "-MM", entry["file"]]
+    rule = subprocess.run(scan, cwd=entry["directory"], capture_output=True, text=True, check=True).stdout
+    inputs = [Path(entry["directory"], word) for word in shlex.split(rule.replace("\\\n", ""))[1:]]
+    digest = hashlib.sha256((tidy_version + entry["command"].replace(str(ROOT), "")).encode())
+    for path in [ROOT / ".clang-tidy", *inputs]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def check_tidy(only: list[Path]) -> bool:
     # A kernel file has the same text at every SIMD level, so it is read once, at the baseline.
-    own = {str(path) for path in sources("*.cpp")}
+    wanted = {str(path) for path in only or sources("*.cpp")}
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = [entry for entry in commands if entry["file"] in own and "TILEGRAD_SIMD_AVX" not in entry["command"]]
+    entries = {e["file"]: e for e in commands if e["file"] in wanted and "TILEGRAD_SIMD_AVX" not in e["command"]}
     database = BUILD / "tidy"
     database.mkdir(exist_ok=True)
-    (database / "compile_commands.json").write_text(json.dumps(commands))
-    files = sorted({entry["file"] for entry in commands})
+    (database / "compile_commands.json").write_text(json.dumps(list(entries.values())))
+    tidy = llvm_tool("clang-tidy")
+    version = subprocess.run([tidy, "--version"], capture_output=True, text=True, check=True).stdout
+    CACHE.mkdir(parents=True, exist_ok=True)
+
+    def is_clean(file: str) -> bool:
+        stamp = CACHE / fingerprint(entries[file], version)
+        if not stamp.exists() and passes(tidy, "--quiet", "-p", database, file):
+            stamp.touch()
+        return stamp.exists()
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(
-            list(pool.map(lambda file: passes(llvm_tool("clang-tidy"), "--quiet", "-p", database, file), files))
-        )
+        return all(list(pool.map(is_clean, sorted(entries))))
 
 
 def main() -> int:
-    checks = {"format": check_format, "layers": check_layers, "python": check_python, "tidy": check_tidy}
-    chosen = sys.argv[1:] or list(checks)
+    files = [Path(word).resolve() for word in sys.argv[1:] if word.endswith(".cpp")]
+    checks = {
+        "format": check_format,
+        "layers": check_layers,
+        "python": check_python,
+        "tidy": lambda: check_tidy(files),
+    }
+    chosen = [word for word in sys.argv[1:] if not word.endswith(".cpp")] or list(checks)
     if not set(chosen) <= set(checks):
-        print(f"usage: ./run lint [{' '.join(checks)}]", file=sys.stderr)
+        print(f"usage: ./run lint [{' '.join(checks)}] [FILE.cpp ... for tidy]", file=sys.stderr)
         return 2
     failed = False
     for name in chosen:
