@@ -31,7 +31,7 @@ std::string checker_complaint(const std::filesystem::path& path) try {
         return {};
     pb::checker::check_model(model);
     pb::shape_inference::InferShapes(model, pb::OpSchemaRegistry::Instance(),
-                                     {/*check_type=*/true, /*error_mode=*/1});
+                                     pb::ShapeInferenceOptions(/*check_type=*/true, /*error_mode=*/1));
     return {};
 } catch (const std::exception& error) {
     return error.what();

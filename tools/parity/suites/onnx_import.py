@@ -33,12 +33,15 @@ def export(model: nn.Module, sample: Tensor, axes: dict[int, str], options: dict
 
 
 def gradient_errors(model: nn.Module, ours: dict[str, Array]) -> dict[str, float]:
-    """For each parameter that the file holds as it is or transposed, under any name."""
+    """For each parameter that the file holds as it is, transposed under any name, or with a batch norm folded in."""
     errors = {}
     names = [key.removeprefix("value:") for key in ours if key.startswith("value:")]
     for name, parameter in model.named_parameters():
         assert parameter.grad is not None
         value, gradient = parameter.detach().numpy(), parameter.grad.numpy()
+        if name in names and value.ndim == 4:
+            scale = (ours[f"value:{name}"] * value).sum((1, 2, 3)) / (value * value).sum((1, 2, 3))
+            errors[name] = relative_error(ours[f"grad:{name}"] * scale[:, None, None, None], gradient)
         for ours_name in names:
             for turn in (np.asarray, np.transpose):
                 if np.array_equal(turn(ours[f"value:{ours_name}"]), value):
@@ -88,12 +91,13 @@ def compare(
 
 def run(context: Context) -> None:
     torch.manual_seed(context.seed)
+    onnxruntime.set_default_logger_severity(3)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     torch.backends.mha.set_fastpath_enabled(False)  # Its fused op has no ONNX form.
     images = {0: "batch", 2: "height", 3: "width"}
     compare(context, "superres", SuperRes(), torch.rand(2, 3, 16, 16), torch.rand(3, 3, 11, 14), images)
     compare(context, "unet", UNet(), torch.rand(2, 1, 16, 16), torch.rand(3, 1, 12, 20), images)
     tokens = [torch.randint(50, shape) for shape in ((2, 9), (3, 9))]
-    compare(context, "transformer", Transformer(50), tokens[0], tokens[1], {0: "batch"})
+    compare(context, "transformer", Transformer(50, context=9), tokens[0], tokens[1], {0: "batch"})
     resnet = timm.create_model("resnet18", zero_init_last=False)
     compare(context, "ResNet-18", resnet, torch.rand(2, 3, 64, 64), torch.rand(1, 3, 40, 48), images)
