@@ -23,3 +23,4 @@ dependencies:
   - catch2
   - benchmark
   - openmpi
+  - libonnx
