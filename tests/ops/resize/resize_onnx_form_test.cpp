@@ -20,7 +20,7 @@ public:
     bool has(const std::string& name) const { return values_.contains(name); }
 
     template <class T>
-    T get(const std::string& name, T fallback = {}) const {
+    T get(const std::string& name, const T& fallback = {}) const {
         return has(name) ? std::get<T>(values_.at(name)) : fallback;
     }
 

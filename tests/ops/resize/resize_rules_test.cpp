@@ -54,7 +54,7 @@ TEST_CASE("resize follows ONNX in every coordinate mode, rounding and filter") {
                      {Rounding::PreferCeil, [](double at) { return std::floor(at + 0.5 + 1e-9); }},
                      {Rounding::Floor, [](double at) { return std::floor(at + 1e-9); }},
                      {Rounding::Ceil, [](double at) { return std::ceil(at - 1e-9); }}}) {
-                const Curve rounded = [&source, &round = round](double i) { return round(source(i)); };
+                const Curve rounded = [&source, &to_index = round](double i) { return to_index(source(i)); };
                 check_resize({.scales = {scale}, .coordinates = coordinates, .rounding = rounding},
                              picking_matrix(in, out, rounded));
             }
@@ -169,11 +169,22 @@ TEST_CASE("an axis of unchanged length is copied by PyTorch's linear, and not by
     CHECK(has_values(resize(x, {.scales = {1, 1, 1.2}, .mode = Linear}), {0, 7.5, 15.83333, 24.16667}, 1e-6));
 }
 
+TEST_CASE("beside an axis that changes, Paddle filters one of unchanged length, and PyTorch does not") {
+    const Tensor x = floats({0, 10, 20, 30}, {1, 1, 1, 4});
+    for (const bool antialias : {false, true}) {
+        const Tensor by_paddle =
+            paddle::interpolate(x, {.scale_factor = {2, 1.2}, .mode = Linear, .antialias = antialias});
+        CHECK(has_values(by_paddle[0][0][0], {0, 7.5, 15.83333, 24.16667}, 1e-6));
+        const Tensor by_torch = interpolate(x, {.scale_factor = {2, 1.2}, .mode = Linear, .antialias = antialias});
+        CHECK(has_values(by_torch[0][0][0], {0, 10, 20, 30}));
+    }
+}
+
 TEST_CASE("the backward is the transpose of the forward, also where PyTorch's is not") {
     manual_seed(2);
     for (const auto& [length, options] : std::vector<std::pair<std::int64_t, InterpolateOptions>>{
              {10, {.scale_factor = {1.05}}}, {26, {.size = {22}}}, {3, {.scale_factor = {2.2}}}}) {
-        const auto function = [&options = options](const Tensor& x) { return interpolate(x, options); };
+        const auto function = [&call = options](const Tensor& x) { return interpolate(x, call); };
         const Tensor x = randn({1, 1, length}, DType::Float64);
         const Tensor y = function(x);
         const Tensor dy = randn(y.shape(), DType::Float64);

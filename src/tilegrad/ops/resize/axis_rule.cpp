@@ -23,6 +23,11 @@ void add_same_position(const AxisRule& /*rule*/, std::int64_t position, Taps& ta
     taps.push_back({position, 1});
 }
 
+void AxisRule::leave_as_it_is() {
+    add_taps = add_same_position;
+    scale = {.given = scale.given};
+}
+
 void find_taps(const AxisRule& rule, std::int64_t position, Taps& taps) {
     taps.clear();
     rule.add_taps(rule, position, taps);

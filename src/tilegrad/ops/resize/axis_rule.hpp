@@ -48,6 +48,9 @@ struct AxisRule {
     double roi_begin = 0;
     double roi_end = 1;
 
+    /// Makes it a copy, whatever scale was asked for.
+    void leave_as_it_is();
+
     bool operator==(const AxisRule&) const = default;
 };
 

@@ -157,10 +157,7 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
         plan.rules.push_back(paddle_rule(in, out, scale, options, x.dtype()));
     }
     if (std::ranges::all_of(plan.rules, [](const AxisRule& rule) { return rule.in == rule.out && rule.in > 0; })) {
-        for (AxisRule& rule : plan.rules) {
-            rule.add_taps = add_same_position;
-            rule.scale = {.given = by_scale};
-        }
+        for (AxisRule& rule : plan.rules) rule.leave_as_it_is();
     }
     return run_resize(x, std::move(plan));
 }

@@ -64,7 +64,7 @@ struct Resize {
     void backward(BackwardStep& step) const;
     Attributes attributes() const { return onnx_attributes(plan); }
     static Samples samples() {
-        const auto with = [](auto function, auto options, const Shape& shape) {
+        const auto with = [](auto function, const auto& options, const Shape& shape) {
             return Sample{[=](const Tensors& x) { return function(x[0], options); }, {sample_input(shape)}};
         };
         using enum Interpolation;

@@ -95,11 +95,6 @@ AxisRule pytorch_rule(std::int64_t in, std::int64_t out, AxisScale scale, const 
     } else if (options.mode == Interpolation::NearestExact) {
         rule.rounding = Rounding::PreferCeil;
     }
-    const bool ignores_scale = options.mode == Interpolation::Linear || options.antialias || dtype == DType::UInt8;
-    if (in == out && in > 0 && ignores_scale && !is_nearest(options.mode)) {
-        rule.add_taps = add_same_position;
-        rule.scale = {.given = scale.given};
-    }
     return rule;
 }
 
@@ -117,6 +112,9 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
         options.size.empty() ? checked_scales(op, "scale_factor", options.scale_factor, count) : Reals();
     // PyTorch filters uint8 only in 2-D: with integer weights, rounding after each axis.
     const bool fixed_point = x.dtype() == DType::UInt8 && count == 2 && options.mode != Interpolation::Area;
+    // Its other kernels follow the scale even where that leaves the length as it is.
+    const bool copies_unchanged = options.mode == Interpolation::Linear || options.antialias ||
+                                  (x.dtype() == DType::UInt8 && !is_nearest(options.mode));
 
     ResizePlan plan{
         .caller = op,
@@ -129,8 +127,10 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
         const bool by_scale = !scales.empty() && !options.recompute_scale_factor;
         const AxisScale scale = by_scale ? AxisScale::of(scales[i]) : AxisScale::between(in, out);
         plan.axes.push_back(2 + i);
-        plan.rules.push_back(pytorch_rule(in, out, scale, options, x.dtype()));
-        plan.rules.back().fixed_point = fixed_point;
+        AxisRule rule = pytorch_rule(in, out, scale, options, x.dtype());
+        rule.fixed_point = fixed_point;
+        if (in == out && in > 0 && copies_unchanged) rule.leave_as_it_is();
+        plan.rules.push_back(rule);
     }
     return run_resize(x, std::move(plan));
 }
