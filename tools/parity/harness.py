@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-Array = np.ndarray
+Array: TypeAlias = np.ndarray
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "tests" / "parity" / "samples"
 DIFFERENCES_SHOWN = 5

@@ -33,7 +33,7 @@ def export(model: nn.Module, sample: Tensor, axes: dict[int, str], options: dict
 
 
 def gradient_errors(model: nn.Module, ours: dict[str, Array]) -> dict[str, float]:
-    """For each parameter that the file holds as it is, transposed under any name, or with a batch norm folded in."""
+    """For each parameter that the file holds as it is, transposed, or with a batch norm folded in."""
     errors = {}
     names = [key.removeprefix("value:") for key in ours if key.startswith("value:")]
     for name, parameter in model.named_parameters():
