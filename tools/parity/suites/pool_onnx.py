@@ -105,7 +105,7 @@ def is_dense_maximum(case: Case) -> bool:
 
 def misreads_dense_padding(case: Case, _: Answer) -> bool:
     padding = case.options.get("padding", [])
-    is_read_right = len(padding) == 4 and padding[1] == padding[2]
+    is_read_right = len(padding) == 4 and padding[1] == padding[2] and not case.options["ceil_mode"]
     return is_dense_maximum(case) and any(padding) and not is_read_right
 
 
