@@ -168,6 +168,9 @@ TEST_CASE("small tiles cut every axis, and keep the bits") {
         {{1, 3000, 4, 5}, {.kernel = {3}, .stride = {2}, .padding = {1}}},
         {{1, 700, 6, 6}, {.kernel = {5}, .stride = {1}, .padding = {2}}},
         {{1, 2, 21, 33, 41}, {.kernel = {3, 2, 3}, .stride = {2}, .ceil_mode = true}},
+        {{1, 3, 101, 403}, {.kernel = {2}}},
+        {{1, 2100, 5, 7}, {.kernel = {2, 3}, .ceil_mode = true}},
+        {{1, 10, 9, 27, 31}, {.kernel = {2}}},
         {{1, 3, 131, 157}, {}, {50, 67}},
         {{1, 2, 7, 900}, {}, {9, 2000}},
     }));
