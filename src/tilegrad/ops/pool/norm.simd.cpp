@@ -34,7 +34,7 @@ struct MagnitudePower {
     static V at(V x, V power, V is_odd) {
         const V magnitude = positive_power(x < 0 ? -x : x, power);
         if (is_odd[0] != 0) return x == 0 ? V{} : x < 0 ? -magnitude : magnitude;
-        return (x == 0) & (power != 0) ? V{} : magnitude;
+        return ((x == 0) & (power != 0)) ? V{} : magnitude;
     }
     Tensor forward(const Tensor& x) const {
         return map<MagnitudePower>(name, {.constants = {exponent, odd ? 1.0 : 0.0}}, x);
