@@ -11,7 +11,7 @@ dependencies:
   - ccache
   - git
   - python
-  - xtensor
+  - xtensor>=0.27
   - xsimd
   - onednn
   - fmt
