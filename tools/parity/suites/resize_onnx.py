@@ -166,7 +166,11 @@ def has_policy_on_negative_axis(case: Case, axis: Axis) -> bool:
 
 
 def saturates_between_axes(case: Case, axis: Axis) -> bool:
-    return case.inputs[0].dtype == np.uint8 and "antialias" in case.options
+    return case.inputs[0].dtype == np.uint8 and ("antialias" in case.options or case.options["mode"] == "cubic")
+
+
+def extrapolates_with_antialias(case: Case, axis: Axis) -> bool:
+    return "antialias" in case.options and any(axis.is_outside(i) for i in range(axis.out))
 
 
 SHARED_FAULTS = [
@@ -180,7 +184,8 @@ RUNTIME_FAULTS = [
     fault("an axis of unchanged length ignores its scale or roi", keeps_its_length),
     fault("a length comes from a float32 product", has_rounded_product),
     fault("an aspect-ratio policy skips negative axes", has_policy_on_negative_axis),
-    fault("antialiasing rounds and saturates uint8 after each axis", saturates_between_axes),
+    fault("wide filters round and saturate uint8 after each axis", saturates_between_axes),
+    fault("antialiasing on NHWC extrapolates the wrong outputs", extrapolates_with_antialias),
 ]
 
 
