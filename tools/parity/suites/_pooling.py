@@ -4,12 +4,12 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from harness import Answer, Array, Case, Context
 
-Generator = np.random.Generator
+Generator: TypeAlias = np.random.Generator
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-11}
 
 
