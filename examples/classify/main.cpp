@@ -71,7 +71,7 @@ void train(const Options& options) {
     replicas.broadcast(model);
 
     while (loader.epoch() < options.epochs) {
-        for (auto [images, labels] : loader) {
+        for (const auto& [images, labels] : loader) {
             tg::Tape tape;
             const tg::Tensor loss = tg::cross_entropy(model(scaled(images)), labels);
             tape.backward(loss);

@@ -45,7 +45,7 @@ tg::DataLoader test_loader(const LabelledImages& items, std::int64_t count) {
 double mean_iou(UNet& model, tg::DataLoader loader, Journal& journal) {
     std::array<double, scene_classes> both{};
     std::array<double, scene_classes> either{};
-    for (auto [images, classes] : loader) {
+    for (const auto& [images, classes] : loader) {
         const auto answers = tg::argmax(model(images), 1).to_vector<int>();
         const auto truths = classes.to_vector<int>();
         for (std::size_t i = 0; i < truths.size(); ++i) {
@@ -106,7 +106,7 @@ void train(const Options& options) {
     journal.start(options.steps);
 
     while (journal.steps() < options.steps) {
-        for (auto [images, classes] : loader) {
+        for (const auto& [images, classes] : loader) {
             tg::Tape tape;
             const tg::Tensor loss = tg::cross_entropy(model(images), classes);
             tape.backward(loss);

@@ -39,7 +39,7 @@ struct Run {
 
     void train_until(std::size_t steps) {
         while (losses.size() < steps) {
-            for (auto [x, y] : loader) {
+            for (const auto& [x, y] : loader) {
                 Tape tape;
                 const Tensor loss = mse_loss(model(x), y);
                 tape.backward(loss);

@@ -31,7 +31,7 @@ struct Training {
         optim::Optimizer steps = optimizer(model.parameters());
         if (replicas != nullptr) replicas->broadcast(model);
         std::vector<double> all;
-        for (auto [images, labels] : replicas ? loader(replicas->rank(), 2) : loader(0, 1)) {
+        for (const auto& [images, labels] : replicas ? loader(replicas->rank(), 2) : loader(0, 1)) {
             Tape tape;
             const Tensor loss = cross_entropy(model(images), labels);
             tape.backward(loss);
@@ -86,7 +86,7 @@ TEST_CASE("two ranks give the bits of one process that averages the halves itsel
     examples::Cnn alone = seeded_cnn(7);
     const Tensors parameters = alone.parameters();
     optim::Adam optimizer(parameters);
-    for (auto [images, labels] : training.loader(0, 1)) {
+    for (const auto& [images, labels] : training.loader(0, 1)) {
         const Tensors image_halves = chunk(images, 2);
         const Tensors label_halves = chunk(labels, 2);
         for (int half = 0; half < 2; ++half) {
