@@ -1,5 +1,6 @@
 """Depth to space and back, against PyTorch, ONNX's reference, onnxruntime and Paddle."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -58,7 +59,7 @@ def exact(rng: np.random.Generator, case: Case) -> Case:
 
 
 def run(context: Context) -> None:
-    peers = {
+    peers: dict[str, Callable[..., Case | None]] = {
         "torch": torch_call,
         "onnx_reference": partial(onnx_call, "reference"),
         "onnxruntime": partial(onnx_call, "onnxruntime"),
