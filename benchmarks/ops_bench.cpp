@@ -54,7 +54,7 @@ void copy(benchmark::State& state, const Workload& workload, int passes) {
 }
 
 void add_benchmarks(const Json& entry) {
-    const auto add = [&](const std::string& variant, auto... call) {
+    const auto add = [&](const std::string& variant, auto&&... call) {
         const std::string name = entry.at("name").get<std::string>() + "/" + variant;
         benchmark::RegisterBenchmark(name.c_str(), call...)->UseRealTime()->Unit(benchmark::kMicrosecond);
     };

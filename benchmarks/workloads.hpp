@@ -37,7 +37,7 @@ inline Op interpolation(const Json& args) {
 
 /// Our call for a function of torch.nn.functional and its arguments.
 inline Op op_of(const std::string& function, const Json& args) {
-    const auto with = [](auto op, auto options) -> Op {
+    const auto with = [](auto op, const auto& options) -> Op {
         return [=](const tg::Tensor& x) { return op(x, options); };
     };
     if (function == "interpolate") return interpolation(args);

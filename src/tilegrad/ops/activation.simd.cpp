@@ -51,7 +51,7 @@ struct LeakyRelu : UnaryFormula {
     static constexpr std::array options = {"negative_slope"};
 
     static auto at(auto x, auto slope) { return x > 0 ? x : x * slope; }
-    static auto gradient(auto dy, auto x, auto slope) { return where(x > 0, dy, dy * slope); }
+    static auto gradient(const auto& dy, const auto& x, auto slope) { return where(x > 0, dy, dy * slope); }
 };
 TILEGRAD_UNARY(LeakyRelu);
 
@@ -61,7 +61,7 @@ struct Elu : UnaryFormula {
     static constexpr double cost = 4;
 
     static auto at(auto x, auto alpha, auto scale) { return (x > 0 ? x : expm1(x) * alpha) * scale; }
-    static auto gradient(auto dy, auto x, auto alpha, auto scale) {
+    static auto gradient(const auto& dy, const auto& x, auto alpha, auto scale) {
         return where(x > 0, dy, dy * exp(where(x > 0, 0, x)) * alpha) * scale;
     }
 };
@@ -73,7 +73,7 @@ struct Tanh : UnaryFormula {
     static constexpr double cost = 4;
 
     static auto at(auto x) { return tanh(x); }
-    static auto gradient(auto dy, auto y) { return dy * (1 - y * y); }
+    static auto gradient(const auto& dy, const auto& y) { return dy * (1 - y * y); }
 };
 TILEGRAD_UNARY(Tanh);
 
@@ -83,7 +83,7 @@ struct Sigmoid : UnaryFormula {
     static constexpr double cost = 4;
 
     static auto at(auto x) { return sigmoid(x); }
-    static auto gradient(auto dy, auto y) { return dy * (y * (1 - y)); }
+    static auto gradient(const auto& dy, const auto& y) { return dy * (y * (1 - y)); }
 };
 TILEGRAD_UNARY(Sigmoid);
 
@@ -92,7 +92,7 @@ struct LogSigmoid : UnaryFormula {
     static constexpr double cost = 8;
 
     static auto at(auto x) { return log_sigmoid(x); }
-    static auto gradient(auto dy, auto x) { return dy * sigmoid(-x); }
+    static auto gradient(const auto& dy, const auto& x) { return dy * sigmoid(-x); }
 };
 TILEGRAD_UNARY(LogSigmoid);
 
@@ -105,7 +105,7 @@ struct Softplus : UnaryFormula {
     static auto at(auto x, auto beta, auto threshold) {
         return x * beta > threshold ? x : -log_sigmoid(-x * beta) / beta;
     }
-    static auto gradient(auto dy, auto x, auto beta, auto threshold) {
+    static auto gradient(const auto& dy, const auto& x, auto beta, auto threshold) {
         return where(x * beta > threshold, dy, dy * sigmoid(x * beta));
     }
 };
@@ -115,9 +115,9 @@ struct Gelu : UnaryFormula {
     static constexpr std::string_view name = "gelu";
     static constexpr double cost = 8;
 
-    static auto distribution(auto x) { return 0.5 + 0.5 * erf(x * constant(x, 1 / std::numbers::sqrt2)); }
+    static auto distribution(const auto& x) { return 0.5 + 0.5 * erf(x * constant(x, 1 / std::numbers::sqrt2)); }
     static auto at(auto x) { return x * distribution(x); }
-    static auto gradient(auto dy, auto x) {
+    static auto gradient(const auto& dy, const auto& x) {
         const auto density = exp(-0.5 * x * x) * constant(x, std::numbers::inv_sqrtpi / std::numbers::sqrt2);
         return dy * (distribution(x) + x * density);
     }
@@ -131,9 +131,11 @@ struct TanhGelu : UnaryFormula {
     static constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     static constexpr double cubic = linear * 0.044715;
 
-    static auto distribution(auto x) { return sigmoid(x * (constant(x, linear) + constant(x, cubic) * x * x)); }
+    static auto distribution(const auto& x) {
+        return sigmoid(x * (constant(x, linear) + constant(x, cubic) * x * x));
+    }
     static auto at(auto x) { return x * distribution(x); }
-    static auto gradient(auto dy, auto x) {
+    static auto gradient(const auto& dy, const auto& x) {
         const auto share = distribution(x);
         return dy * share * (1 + x * (1 - share) * (constant(x, linear) + constant(x, 3 * cubic) * x * x));
     }
@@ -145,7 +147,7 @@ struct Silu : UnaryFormula {
     static constexpr double cost = 4;
 
     static auto at(auto x) { return x * sigmoid(x); }
-    static auto gradient(auto dy, auto x) {
+    static auto gradient(const auto& dy, const auto& x) {
         const auto share = sigmoid(x);
         return dy * share * (1 + x * (1 - share));
     }
@@ -157,13 +159,13 @@ struct Mish : UnaryFormula {
     static constexpr double cost = 5;
 
     /// tanh(softplus(x)), from a single exponential. It is 1 long before the bound.
-    static auto gate(auto x) {
+    static auto gate(const auto& x) {
         const auto grown = exp(where(x > 20, 20, x));
         const auto square_less_one = grown * (grown + 2);
         return square_less_one / (square_less_one + 2);
     }
     static auto at(auto x) { return x * gate(x); }
-    static auto gradient(auto dy, auto x) {
+    static auto gradient(const auto& dy, const auto& x) {
         const auto share = gate(x);
         return dy * (share + x * sigmoid(x) * (1 - share * share));
     }
@@ -174,7 +176,7 @@ struct Hardsigmoid : UnaryFormula {
     static constexpr std::string_view name = "hardsigmoid";
 
     static auto at(auto x) { return x <= -3 ? 0 : (x >= 3 ? 1 : (x + 3) / 6); }
-    static auto gradient(auto dy, auto x) { return where(abs(x) < 3, dy / 6, 0); }
+    static auto gradient(const auto& dy, const auto& x) { return where(abs(x) < 3, dy / 6, 0); }
 };
 TILEGRAD_UNARY(Hardsigmoid);
 
@@ -182,7 +184,9 @@ struct Hardswish : UnaryFormula {
     static constexpr std::string_view name = "hardswish";
 
     static auto at(auto x) { return x * Hardsigmoid::at(x); }
-    static auto gradient(auto dy, auto x) { return where(x <= -3, 0, where(x >= 3, dy, dy * (x / 3 + 0.5))); }
+    static auto gradient(const auto& dy, const auto& x) {
+        return where(x <= -3, 0, where(x >= 3, dy, dy * (x / 3 + 0.5)));
+    }
 };
 TILEGRAD_UNARY(Hardswish);
 

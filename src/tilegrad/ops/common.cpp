@@ -65,9 +65,9 @@ Ints reduced_axes(std::string_view op, const Ints& axes, int rank) {
 
 Shape reduced_shape(const Shape& shape, const Ints& axes, bool keep_axes) {
     Shape result = shape;
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-        result[*axis] = 1;
-        if (!keep_axes) result.erase(result.begin() + *axis);
+    for (std::size_t i = axes.size(); i > 0; --i) {
+        result[axes[i - 1]] = 1;
+        if (!keep_axes) result.erase(result.begin() + axes[i - 1]);
     }
     return result;
 }

@@ -68,7 +68,7 @@ struct SquaredError : LossFormula {
     static constexpr std::string_view name = "mse_loss";
 
     static auto at(auto x, auto target, auto /*option*/) { return (x - target) * (x - target); }
-    static auto slope(auto x, auto target, auto /*option*/) { return 2 * (x - target); }
+    static auto slope(const auto& x, const auto& target, auto /*option*/) { return 2 * (x - target); }
 };
 TILEGRAD_LOSS(SquaredError);
 
@@ -76,7 +76,7 @@ struct AbsoluteError : LossFormula {
     static constexpr std::string_view name = "l1_loss";
 
     static auto at(auto x, auto target, auto /*option*/) { return abs(x - target); }
-    static auto slope(auto x, auto target, auto /*option*/) { return sign(x - target); }
+    static auto slope(const auto& x, const auto& target, auto /*option*/) { return sign(x - target); }
 };
 TILEGRAD_LOSS(AbsoluteError);
 
@@ -88,7 +88,7 @@ struct HuberError : LossFormula {
         const auto distance = abs(x - target);
         return distance < delta ? 0.5 * distance * distance : delta * (distance - 0.5 * delta);
     }
-    static auto slope(auto x, auto target, auto delta) {
+    static auto slope(const auto& x, const auto& target, auto delta) {
         const auto error = x - target;
         return where(abs(error) > delta, sign(error) * delta, error);
     }
@@ -102,7 +102,7 @@ struct LogitEntropy : LossFormula {
     static auto at(auto x, auto target, auto /*option*/) {
         return x * (x > 0 ? 1 - target : -target) + log1p(exp(-abs(x)));
     }
-    static auto slope(auto x, auto target, auto /*option*/) { return sigmoid(x) - target; }
+    static auto slope(const auto& x, const auto& target, auto /*option*/) { return sigmoid(x) - target; }
     static Tensor target_slope(const Tensor& x) { return -x; }
 };
 TILEGRAD_LOSS(LogitEntropy);
@@ -115,7 +115,7 @@ struct BinaryEntropy : LossFormula {
     static auto at(auto x, auto target, auto /*option*/) {
         return (target - 1) * floored(log1p(-x)) - target * floored(log(x));
     }
-    static auto slope(auto x, auto target, auto /*option*/) {
+    static auto slope(const auto& x, const auto& target, auto /*option*/) {
         const auto variance = x * (1 - x);
         const auto least = constant(x, 1e-12);
         return (x - target) / where(variance < least, least, variance);

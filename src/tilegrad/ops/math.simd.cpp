@@ -13,7 +13,7 @@ struct Abs : UnaryFormula {
     static constexpr bool integers = true;
 
     static auto at(auto x) { return abs(x); }
-    static auto gradient(auto dy, auto x) { return dy * sign(x); }
+    static auto gradient(const auto& dy, const auto& x) { return dy * sign(x); }
 };
 TILEGRAD_UNARY(Abs);
 
@@ -22,7 +22,7 @@ struct Square : UnaryFormula {
     static constexpr bool integers = true;
 
     static auto at(auto x) { return x * x; }
-    static auto gradient(auto dy, auto x) { return dy * (2 * x); }
+    static auto gradient(const auto& dy, const auto& x) { return dy * (2 * x); }
 };
 TILEGRAD_UNARY(Square);
 
@@ -33,7 +33,7 @@ struct Sqrt : UnaryFormula {
     static constexpr double cost = 2;
 
     static auto at(auto x) { return sqrt(x); }
-    static auto gradient(auto dy, auto y) { return dy / (2 * y); }
+    static auto gradient(const auto& dy, const auto& y) { return dy / (2 * y); }
 };
 TILEGRAD_UNARY(Sqrt);
 
@@ -44,7 +44,7 @@ struct Rsqrt : UnaryFormula {
     static constexpr double cost = 2;
 
     static auto at(auto x) { return 1 / sqrt(x); }
-    static auto gradient(auto dy, auto y) { return dy * (-0.5 * y * y * y); }
+    static auto gradient(const auto& dy, const auto& y) { return dy * (-0.5 * y * y * y); }
 };
 TILEGRAD_UNARY(Rsqrt);
 
@@ -54,7 +54,7 @@ struct Reciprocal : UnaryFormula {
     static constexpr std::array<double, 2> sample_range{0.5, 4};
 
     static auto at(auto x) { return 1 / x; }
-    static auto gradient(auto dy, auto y) { return -dy * (y * y); }
+    static auto gradient(const auto& dy, const auto& y) { return -dy * (y * y); }
 };
 TILEGRAD_UNARY(Reciprocal);
 
@@ -65,7 +65,7 @@ struct Exp : UnaryFormula {
     static constexpr double cost = 4;
 
     static auto at(auto x) { return exp(x); }
-    static auto gradient(auto dy, auto y) { return dy * y; }
+    static auto gradient(const auto& dy, const auto& y) { return dy * y; }
 };
 TILEGRAD_UNARY(Exp);
 
@@ -75,7 +75,7 @@ struct Expm1 : UnaryFormula {
     static constexpr double cost = 6;
 
     static auto at(auto x) { return expm1(x); }
-    static auto gradient(auto dy, auto x) { return dy * exp(x); }
+    static auto gradient(const auto& dy, const auto& x) { return dy * exp(x); }
 };
 TILEGRAD_UNARY(Expm1);
 
@@ -85,7 +85,7 @@ struct Log : UnaryFormula {
     static constexpr double cost = 4;
 
     static auto at(auto x) { return log(x); }
-    static auto gradient(auto dy, auto x) { return dy / x; }
+    static auto gradient(const auto& dy, const auto& x) { return dy / x; }
 };
 TILEGRAD_UNARY(Log);
 
@@ -95,7 +95,7 @@ struct Log1p : UnaryFormula {
     static constexpr double cost = 5;
 
     static auto at(auto x) { return log1p(x); }
-    static auto gradient(auto dy, auto x) { return dy / (1 + x); }
+    static auto gradient(const auto& dy, const auto& x) { return dy / (1 + x); }
 };
 TILEGRAD_UNARY(Log1p);
 
@@ -105,7 +105,7 @@ struct Log2 : UnaryFormula {
     static constexpr double cost = 5;
 
     static auto at(auto x) { return log2(x); }
-    static auto gradient(auto dy, auto x) { return dy / (x * constant(x, std::numbers::ln2)); }
+    static auto gradient(const auto& dy, const auto& x) { return dy / (x * constant(x, std::numbers::ln2)); }
 };
 TILEGRAD_UNARY(Log2);
 
@@ -115,7 +115,7 @@ struct Log10 : UnaryFormula {
     static constexpr double cost = 5;
 
     static auto at(auto x) { return log10(x); }
-    static auto gradient(auto dy, auto x) { return dy / (x * constant(x, std::numbers::ln10)); }
+    static auto gradient(const auto& dy, const auto& x) { return dy / (x * constant(x, std::numbers::ln10)); }
 };
 TILEGRAD_UNARY(Log10);
 
@@ -124,7 +124,7 @@ struct Sin : UnaryFormula {
     static constexpr double cost = 6;
 
     static auto at(auto x) { return sin(x); }
-    static auto gradient(auto dy, auto x) { return dy * cos(x); }
+    static auto gradient(const auto& dy, const auto& x) { return dy * cos(x); }
 };
 TILEGRAD_UNARY(Sin);
 
@@ -133,7 +133,7 @@ struct Cos : UnaryFormula {
     static constexpr double cost = 6;
 
     static auto at(auto x) { return cos(x); }
-    static auto gradient(auto dy, auto x) { return -dy * sin(x); }
+    static auto gradient(const auto& dy, const auto& x) { return -dy * sin(x); }
 };
 TILEGRAD_UNARY(Cos);
 
@@ -144,7 +144,7 @@ struct Tan : UnaryFormula {
     static constexpr double cost = 6;
 
     static auto at(auto x) { return tan(x); }
-    static auto gradient(auto dy, auto y) { return dy * (1 + y * y); }
+    static auto gradient(const auto& dy, const auto& y) { return dy * (1 + y * y); }
 };
 TILEGRAD_UNARY(Tan);
 
@@ -154,7 +154,7 @@ struct Asin : UnaryFormula {
     static constexpr double cost = 6;
 
     static auto at(auto x) { return asin(x); }
-    static auto gradient(auto dy, auto x) { return dy / sqrt((1 - x) * (1 + x)); }
+    static auto gradient(const auto& dy, const auto& x) { return dy / sqrt((1 - x) * (1 + x)); }
 };
 TILEGRAD_UNARY(Asin);
 
@@ -164,7 +164,7 @@ struct Acos : UnaryFormula {
     static constexpr double cost = 6;
 
     static auto at(auto x) { return acos(x); }
-    static auto gradient(auto dy, auto x) { return -dy / sqrt((1 - x) * (1 + x)); }
+    static auto gradient(const auto& dy, const auto& x) { return -dy / sqrt((1 - x) * (1 + x)); }
 };
 TILEGRAD_UNARY(Acos);
 
@@ -173,7 +173,7 @@ struct Atan : UnaryFormula {
     static constexpr double cost = 6;
 
     static auto at(auto x) { return atan(x); }
-    static auto gradient(auto dy, auto x) { return dy / (1 + x * x); }
+    static auto gradient(const auto& dy, const auto& x) { return dy / (1 + x * x); }
 };
 TILEGRAD_UNARY(Atan);
 
@@ -182,7 +182,9 @@ struct Erf : UnaryFormula {
     static constexpr double cost = 8;
 
     static auto at(auto x) { return erf(x); }
-    static auto gradient(auto dy, auto x) { return dy * exp(-x * x) * constant(x, 2 * std::numbers::inv_sqrtpi); }
+    static auto gradient(const auto& dy, const auto& x) {
+        return dy * exp(-x * x) * constant(x, 2 * std::numbers::inv_sqrtpi);
+    }
 };
 TILEGRAD_UNARY(Erf);
 

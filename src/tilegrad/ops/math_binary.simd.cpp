@@ -35,7 +35,7 @@ Vec<float> float_power(Vec<float> base, Vec<float> exponent) {
         return Vec<float>{static_cast<float>(low[I])..., static_cast<float>(high[I])...};
     }(std::make_integer_sequence<int, lanes<double>>());
     const auto whole = round(exponent) == exponent;
-    result = whole & (round(exponent / 2) != exponent / 2) ? with_sign_of(base, result) : result;
+    result = (whole & (round(exponent / 2) != exponent / 2)) ? with_sign_of(base, result) : result;
     const auto ordinary = (result == result) & (whole | (base >= 0));  // NOLINT(misc-redundant-expression)
     for (int lane = 0; lane < lanes<float>; ++lane) {
         if (ordinary[lane] == 0) result[lane] = std::pow(base[lane], exponent[lane]);
@@ -47,7 +47,7 @@ Vec<float> float_power(Vec<float> base, Vec<float> exponent) {
 template <Vector V>
 V truncated_remainder(V a, V b) {
     if constexpr (holds_integers<V>) {
-        return a % ((b == 0) | (b == -1) ? 1 : b);
+        return a % (b == 0 || b == -1 ? 1 : b);
     } else {
         return lane_by_lane(a, b, [](auto x, auto y) { return std::fmod(x, y); });
     }
@@ -124,7 +124,7 @@ struct FloorDivide : BinaryFormula {
         const V rest = truncated_remainder(a, b);
         V truncated;
         if constexpr (holds_integers<V>) {
-            truncated = b == -1 ? -a : a / ((b == 0) | (b == -1) ? 1 : b);
+            truncated = b == -1 ? -a : a / (b == 0 || b == -1 ? 1 : b);
         } else {
             truncated = b == 0 ? a / b : round((a - rest) / b);
         }
@@ -142,7 +142,9 @@ struct Bound : BinaryFormula {
     static constexpr std::string_view name = Largest ? "maximum" : "minimum";
 
     static auto loses(const auto& a, const auto& b) { return Largest ? a < b : a > b; }
-    static auto at(auto a, auto b) { return loses(a, b) | (b != b) ? b : a; }  // NOLINT(misc-redundant-expression)
+    static auto at(auto a, auto b) {
+        return (loses(a, b) | (b != b)) ? b : a;
+    }  // NOLINT(misc-redundant-expression)
     static Tensor first_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
         return where(loses(a, b), 0, where(a == b, dy / 2, dy));
     }
@@ -159,7 +161,9 @@ struct Clamp : UnaryFormula {
     static constexpr Constants sample_options{-1, 2};
 
     static auto at(auto x, auto low, auto high) { return Bound<false>::at(Bound<true>::at(x, low), high); }
-    static auto gradient(auto dy, auto x, auto low, auto high) { return where(x > low, where(x < high, dy, 0), 0); }
+    static auto gradient(const auto& dy, const auto& x, auto low, auto high) {
+        return where(x > low, where(x < high, dy, 0), 0);
+    }
 };
 TILEGRAD_UNARY(Clamp);
 

@@ -4,7 +4,7 @@
 //         static constexpr std::string_view name = "leaky_relu";
 //         static constexpr std::array options = {"negative_slope"};       // arguments after x, if any
 //         static auto at(auto x, auto slope) { return x > 0 ? x : x * slope; }
-//         static auto gradient(auto dy, auto x, auto slope) { return where(x > 0, dy, dy * slope); }
+//         static auto gradient(const auto& dy, const auto& x, auto slope) { return where(x > 0, dy, dy * slope); }
 //     };
 //     TILEGRAD_UNARY(LeakyRelu);
 //     ... run_unary<LeakyRelu>(x, {0.01}) ...

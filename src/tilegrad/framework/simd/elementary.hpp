@@ -207,7 +207,7 @@ template <Vector V>
 V log1p(V x) {
     const V sum = 1 + x;
     // The quotient takes back what the sum lost to rounding.
-    return (sum == 1) | (x == infinity<Lane<V>>) ? x : log(sum) * (x / (sum - 1));
+    return sum == 1 || x == infinity<Lane<V>> ? x : log(sum) * (x / (sum - 1));
 }
 
 /// log(1 / (1 + exp(-x))).

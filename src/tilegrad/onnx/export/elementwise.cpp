@@ -126,7 +126,6 @@ constexpr Translator table[] = {
     {"hardsigmoid", OnNumbers,
      [](Translation& t) -> Outputs { return t.add("HardSigmoid", {t.x()}, {{"alpha", 1.0 / 6}}); }},
     {"hardswish", OnNumbers, same_as<"HardSwish">},
-    {"hardtanh", OnNumbers, clip},
     {"leaky_relu", OnNumbers,
      [](Translation& t) -> Outputs { return t.add("LeakyRelu", {t.x()}, {{"alpha", t.real("negative_slope")}}); }},
     {"less", OnOperands, same_as<"Less">},

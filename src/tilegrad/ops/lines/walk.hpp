@@ -63,7 +63,7 @@ public:
     }
 
     /// Copies the current lines of `operand` to the buffer `slot`, padded with `padding`.
-    [[gnu::noinline]] Buffer read(int operand, int slot, T padding = 0) const {
+    [[gnu::noinline, gnu::flatten]] Buffer read(int operand, int slot, T padding = 0) const {
         const Buffer line = buffer(slot);
         const T* source = start<T>(operand);
         const std::int64_t step = block_.views[operand].strides[1];
@@ -83,7 +83,7 @@ public:
     }
 
     /// Copies a buffer to the current lines of `operand`.
-    [[gnu::noinline]] void write(int operand, Buffer line) const {
+    [[gnu::noinline, gnu::flatten]] void write(int operand, Buffer line) const {
         T* target = start<T>(operand);
         const std::int64_t step = block_.views[operand].strides[1];
         const std::int64_t next_line = lane_stride(operand);
