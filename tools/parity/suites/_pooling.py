@@ -82,7 +82,7 @@ def any_axis(case: Case, holds: Callable[[Axis], bool]) -> bool:
 
 
 def pick(rng: Generator, choices: Sequence[Any]) -> Any:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def random_shape(rng: Generator, rank: int) -> list[int]:
