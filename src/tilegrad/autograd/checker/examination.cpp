@@ -273,8 +273,8 @@ std::optional<Subject> widest(const Subject& given) {
             Subject wide = given.widened(dtype);
             wide.backward(given.given_point(), Values(wide.output_size(), 1));
             if (wide.output_size() == given.output_size()) return wide;
-        } catch (
-            const std::exception&) {  // NOLINT(bugprone-empty-catch): the function does not exist in this dtype
+        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+            // The function does not exist in this dtype.
         }
     }
     return std::nullopt;

@@ -25,6 +25,7 @@ constexpr std::string_view subject_name = "OpTest";
 template <class Map>
 std::string keys_of(const Map& map) {
     std::vector<std::string> keys;
+    keys.reserve(map.size());
     for (const auto& entry : map) keys.push_back(entry.first);
     return fmt::format("[{}]", fmt::join(keys, ", "));
 }

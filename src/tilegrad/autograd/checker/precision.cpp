@@ -94,8 +94,8 @@ Profile profile_of(const Subject& subject, const Point& point, Dice& dice) {
     if (computed == DType::Float64) {
         try {
             if (rounds_to_float32(subject, point, run.outputs, dice)) computed = DType::Float32;
-        } catch (
-            const std::exception&) {  // NOLINT(bugprone-empty-catch): at the edge of its domain, it cannot tell
+        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+            // At the edge of its domain, it cannot tell.
         }
     }
     Precision precision = precision_for(computed, stored);

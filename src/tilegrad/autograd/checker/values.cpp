@@ -22,10 +22,11 @@ Strided elements_of(const Tensor& x) { return {x.body().data, x.dtype(), x.strid
 std::int64_t span_of(const Tensor& x) {
     const Ints order = memory_order(x.shape(), x.strides());
     std::int64_t span = 1;
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-        if (x.shape()[*axis] == 1) continue;
-        if (x.strides()[*axis] < span) return 0;
-        span += (x.shape()[*axis] - 1) * x.strides()[*axis];
+    for (std::size_t i = order.size(); i-- > 0;) {
+        const std::int64_t axis = order[i];
+        if (x.shape()[axis] == 1) continue;
+        if (x.strides()[axis] < span) return 0;
+        span += (x.shape()[axis] - 1) * x.strides()[axis];
     }
     return span;
 }
