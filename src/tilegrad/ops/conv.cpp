@@ -7,6 +7,7 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
 #include "tilegrad/ops/conv/engine.hpp"
 #include "tilegrad/ops/reduce.hpp"
 
@@ -55,7 +56,7 @@ struct Conv {
             return [=](const Tensors& x) { return conv(x[0], x[1], x.size() > 2 ? x[2] : Tensor(), options); };
         };
         return {{with({.padding = {1}}), {normal({2, 3, 5, 4}), normal({4, 3, 3, 3}), normal({4})}},
-                {with({.padding = {1}}), {normal({2, 8, 15, 14}), normal({9, 8, 3, 3})}},
+                {with({.padding = {1}}), {normal({2, 8, 15, 14}), normal({9, 8, 3, 3}) / 8}},
                 {with({.stride = {2}, .padding = {1, 2}, .dilation = {3}, .groups = 2}),
                  {normal({2, 4, 11}), normal({6, 2, 2})}},
                 {with({.stride = {1, 2, 1}, .groups = 3}),
