@@ -9,11 +9,18 @@ namespace tg = tilegrad;
 
 namespace {
 
-void training_step(benchmark::State& state, std::string_view model, int workers) {
-    const tg::DeviceScope device(tg::Device({.workers = workers}));
+void training_step(benchmark::State& state, std::string_view model) {
     benchmarks::Training training = benchmarks::reference_training(model);
     training.step();
     for ([[maybe_unused]] auto iteration : state) training.step();
+}
+
+void captured_step(benchmark::State& state, std::string_view model) {
+    benchmarks::Training training = benchmarks::reference_training(model);
+    tg::Program program = training.captured();
+    const tg::NamedTensors inputs{{"x", training.input}, {"y", training.target}};
+    program.run(inputs);
+    for ([[maybe_unused]] auto iteration : state) program.run(inputs);
 }
 
 void chain(benchmark::State& state) {
@@ -30,8 +37,8 @@ int main(int argc, char** argv) {
         benchmark::RegisterBenchmark(name.c_str(), arguments...)->UseRealTime()->Unit(benchmark::kMillisecond);
     };
     for (const std::string_view model : benchmarks::reference_models) {
-        add("step/" + std::string(model), training_step, model, 0);
-        add("one_worker/" + std::string(model), training_step, model, 1);
+        add("step/" + std::string(model), training_step, model);
+        add("captured/" + std::string(model), captured_step, model);
     }
     add("chain", chain);
     benchmark::RunSpecifiedBenchmarks();

@@ -33,6 +33,14 @@ struct Training {
         return value;
     }
     tg::Tensor step() { return step(input, target); }
+
+    /// The step as a program with the inputs "x" and "y", and the output "loss".
+    tg::Program captured() {
+        const auto like = [](const tg::Tensor& x) { return tg::Stream{x.shape(), x.dtype(), x.layout()}; };
+        return {{{"x", like(input)}, {"y", like(target)}}, [this](const tg::NamedTensors& in) -> tg::NamedTensors {
+                    return {{"loss", step(in.at("x"), in.at("y"))}};
+                }};
+    }
 };
 
 inline constexpr std::array<std::string_view, 4> reference_models = {"superres", "cnn", "unet", "mlp"};

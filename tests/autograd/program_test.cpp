@@ -8,12 +8,6 @@ namespace {
 
 Stream stream_for(const Tensor& x) { return {x.shape(), x.dtype(), x.layout()}; }
 
-Program captured_step(benchmarks::Training& training) {
-    return {
-        {{"x", stream_for(training.input)}, {"y", stream_for(training.target)}},
-        [&](const NamedTensors& in) -> NamedTensors { return {{"loss", training.step(in.at("x"), in.at("y"))}}; }};
-}
-
 /// A reference model on a small part of its batch.
 benchmarks::Training seeded_training(std::string_view name) {
     manual_seed(3);
@@ -53,7 +47,7 @@ TEST_CASE("a captured step of each reference model has the eager step's bits, in
     for (int step = 0; step < 20; ++step) losses.push_back(eager.step().item<double>());
     const std::size_t eager_peak = memory_stats().peak_bytes;
 
-    Program program = captured_step(replayed);
+    Program program = replayed.captured();
     reset_peak_memory();
     for (const double loss : losses) {
         CHECK(program.run({{"x", replayed.input}, {"y", replayed.target}}).at("loss").item<double>() == loss);

@@ -123,3 +123,7 @@ def memory_row(model: str, figures: Figures) -> Row:
 
 def scaling_row(model: str, figures: Figures) -> Row:
     return timed(f"{model} on two workers", figures["two"], "one worker", figures["one"], (1.7, 1.9))
+
+
+def captured_row(model: str, figures: Figures) -> Row:
+    return timed(f"{model} step, captured", figures["captured"], "eager", figures["step"], (1, None))

@@ -35,12 +35,17 @@ def workers(bench: Bench, model: str) -> goals.Row:
     return goals.scaling_row(model, bench.scaling(model))
 
 
+def captured(bench: Bench, model: str) -> goals.Row:
+    return goals.captured_row(model, bench.captured(model))
+
+
 ROWS: dict[str, RowMaker] = {
     **{f"step/{model}": step for model in [*IMAGE_MODELS, "mlp"]},
     "chain": lambda bench, _: goals.chain_row(bench.chain()),
     "compile": lambda bench, _: goals.compile_row(bench.compile_time()),
     **{f"memory/{model}": memory for model in ("cnn", "unet")},
     **{f"workers/{model}": workers for model in IMAGE_MODELS},
+    **{f"captured/{model}": captured for model in [*IMAGE_MODELS, "mlp"]},
 }
 
 

@@ -183,3 +183,6 @@ class Bench:
             return self.our_seconds(f"step/{model}", {"OMP_NUM_THREADS": str(workers)})
 
         return self.medians(lambda: {"one": seconds_with(1), "two": seconds_with(2)})
+
+    def captured(self, model: str) -> Figures:
+        return self.medians(lambda: {way: self.our_seconds(f"{way}/{model}") for way in ("step", "captured")})
