@@ -70,9 +70,9 @@ def fingerprint(entry: dict[str, str], tidy_version: str) -> str:
 
 def check_tidy(only: list[Path]) -> bool:
     # A kernel file has the same text at every SIMD level, so it is read once, at the baseline.
-    wanted = {str(path) for path in only or sources("*.cpp")}
+    own = {str(path) for path in sources("*.cpp")}
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    entries = {e["file"]: e for e in commands if e["file"] in wanted and "TILEGRAD_SIMD_AVX" not in e["command"]}
+    entries = {e["file"]: e for e in commands if e["file"] in own and "TILEGRAD_SIMD_AVX" not in e["command"]}
     database = BUILD / "tidy"
     database.mkdir(exist_ok=True)
     (database / "compile_commands.json").write_text(json.dumps(list(entries.values())))
@@ -87,7 +87,7 @@ def check_tidy(only: list[Path]) -> bool:
         return stamp.exists()
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(list(pool.map(is_clean, sorted(entries))))
+        return all(list(pool.map(is_clean, sorted(file for file in entries if not only or Path(file) in only))))
 
 
 def main() -> int:

@@ -123,7 +123,7 @@ AttributeValue read_attribute(const fs::path& model, pb::AttributeProto& proto) 
         case pb::AttributeProto::TENSOR: break;
         default: return {};
     }
-    const Tensor value = read_tensor(model, proto.t());
+    Tensor value = read_tensor(model, proto.t());
     if (!value.defined()) return {};
     // The model may be saved to a folder without its external data.
     if (proto.t().data_location() == pb::TensorProto::EXTERNAL) set_tensor(*proto.mutable_t(), value);

@@ -106,7 +106,8 @@ Outputs variance(Translation& t) {
     const std::string x = t.x();
     const Ints axes = t.integers("axes");
     const std::string centered = t.add("Sub", {x, t.reduce("ReduceMean", x, axes, true)});
-    const auto count = static_cast<double>(t.input().numel() / std::max<std::int64_t>(t.output().numel(), 1));
+    const std::int64_t terms = t.input().numel() / std::max<std::int64_t>(t.output().numel(), 1);
+    const auto count = static_cast<double>(terms);
     return t.add("Div", {t.reduce("ReduceSumSquare", centered, axes, t.flag("keep_axes")),
                          t.number(std::max(count - t.real("correction"), 0.0))});
 }

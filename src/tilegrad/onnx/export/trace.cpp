@@ -1,6 +1,7 @@
 #include "tilegrad/onnx/export/trace.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "tilegrad/framework/copy.hpp"
@@ -83,13 +84,13 @@ public:
         trace_.output = value_of(output);
         std::set<int> needed = {trace_.output.id};
         std::vector<CallGraph::Call> kept;
-        for (auto call = trace_.calls.rbegin(); call != trace_.calls.rend(); ++call) {
-            if (std::ranges::none_of(call->outputs, [&](const Value& y) {
+        for (const CallGraph::Call& call : std::views::reverse(trace_.calls)) {
+            if (std::ranges::none_of(call.outputs, [&](const Value& y) {
                     return y.id != CallGraph::constant && needed.contains(y.id);
                 }))
                 continue;
-            for (const Value& input : call->inputs) needed.insert(input.id);
-            kept.push_back(*call);
+            for (const Value& input : call.inputs) needed.insert(input.id);
+            kept.push_back(call);
         }
         trace_.calls.assign(kept.rbegin(), kept.rend());
         std::erase_if(trace_.weights, [&](const CallGraph::Weight& weight) { return !needed.contains(weight.id); });

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <queue>
+#include <ranges>
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/ops/compare.hpp"
@@ -156,8 +157,8 @@ std::vector<std::size_t> running_order(std::string_view file, const std::vector<
 void decide_roles(Graph& graph, const std::vector<std::size_t>& order) {
     std::set<std::string> reached;
     for (const Port& output : graph.outputs) reached.insert(output.name);
-    for (auto position = order.rbegin(); position != order.rend(); ++position) {
-        const Node& node = graph.nodes[*position];
+    for (const auto position : std::views::reverse(order)) {
+        const Node& node = graph.nodes[position];
         if (std::ranges::none_of(node.outputs, [&](const std::string& name) { return reached.contains(name); }))
             continue;
         const unsigned trained = importers().at(node.op)->signature.trained;
@@ -209,10 +210,8 @@ Interpreter::Interpreter(std::string source, Graph loaded) : file(std::move(sour
 
     std::set<int> used_later;
     for (const Port& output : graph.outputs) used_later.insert(slot(output.name));
-    for (auto next = instructions.rbegin(); next != instructions.rend(); ++next) {
-        for (auto input = next->inputs.rbegin(); input != next->inputs.rend(); ++input) {
-            input->last_use = used_later.insert(input->slot).second;
-        }
+    for (auto& next : std::views::reverse(instructions)) {
+        for (auto& input : std::views::reverse(next.inputs)) input.last_use = used_later.insert(input.slot).second;
     }
 }
 

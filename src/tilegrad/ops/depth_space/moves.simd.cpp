@@ -22,6 +22,15 @@ struct OddWeave {
         return element;
     }
 
+    template <int Strand>
+    static V to_places(V strand) {
+        return simd::shuffle<[](int i) { return element_in(Strand, i); }>(strand, strand);
+    }
+    template <int Strand>
+    static V from_places(V placed) {
+        return simd::shuffle<[](int i) { return lane_of(Strand, i); }>(placed, placed);
+    }
+
     /// `base`, with the lanes of `other` in which packed vector `Packed` holds elements of `Strand`.
     template <int Packed, int Strand>
     static V blend(V base, V other) {
@@ -31,7 +40,7 @@ struct OddWeave {
 
     static void pack(const V (&strands)[Strands], V (&packed)[Strands]) {
         unrolled<Strands>([&]<int S> {
-            const V placed = simd::shuffle<[](int i) { return element_in(S, i); }>(strands[S], strands[S]);
+            const V placed = to_places<S>(strands[S]);
             unrolled<Strands>([&]<int P> { packed[P] = S == 0 ? placed : blend<P, S>(packed[P], placed); });
         });
     }
@@ -40,7 +49,7 @@ struct OddWeave {
         unrolled<Strands>([&]<int S> {
             V placed = packed[0];
             unrolled<Strands>([&]<int P> { placed = blend<P, S>(placed, packed[P]); });
-            strands[S] = simd::shuffle<[](int i) { return lane_of(S, i); }>(placed, placed);
+            strands[S] = from_places<S>(placed);
         });
     }
 };
