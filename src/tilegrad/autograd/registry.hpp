@@ -44,6 +44,6 @@ OpList builtin_ops();
 
 /// Puts the library's op structs into the registry. Use it at the start of a line, in namespace
 /// tilegrad::detail, with a `family` that no other file has.
-#define TILEGRAD_REGISTER_OPS(family, ...)                                      \
+#define TILEGRAD_REGISTER_OPS(family, ...)                                  \
     void list_##family##_ops(OpList& list) { list_ops<__VA_ARGS__>(list); } \
     static_assert(true)

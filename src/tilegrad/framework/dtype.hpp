@@ -35,17 +35,26 @@ namespace detail {
 template <class T>
 consteval DType find_dtype() {
     constexpr bool signed_integer = std::is_integral_v<T> && std::is_signed_v<T>;
-    if constexpr (std::is_same_v<T, bool>) return DType::Bool;
-    else if constexpr (std::is_same_v<T, std::uint8_t>) return DType::UInt8;
-    else if constexpr (signed_integer && sizeof(T) == 1) return DType::Int8;
-    else if constexpr (signed_integer && sizeof(T) == 4) return DType::Int32;
-    else if constexpr (signed_integer && sizeof(T) == 8) return DType::Int64;
-    else if constexpr (std::is_same_v<T, Float16>) return DType::Float16;
-    else if constexpr (std::is_same_v<T, BFloat16>) return DType::BFloat16;
-    else if constexpr (std::is_same_v<T, float>) return DType::Float32;
+    if constexpr (std::is_same_v<T, bool>)
+        return DType::Bool;
+    else if constexpr (std::is_same_v<T, std::uint8_t>)
+        return DType::UInt8;
+    else if constexpr (signed_integer && sizeof(T) == 1)
+        return DType::Int8;
+    else if constexpr (signed_integer && sizeof(T) == 4)
+        return DType::Int32;
+    else if constexpr (signed_integer && sizeof(T) == 8)
+        return DType::Int64;
+    else if constexpr (std::is_same_v<T, Float16>)
+        return DType::Float16;
+    else if constexpr (std::is_same_v<T, BFloat16>)
+        return DType::BFloat16;
+    else if constexpr (std::is_same_v<T, float>)
+        return DType::Float32;
     else {
-        static_assert(std::is_same_v<T, double>, "tensors hold bool, uint8_t, int8_t, int32_t, int64_t, "
-                                                 "Float16, BFloat16, float or double");
+        static_assert(std::is_same_v<T, double>,
+                      "tensors hold bool, uint8_t, int8_t, int32_t, int64_t, "
+                      "Float16, BFloat16, float or double");
         return DType::Float64;
     }
 }

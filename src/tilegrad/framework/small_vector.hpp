@@ -30,7 +30,7 @@ public:
     SmallVector(std::initializer_list<T> values) : SmallVector(values.begin(), values.end()) {}
     SmallVector(const std::vector<T>& values) : SmallVector(values.begin(), values.end()) {}
     template <std::input_iterator Iterator>
-    SmallVector(Iterator first, Iterator last) : SmallVector() {
+    SmallVector(Iterator first, Iterator last) : SmallVector() {  // NOLINT(performance-unnecessary-value-param)
         for (; first != last; ++first) push_back(static_cast<T>(*first));
     }
     SmallVector(const SmallVector& other) : SmallVector() { copy_from(other); }

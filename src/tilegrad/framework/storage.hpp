@@ -22,9 +22,9 @@ private:
 /// The bytes that a tensor and its views share.
 struct Storage {
     ReferenceCount references;
-    std::uint32_t version = 0;                  ///< Goes up with every write.
+    std::uint32_t version = 0;                   ///< Goes up with every write.
     std::atomic<std::int32_t> open_writers = 0;  ///< Mutable views that can write at any time, unseen.
-    bool borrowed = false;                      ///< The bytes are a caller's.
+    bool borrowed = false;                       ///< The bytes are a caller's.
     std::byte* data = nullptr;
     std::size_t bytes = 0;
     std::function<void()> on_release;  ///< Tells the caller that borrowed bytes are no longer needed.

@@ -145,9 +145,9 @@ void destroy(TensorBody* body) noexcept;
 
 /// The type that `T` is read through: itself if a dtype has it, else the widest of its kind.
 template <class T>
-using Carrier = std::conditional_t<std::is_same_v<T, float> || std::is_class_v<T>, T,
-                                   std::conditional_t<std::is_integral_v<T> && !std::is_same_v<T, bool>,
-                                                      std::int64_t, double>>;
+using Carrier =
+    std::conditional_t<std::is_same_v<T, float> || std::is_class_v<T>, T,
+                       std::conditional_t<std::is_integral_v<T> && !std::is_same_v<T, bool>, std::int64_t, double>>;
 
 }  // namespace detail
 
