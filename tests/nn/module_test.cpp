@@ -51,7 +51,7 @@ TEST_CASE("tensors are listed under their paths, and survive a move") {
           "body.1.num_batches_tracked body.1.running_mean body.1.running_var offset");
     CHECK(net.state_dict().size() == 9);
     CHECK(!net.state_dict().contains("offset"));
-    CHECK(net.parameters().front().shape() == Shape{});
+    CHECK(net.parameters().front().rank() == 0);
     CHECK(net.parameters().back().shape() == Shape{2, 4});
     backward_through(net, randn({5, 3}));
     for (const Tensor& parameter : net.parameters()) CHECK(parameter.grad().defined());

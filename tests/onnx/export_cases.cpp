@@ -50,7 +50,7 @@ ExportCase random_case() {
     Shape shape = several_between(axes, 5, 14);
     shape.insert(shape.begin(), 2);
     shape.insert(shape.begin(), 1);
-    const auto call = [&](const char* name, auto function, auto options) {
+    const auto call = [&](const char* name, auto function, const auto& options) {
         return ExportCase{name, [=](const Tensors& x) { return function(x[0], options); }, {randn(shape)}};
     };
     PoolOptions windows{.kernel = several_between(axes, 2, 3),
