@@ -47,7 +47,7 @@ struct Calls {
 /// The option `key`, or `fallback` if it is missing or null.
 template <class T>
 T option(const Json& options, const char* key, T fallback = {}) {
-    return options.contains(key) && !options[key].is_null() ? options[key].get<T>() : fallback;
+    return options.contains(key) && !options[key].is_null() ? options[key].get<T>() : std::move(fallback);
 }
 
 /// The value that the option `key` names, or the first one if it is missing.
