@@ -1,5 +1,6 @@
 #include "tilegrad/framework/device/workers.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -32,6 +33,30 @@ bool spin_until(const Condition& is_ready) {
     return false;
 }
 
+/// The core that this thread is on, or -1.
+int current_core() {
+#if defined(__linux__)
+    return sched_getcpu();
+#else
+    return -1;
+#endif
+}
+
+/// Moves this thread off `core`, without pinning it. Linux wakes a thread beside its waker, and may take a second
+/// to part the two. On a full machine no core is better, so it tries only now and then.
+void leave_core([[maybe_unused]] int core) {
+#if defined(__linux__)
+    thread_local std::chrono::steady_clock::time_point next_try;
+    const auto now = std::chrono::steady_clock::now();
+    cpu_set_t allowed;
+    if (core < 0 || now < next_try || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    next_try = now + std::chrono::milliseconds(10);
+    cpu_set_t others = allowed;
+    CPU_CLR(core, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+#endif
+}
+
 /// Set on helpers, and on a caller while it shares work, so that a launch inside a kernel stays on its thread.
 constinit thread_local bool is_working = false;
 
@@ -52,6 +77,7 @@ public:
     void run(int workers, void (*job)(const void*, int), const void* context) {
         hire(workers - 1);
         job_ = {job, context, workers};
+        callers_core_ = current_core();
         door_ = open;
         announce();
         job(context, 0);
@@ -82,6 +108,7 @@ private:
         for (bool was_needed = true; !stopping_;) {
             if (!was_needed || !spin_until([&] { return round_ != seen; })) round_.wait(seen);
             seen = round_;
+            if (const int core = current_core(); core == callers_core_) leave_core(core);
             if (!enter()) continue;
             was_needed = worker < job_.workers;
             if (was_needed) job_.call(job_.context, worker);
@@ -104,6 +131,7 @@ private:
 
     std::atomic<std::uint32_t> round_ = 0;  ///< Goes up with each job.
     std::atomic<std::uint32_t> door_ = 0;   ///< The helpers inside the job, plus `open` while more may enter.
+    std::atomic<int> callers_core_ = -1;
     std::atomic<bool> stopping_ = false;
     Job job_;
     std::vector<std::thread> helpers_;
