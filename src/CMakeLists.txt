@@ -42,7 +42,12 @@ endif()
 set(code_options -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
 target_compile_options(tilegrad PRIVATE ${code_options})
 # Kernels rely on inlining in every kind of build: see framework/simd/vec.hpp.
-set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS -O2)
+set(kernel_options -O2)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*address")
+  # Watching scopes keeps every unrolled array of vectors in memory, and a file then takes minutes to compile.
+  set(kernel_options -O1 -fno-sanitize-address-use-after-scope)
+endif()
+set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
 
 # Compiles the *.simd.cpp files once more, for one instruction set above the baseline.
 function(tilegrad_add_simd_level level)

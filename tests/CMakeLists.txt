@@ -12,7 +12,11 @@ target_link_libraries(test_support PUBLIC tilegrad::tilegrad Catch2::Catch2WithM
                                           nlohmann_json::nlohmann_json)
 target_compile_definitions(test_support PUBLIC TILEGRAD_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 # Tests spend their time in the library, so they are built for a quick compile.
-target_compile_options(test_support PUBLIC -Og)
+target_compile_options(test_support PUBLIC $<IF:$<CXX_COMPILER_ID:GNU>,-Og,-O0>)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19" AND xtensor_VERSION VERSION_LESS 0.25.1)
+  # Clang 19 reads an old xtensor only by the older rule, and warns of the flag that asks for it.
+  target_compile_options(xtensor INTERFACE -fno-relaxed-template-template-args -Wno-deprecated)
+endif()
 
 # FOLDER/NAME_test.cpp becomes the program NAME_test. Those that reach kernels run at every SIMD level.
 set(test_folders framework autograd ops optim nn io)
