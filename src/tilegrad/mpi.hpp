@@ -13,6 +13,7 @@ class Exchange;
 
 namespace tilegrad::mpi {
 
+/// How replicas talk to each other.
 struct ReplicasOptions {
     std::size_t bucket_bytes = 4 << 20;  ///< Gradients travel in messages of about this size.
     double timeout_seconds = 1800;       ///< The longest wait for the other ranks to reach a call.

@@ -56,7 +56,7 @@ std::vector<std::string> supported_ops();
 /// How a trace becomes a model.
 struct ExportOptions {
     std::vector<std::string> input_names;  ///< Empty: "input", or "input0", "input1", ... for several.
-    std::string output_name = "output";
+    std::string output_name = "output";    ///< What the file calls the result.
     /// Accept any length for the first axis of the first input, and of the others that share its length.
     bool dynamic_batch = true;
     NamedTensors parameters;  ///< Names for the weights that a function uses. A module brings its own.

@@ -8,15 +8,15 @@ namespace tilegrad {
 
 /// One of the comparisons that a check is made of.
 struct CaseResult {
-    std::string name;  ///< What was compared, and under which conditions.
-    bool passed = true;
-    std::string text;  ///< What was found.
+    std::string name;    ///< What was compared, and under which conditions.
+    bool passed = true;  ///< Whether the two agreed.
+    std::string text;    ///< What was found.
 };
 
 /// The verdict of `OpTest` or `check_on_device`.
 struct CaseReport {
-    std::string title;
-    std::vector<CaseResult> cases;
+    std::string title;              ///< The check that was made.
+    std::vector<CaseResult> cases;  ///< In the order in which they ran.
 
     /// Whether there are cases, and all passed.
     bool passed() const;

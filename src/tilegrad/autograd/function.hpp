@@ -7,6 +7,7 @@
 
 namespace tilegrad {
 
+/// A computation on tensors, as the checkers, `custom_op` and the ONNX export take it.
 using Function = std::function<Tensor(const Tensors&)>;
 
 /// Gives one gradient per input, each with its input's shape. An empty handle stands for zeros.

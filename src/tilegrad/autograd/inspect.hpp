@@ -29,7 +29,7 @@ struct NanOptions {
 /// Every result is read, so it is slow.
 class StopAtNan {
 public:
-    explicit StopAtNan(NanOptions options = {});
+    [[nodiscard]] explicit StopAtNan(NanOptions options = {});
     StopAtNan(const StopAtNan&) = delete;
     StopAtNan& operator=(const StopAtNan&) = delete;
     ~StopAtNan();

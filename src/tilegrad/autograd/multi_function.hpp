@@ -5,6 +5,7 @@
 
 namespace tilegrad {
 
+/// As `Function`, with several outputs.
 using MultiFunction = std::function<Tensors(const Tensors&)>;
 
 /// As `Backward`, with one `dy` per output: zeros for one that nothing used, an empty handle for an integer one.

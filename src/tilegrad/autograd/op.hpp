@@ -31,15 +31,19 @@ namespace tilegrad {
 
 /// Which inputs and outputs a tape keeps for an op's backward rule. Combine them with `|`.
 struct Saves {
-    std::uint32_t inputs = 0;  ///< One bit per position; the last bit stands for all later ones too.
-    std::uint32_t outputs = 0;
+    std::uint32_t inputs = 0;   ///< One bit per position; the last bit stands for all later ones too.
+    std::uint32_t outputs = 0;  ///< Likewise.
 
+    /// All that either keeps.
     friend constexpr Saves operator|(Saves a, Saves b) { return {a.inputs | b.inputs, a.outputs | b.outputs}; }
 };
 
 namespace save {
+/// For a rule that needs only the upstream gradients.
 inline constexpr Saves nothing{};
+/// Every input.
 inline constexpr Saves inputs{.inputs = ~0U};
+/// Every output.
 inline constexpr Saves outputs{.outputs = ~0U};
 /// The input at `position` alone.
 constexpr Saves input(unsigned position) { return {.inputs = 1U << position}; }
@@ -49,9 +53,10 @@ constexpr Saves output(unsigned position) { return {.outputs = 1U << position}; 
 
 /// One option of an op, for printing and export. Flags are 0 or 1, and enumerators go by name.
 struct Attribute {
-    std::string name;
-    std::variant<std::int64_t, double, std::string, Ints, Reals> value;
+    std::string name;                                                    ///< The option's name.
+    std::variant<std::int64_t, double, std::string, Ints, Reals> value;  ///< Its value.
 };
+/// All the options of an op.
 using Attributes = std::vector<Attribute>;
 
 namespace detail {

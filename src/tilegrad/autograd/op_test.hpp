@@ -26,20 +26,24 @@ namespace tilegrad {
 class OpAttrs {
 public:
     /// One option. Numbers convert to each other, and text is kept as a std::string.
-    struct Option {
+    class Option {
+    public:
         template <class T>
-        Option(std::string option_name, T option_value) : name(std::move(option_name)) {
+        Option(std::string name, T value) : name_(std::move(name)) {
             if constexpr (std::is_arithmetic_v<T>) {
-                value = Number(option_value);
+                value_ = Number(value);
             } else if constexpr (std::is_convertible_v<T, std::string_view>) {
-                value = std::string(option_value);
+                value_ = std::string(value);
             } else {
-                value = std::move(option_value);
+                value_ = std::move(value);
             }
         }
 
-        std::string name;
-        std::any value;
+    private:
+        friend class OpAttrs;
+
+        std::string name_;
+        std::any value_;
     };
 
     OpAttrs() = default;
@@ -89,9 +93,10 @@ struct GradTestOptions {
 /// An op, its inputs and options, and what it should give. Each check runs for every dtype, layout and device
 /// listed.
 struct OpTest {
+    /// The op under test.
     std::function<NamedTensors(const NamedTensors& inputs, const OpAttrs& attrs)> op;
-    NamedTensors inputs;
-    OpAttrs attrs;
+    NamedTensors inputs;   ///< The tensors that it is given.
+    OpAttrs attrs;         ///< The options that it is given.
     NamedTensors outputs;  ///< The expected ones. The op may give more.
     /// What the floating inputs are converted to. Empty: they stay as they are.
     std::vector<DType> dtypes = {DType::Float32, DType::Float64};

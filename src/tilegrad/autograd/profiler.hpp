@@ -23,12 +23,12 @@ enum class OpPhase {
 
 /// The totals over all calls of one op, or of its backward rule.
 struct OpProfile {
-    std::string name;
-    OpPhase phase = OpPhase::ForwardPass;
-    std::int64_t calls = 0;
-    std::int64_t kernels = 0;  ///< Launches. An op that only makes a view has none.
-    double seconds = 0;
-    int tiles = 0;  ///< The most that one kernel used.
+    std::string name;                      ///< The op's, or the kernel's.
+    OpPhase phase = OpPhase::ForwardPass;  ///< The op itself, or its rule.
+    std::int64_t calls = 0;                ///< How often it ran.
+    std::int64_t kernels = 0;              ///< Launches. An op that only makes a view has none.
+    double seconds = 0;                    ///< The wall-clock time of all calls.
+    int tiles = 0;                         ///< The most that one kernel used.
     /// The bytes that a used tile moves on average, over those of the busiest. At 1, none waits for another.
     double balance = 1;
     std::uint64_t bytes_exchanged = 0;  ///< Into and out of tiles, halos included.

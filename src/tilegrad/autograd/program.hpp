@@ -15,10 +15,11 @@ class Replay;
 
 /// What every tensor that is fed to one input of a Program is like.
 struct Stream {
-    Shape shape;
-    DType dtype = DType::Float32;
+    Shape shape;                            ///< The same in every run.
+    DType dtype = DType::Float32;           ///< The same in every run.
     Layout layout = Layout::ChannelsFirst;  ///< A tensor that lies otherwise is copied first.
 };
+/// The inputs of a Program, by name.
 using Streams = std::map<std::string, Stream>;
 
 /// A function that is traced once and replayed many times, with no shape logic, tape or allocation.
@@ -27,6 +28,7 @@ using Streams = std::map<std::string, Stream>;
 /// read and written in place by every run. Its C++ control flow and plain numbers are fixed by the trace.
 class Program {
 public:
+    /// The function that is traced.
     using Body = std::function<NamedTensors(const NamedTensors& inputs)>;
 
     /// Calls `function` once to plan its kernels for the current device. None runs, so no tensor changes.

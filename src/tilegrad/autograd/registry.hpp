@@ -10,14 +10,16 @@ namespace tilegrad {
 
 /// A call that runs an op. Give floating inputs as float64: checks convert them to the other dtypes.
 struct Sample {
-    Function function;
-    Tensors inputs;
+    Function function;  ///< Calls the op, with some options.
+    Tensors inputs;     ///< What `function` is called on.
 };
+/// Calls that together reach every path of an op.
 using Samples = std::vector<Sample>;
 
 /// An op in the registry.
 struct RegisteredOp {
-    std::string name;
+    std::string name;  ///< As in errors and profiles.
+    /// Makes its sample calls.
     std::function<Samples()> samples;
 };
 

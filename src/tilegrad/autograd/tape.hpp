@@ -24,8 +24,8 @@ struct TapeOptions {
 /// Tapes nest: an outer tape also records the passes of an inner one, which gives higher derivatives.
 class Tape {
 public:
-    Tape() : Tape(TapeOptions{}) {}
-    explicit Tape(TapeOptions options);
+    [[nodiscard]] Tape() : Tape(TapeOptions{}) {}
+    [[nodiscard]] explicit Tape(TapeOptions options);
     Tape(const Tape&) = delete;
     Tape& operator=(const Tape&) = delete;
     ~Tape();
@@ -56,7 +56,7 @@ private:
 /// Pauses recording on this thread while it lives. A tape made inside the pause records on its own.
 class NoGrad {
 public:
-    NoGrad() noexcept;
+    [[nodiscard]] NoGrad() noexcept;
     NoGrad(const NoGrad&) = delete;
     NoGrad& operator=(const NoGrad&) = delete;
     ~NoGrad();

@@ -8,11 +8,12 @@ namespace tilegrad {
 
 /// IEEE binary16. Converts from float to the nearest value, ties to even.
 struct Float16 {
-    std::uint16_t bits;
+    std::uint16_t bits;  ///< The encoding.
 
     Float16() = default;
     explicit Float16(float value) noexcept : bits(encode(value)) {}
 
+    /// The exact value.
     operator float() const noexcept {
         const std::uint32_t sign = (bits & 0x8000U) << 16U;
         const std::uint32_t magnitude = bits & 0x7FFFU;
@@ -43,11 +44,12 @@ private:
 
 /// The upper half of a float. Converts from float to the nearest value, ties to even.
 struct BFloat16 {
-    std::uint16_t bits;
+    std::uint16_t bits;  ///< The encoding.
 
     BFloat16() = default;
     explicit BFloat16(float value) noexcept : bits(encode(value)) {}
 
+    /// The exact value.
     operator float() const noexcept { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 
 private:

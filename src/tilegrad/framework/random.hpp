@@ -8,7 +8,7 @@ namespace tilegrad {
 
 /// The whole state of a thread's random numbers. A draw depends on it alone, not on tiles or workers.
 struct RandomState {
-    std::uint64_t seed = 0;
+    std::uint64_t seed = 0;   ///< Chooses the stream.
     std::uint64_t draws = 0;  ///< Random tensors made since seeding.
 
     friend bool operator==(const RandomState&, const RandomState&) = default;
@@ -24,7 +24,9 @@ void set_random_state(const RandomState& state);
 /// Seeds this thread while it lives, then puts the earlier state back.
 class SeedScope {
 public:
-    explicit SeedScope(std::uint64_t seed) : earlier_(random_state()) { set_random_state({.seed = seed}); }
+    [[nodiscard]] explicit SeedScope(std::uint64_t seed) : earlier_(random_state()) {
+        set_random_state({.seed = seed});
+    }
     SeedScope(const SeedScope&) = delete;
     SeedScope& operator=(const SeedScope&) = delete;
     ~SeedScope() { set_random_state(earlier_); }

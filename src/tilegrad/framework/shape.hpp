@@ -9,9 +9,9 @@
 
 namespace tilegrad {
 
-using Shape = SmallVector<std::int64_t>;
-using Ints = SmallVector<std::int64_t>;  ///< In options: one value per axis, or one for all.
-using Reals = SmallVector<double>;
+using Shape = SmallVector<std::int64_t>;  ///< The length of each axis.
+using Ints = SmallVector<std::int64_t>;   ///< In options: one value per axis, or one for all.
+using Reals = SmallVector<double>;        ///< As `Ints`, for fractions.
 
 /// The order of the axes in memory. The shape is (N, C, ...) either way.
 enum class Layout { ChannelsFirst, ChannelsLast };

@@ -11,12 +11,14 @@
 
 namespace tilegrad {
 
-/// A vector of plain values that needs no heap up to `Inline` of them. Converts to and from std::vector.
+/// A vector of plain values that needs no heap up to `Inline` of them. It has the usual members of
+/// std::vector, and converts to and from one.
 template <class T, std::size_t Inline = 6>
 class SmallVector {
     static_assert(std::is_trivially_copyable_v<T>);
 
 public:
+    /// @cond
     using value_type = T;
     using size_type = std::size_t;
     using reference = T&;
@@ -123,6 +125,7 @@ public:
         }
         return true;
     }
+    /// @endcond
 
 private:
     T* inline_data() noexcept { return reinterpret_cast<T*>(buffer_); }

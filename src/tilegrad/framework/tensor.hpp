@@ -15,13 +15,17 @@
 
 namespace tilegrad {
 
+class Tensor;
+
 namespace detail {
 struct TensorBody;
-}
+/// A handle that takes over the one reference of a new body.
+inline Tensor adopt_body(TensorBody* body) noexcept;
+}  // namespace detail
 
 /// A cheap handle to an n-dimensional array. Copies and views share the data.
 ///
-/// Members that a tape records (`to`, `contiguous`, `clone`, `operator[]`) are defined with their ops.
+/// Tapes record `to`, `contiguous`, `clone` and `operator[]`. All other ops are free functions.
 class Tensor {
 public:
     /// An empty handle. Only `defined()` may be asked of it.
@@ -97,12 +101,19 @@ public:
     /// The same data, unknown to every tape.
     Tensor detach() const;
 
-    /// For the library's own use.
-    explicit Tensor(detail::TensorBody* adopted) noexcept : body_(adopted) {}
-    /// For the library's own use.
+    /// @cond
+    // Only here so that the compiler tells someone who writes `loss.backward()` what to write.
+    template <bool Exists = false>
+    void backward(const Tensor& /*dy*/ = {}) const {
+        static_assert(Exists, "make a tilegrad::Tape before the forward pass, and call tape.backward(loss)");
+    }
+    // For the library's own use, like everything in `detail`.
     detail::TensorBody& body() const;
+    /// @endcond
 
 private:
+    friend Tensor detail::adopt_body(detail::TensorBody* body) noexcept;
+
     void* host_address(DType expected, bool for_writing) const;
     void read_values(void* target, DType dtype) const;
     void require_one_element() const;
@@ -110,7 +121,9 @@ private:
     detail::TensorBody* body_ = nullptr;
 };
 
+/// A list of tensors.
 using Tensors = std::vector<Tensor>;
+/// Tensors by name, such as a model's weights.
 using NamedTensors = std::map<std::string, Tensor>;
 
 /// Prints the values, shape and dtype. The middle of long axes is left out.
@@ -140,6 +153,12 @@ struct TensorBody {
     Tensor grad;
 };
 
+inline Tensor adopt_body(TensorBody* body) noexcept {
+    Tensor handle;
+    handle.body_ = body;
+    return handle;
+}
+
 void destroy(TensorBody* body) noexcept;
 [[noreturn]] void fail_on_empty_handle();
 
@@ -151,6 +170,7 @@ using Carrier =
 
 }  // namespace detail
 
+/// @cond
 inline Tensor::Tensor(const Tensor& other) noexcept : body_(other.body_) {
     if (body_ != nullptr) body_->references.retain();
 }
@@ -192,5 +212,6 @@ std::vector<T> Tensor::to_vector() const {
         return std::vector<T>(values.begin(), values.end());
     }
 }
+/// @endcond
 
 }  // namespace tilegrad

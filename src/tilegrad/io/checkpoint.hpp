@@ -42,6 +42,7 @@ public:
 
     /// Whether there is a file to load.
     bool exists() const { return std::filesystem::exists(path_); }
+    /// The file that is saved and loaded.
     const std::filesystem::path& path() const { return path_; }
 
 private:

@@ -13,8 +13,8 @@ namespace tilegrad {
 
 /// An input and what a model should make of it. Data without labels leaves the target an empty handle.
 struct Example {
-    Tensor input;
-    Tensor target;
+    Tensor input;   ///< What the model is given.
+    Tensor target;  ///< What its output is held against.
 };
 
 /// Examples stacked along a new first axis.
@@ -60,7 +60,7 @@ private:
 /// How an ImageFolder makes its inputs.
 struct ImageFolderOptions {
     std::function<Tensor(const Tensor&)> transform;  ///< Applied to each (C, H, W) image, as to give all one size.
-    ImageOptions image;
+    ImageOptions image;                              ///< How each file is read.
 };
 
 /// Images sorted into one folder per class. A target is the position of that folder in `classes()`, as int64.

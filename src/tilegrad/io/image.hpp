@@ -19,7 +19,7 @@ enum class Color {
 
 /// How an image file becomes a tensor.
 struct ImageOptions {
-    Color color = Color::RGB;
+    Color color = Color::RGB;           ///< The channels of the result.
     DType dtype = DType::Float32;       ///< Floats run from 0 to 1, and uint8 to 255. Int32 and int64 keep 16 bits.
     bool exif_orientation = true;       ///< Turn the picture upright, as viewers do.
     std::int64_t max_pixels = 1 << 28;  ///< A larger image is refused before it is decoded.

@@ -35,9 +35,10 @@ struct EpochPlan;
 /// Each loop starts a new epoch, except the first after `load_state_dict`, which goes on where that state was.
 class DataLoader {
 public:
-    /// Walks the batches of one loop.
+    /// An input iterator over the batches of one loop.
     class Iterator {
     public:
+        /// @cond
         using value_type = Batch;
         using difference_type = std::ptrdiff_t;
 
@@ -46,6 +47,7 @@ public:
         Iterator& operator++();
         void operator++(int) { ++*this; }
         bool operator==(std::default_sentinel_t /*end*/) const { return plan_ == nullptr; }
+        /// @endcond
 
     private:
         friend class DataLoader;
@@ -63,7 +65,9 @@ public:
     explicit DataLoader(Data dataset, const LoaderOptions& options = {})
         : DataLoader(std::make_shared<const Data>(std::move(dataset)), options) {}
 
+    /// Starts a loop. Iterators of earlier loops may no longer be used.
     Iterator begin();
+    /// What an iterator equals after the last batch.
     static std::default_sentinel_t end() { return {}; }
 
     /// The number of batches in an epoch. It is the same for every shard.
@@ -72,6 +76,7 @@ public:
     std::int64_t epoch() const { return epoch_; }
     /// The number of batches that the loop has been given in this epoch.
     std::int64_t batches_done() const { return batches_done_; }
+    /// Where the examples come from.
     const Dataset& dataset() const { return *dataset_; }
 
     /// Where the loader is, for a checkpoint. It is the same for every shard.

@@ -20,10 +20,9 @@ struct MetricsOptions {
     std::optional<std::int64_t> resume_after{};
 };
 
-/// Takes named numbers, step by step.
+/// Takes named numbers, step by step: what TensorBoardWriter and CsvWriter share.
 class MetricsWriter {
 public:
-    MetricsWriter() = default;
     MetricsWriter(MetricsWriter&&) = default;
     virtual ~MetricsWriter() = default;
 
@@ -36,15 +35,17 @@ public:
     /// The file that is written.
     const std::filesystem::path& path() const { return path_; }
 
-protected:
-    void open_to_append(std::filesystem::path path);
-    void append(std::string_view bytes);
-
 private:
+    friend class TensorBoardWriter;
+    friend class CsvWriter;
+
     struct CloseFile {
         void operator()(std::FILE* file) const { std::fclose(file); }
     };
 
+    MetricsWriter() = default;
+    void open_to_append(std::filesystem::path path);
+    void append(std::string_view bytes);
     virtual std::string encode(std::string_view name, double value, std::int64_t step) const = 0;
 
     std::filesystem::path path_;

@@ -11,7 +11,7 @@ namespace tilegrad {
 
 /// How a Progress looks, and where it goes.
 struct ProgressOptions {
-    std::string label{};
+    std::string label{};         ///< Shown before the figures.
     std::int64_t done = 0;       ///< The steps of an earlier run that this one goes on from.
     std::FILE* stream = stdout;  ///< Null shows nothing.
 };

@@ -1,4 +1,4 @@
-// The activation functions as layers. Each is the function of the same name in ops/.
+// The activation functions as layers.
 #pragma once
 
 #include "tilegrad/nn/lambda.hpp"
@@ -7,23 +7,41 @@
 namespace tilegrad::nn {
 
 // clang-format off
+/// `relu` as a layer.
 struct ReLU : Lambda { ReLU(); };
+/// `relu6` as a layer.
 struct ReLU6 : Lambda { ReLU6(); };
+/// `leaky_relu` as a layer.
 struct LeakyReLU : Lambda { explicit LeakyReLU(double negative_slope = 0.01); };
+/// `elu` as a layer.
 struct ELU : Lambda { explicit ELU(double alpha = 1); };
+/// `selu` as a layer.
 struct SELU : Lambda { SELU(); };
+/// `gelu` as a layer.
 struct GELU : Lambda { explicit GELU(GeluApproximation approximation = GeluApproximation::None); };
+/// `silu` as a layer.
 struct SiLU : Lambda { SiLU(); };
+/// `mish` as a layer.
 struct Mish : Lambda { Mish(); };
+/// `glu` as a layer.
 struct GLU : Lambda { explicit GLU(std::int64_t axis = -1); };
+/// `tanh` as a layer.
 struct Tanh : Lambda { Tanh(); };
+/// `sigmoid` as a layer.
 struct Sigmoid : Lambda { Sigmoid(); };
+/// `log_sigmoid` as a layer.
 struct LogSigmoid : Lambda { LogSigmoid(); };
+/// `softplus` as a layer.
 struct Softplus : Lambda { explicit Softplus(double beta = 1, double threshold = 20); };
+/// `hardtanh` as a layer.
 struct Hardtanh : Lambda { explicit Hardtanh(double low = -1, double high = 1); };
+/// `hardsigmoid` as a layer.
 struct Hardsigmoid : Lambda { Hardsigmoid(); };
+/// `hardswish` as a layer.
 struct Hardswish : Lambda { Hardswish(); };
+/// `softmax` as a layer.
 struct Softmax : Lambda { explicit Softmax(std::int64_t axis); };
+/// `log_softmax` as a layer.
 struct LogSoftmax : Lambda { explicit LogSoftmax(std::int64_t axis); };
 // clang-format on
 
@@ -34,7 +52,7 @@ public:
 
     Tensor forward(Tensor x) override;
 
-    Tensor& weight;
+    Tensor& weight;  ///< The slopes.
 };
 
 }  // namespace tilegrad::nn

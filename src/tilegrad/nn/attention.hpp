@@ -14,9 +14,10 @@ struct AttentionMasks {
     bool is_causal = false;  ///< Query i sees no key after i. It needs no `attention` mask.
 };
 
+/// How a MultiheadAttention works.
 struct MultiheadAttentionOptions {
-    double dropout = 0;
-    bool bias = true;
+    double dropout = 0;  ///< The share of the attention weights that is dropped in training.
+    bool bias = true;    ///< Whether the projections have biases.
     std::optional<std::int64_t> key_features{};    ///< Empty: those of the queries.
     std::optional<std::int64_t> value_features{};  ///< Empty: those of the queries.
     bool batch_first = false;                      ///< Sequences are (N, L, features), not (L, N, features).
@@ -35,12 +36,12 @@ public:
     Tensor forward(Tensor x) override { return attend(x, x, x, {}); }
     std::string describe() const override;
 
-    Tensor& in_proj_weight;  ///< (3 * features, features). Empty, and the next three used, if the features differ.
-    Tensor& q_proj_weight;
-    Tensor& k_proj_weight;
-    Tensor& v_proj_weight;
-    Tensor& in_proj_bias;
-    Linear& out_proj;
+    Tensor& in_proj_weight;  ///< (3 * features, features), or empty if keys or values have other features.
+    Tensor& q_proj_weight;   ///< (features, features), if `in_proj_weight` is empty.
+    Tensor& k_proj_weight;   ///< (features, key_features), if `in_proj_weight` is empty.
+    Tensor& v_proj_weight;   ///< (features, value_features), if `in_proj_weight` is empty.
+    Tensor& in_proj_bias;    ///< (3 * features), or an empty handle.
+    Linear& out_proj;        ///< Mixes the heads' results.
 
 private:
     Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks);

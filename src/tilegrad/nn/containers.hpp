@@ -19,13 +19,23 @@ namespace tilegrad::nn {
 template <std::derived_from<Module> Item = Module>
 class ModuleList : public Module {
 public:
-    /// Walks the children in order.
-    struct Iterator {
-        Item* const* place;
-
-        Item& operator*() const { return **place; }
-        void operator++() { ++place; }
+    /// Walks the children in order, for a range-based `for`.
+    class Iterator {
+    public:
+        /// @cond
+        Item& operator*() const { return **place_; }
+        Iterator& operator++() {
+            ++place_;
+            return *this;
+        }
         bool operator==(const Iterator&) const = default;
+        /// @endcond
+
+    private:
+        friend class ModuleList;
+        explicit Iterator(Item* const* place) : place_(place) {}
+
+        Item* const* place_;
     };
 
     ModuleList() = default;
@@ -52,9 +62,12 @@ public:
     Item& operator[](std::int64_t index) const {
         return *items_[detail::checked_child_index(index, items_.size())];
     }
+    /// The number of children.
     std::int64_t size() const { return static_cast<std::int64_t>(items_.size()); }
-    Iterator begin() const { return {items_.data()}; }
-    Iterator end() const { return {items_.data() + items_.size()}; }
+    /// The first child.
+    Iterator begin() const { return Iterator(items_.data()); }
+    /// One past the last child.
+    Iterator end() const { return Iterator(items_.data() + items_.size()); }
 
     std::string describe() const override { return "ModuleList"; }
 

@@ -7,15 +7,15 @@
 
 namespace tilegrad::nn {
 
-/// In the order of PyTorch's arguments.
+/// How a convolution layer works, in the order of PyTorch's arguments.
 struct ConvLayerOptions {
-    PerAxis stride = 1;
-    PerAxis padding{};  ///< The same on both sides, or all begins then all ends.
-    PerAxis dilation = 1;
-    std::int64_t groups = 1;
-    bool bias = true;
-    PadMode padding_mode = PadMode::Constant;
-    AutoPad auto_pad = AutoPad::NotSet;  ///< SameUpper is PyTorch's `padding="same"`.
+    PerAxis stride = 1;                        ///< The step between windows.
+    PerAxis padding{};                         ///< The same on both sides, or all begins then all ends.
+    PerAxis dilation = 1;                      ///< The step between the taps of a window.
+    std::int64_t groups = 1;                   ///< Runs of channels that are convolved apart.
+    bool bias = true;                          ///< Whether the layer has one.
+    PadMode padding_mode = PadMode::Constant;  ///< What the padding holds. Constant is zeros.
+    AutoPad auto_pad = AutoPad::NotSet;        ///< SameUpper is PyTorch's `padding="same"`.
 };
 
 /// A convolution from `in` to `out` channels over `Rank` spatial axes.
@@ -34,19 +34,19 @@ private:
     ConvOptions options_;
     PadMode padding_mode_;
 };
-using Conv1d = Conv<1>;
-using Conv2d = Conv<2>;
-using Conv3d = Conv<3>;
+using Conv1d = Conv<1>;  ///< For (N, C, L).
+using Conv2d = Conv<2>;  ///< For (N, C, H, W).
+using Conv3d = Conv<3>;  ///< For (N, C, D, H, W).
 
-/// In the order of PyTorch's arguments.
+/// How a transposed convolution layer works, in the order of PyTorch's arguments.
 struct ConvTransposeLayerOptions {
-    PerAxis stride = 1;
-    PerAxis padding{};
-    PerAxis output_padding{};
-    std::int64_t groups = 1;
-    bool bias = true;
-    PerAxis dilation = 1;
-    AutoPad auto_pad = AutoPad::NotSet;
+    PerAxis stride = 1;                  ///< The factor by which lengths grow.
+    PerAxis padding{};                   ///< Cut from the output.
+    PerAxis output_padding{};            ///< Added at the end of the output.
+    std::int64_t groups = 1;             ///< Runs of channels that are convolved apart.
+    bool bias = true;                    ///< Whether the layer has one.
+    PerAxis dilation = 1;                ///< The step between the taps of a window.
+    AutoPad auto_pad = AutoPad::NotSet;  ///< The Same modes give in * stride outputs.
 };
 
 /// A transposed convolution from `in` to `out` channels over `Rank` spatial axes.
@@ -65,8 +65,8 @@ public:
 private:
     ConvTransposeOptions options_;
 };
-using ConvTranspose1d = ConvTranspose<1>;
-using ConvTranspose2d = ConvTranspose<2>;
-using ConvTranspose3d = ConvTranspose<3>;
+using ConvTranspose1d = ConvTranspose<1>;  ///< For (N, C, L).
+using ConvTranspose2d = ConvTranspose<2>;  ///< For (N, C, H, W).
+using ConvTranspose3d = ConvTranspose<3>;  ///< For (N, C, D, H, W).
 
 }  // namespace tilegrad::nn

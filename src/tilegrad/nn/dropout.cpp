@@ -11,8 +11,8 @@ std::string Dropout::describe() const { return fmt::format("{}({})", Module::des
 
 Tensor Dropout::forward(Tensor x) { return dropout(x, p_, is_training()); }
 
-Tensor ChannelDropout::forward(Tensor x) { return channel_dropout(x, p_, is_training()); }
+Tensor ChannelDropout::forward(Tensor x) { return channel_dropout(x, p(), is_training()); }
 
-Tensor DropPath::forward(Tensor x) { return drop_path(x, p_, is_training()); }
+Tensor DropPath::forward(Tensor x) { return drop_path(x, p(), is_training()); }
 
 }  // namespace tilegrad::nn

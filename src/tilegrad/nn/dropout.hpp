@@ -12,20 +12,22 @@ public:
 
     Tensor forward(Tensor x) override;
     std::string describe() const override;
+    /// The probability of a drop.
+    double p() const { return p_; }
 
-protected:
+private:
     double p_;
 };
 
 /// Drops whole channels, at any rank: PyTorch's Dropout1d to Dropout3d.
 struct ChannelDropout : Dropout {
-    using Dropout::Dropout;
+    explicit ChannelDropout(double p = 0.5) : Dropout(p) {}
     Tensor forward(Tensor x) override;
 };
 
 /// Drops whole samples: stochastic depth.
 struct DropPath : Dropout {
-    using Dropout::Dropout;
+    explicit DropPath(double p = 0.5) : Dropout(p) {}
     Tensor forward(Tensor x) override;
 };
 

@@ -6,6 +6,7 @@
 
 namespace tilegrad::nn {
 
+/// How an Embedding works.
 struct EmbeddingOptions {
     std::optional<std::int64_t> padding_index{};  ///< A row that starts as zeros and gets no gradient.
 };

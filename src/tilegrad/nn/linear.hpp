@@ -4,8 +4,9 @@
 
 namespace tilegrad::nn {
 
+/// How a Linear layer works.
 struct LinearOptions {
-    bool bias = true;
+    bool bias = true;  ///< Whether the layer has one.
 };
 
 /// Maps the last axis from `in` to `out` features.

@@ -1,37 +1,45 @@
-// Losses as objects that keep their options. Each calls the function of the same name in ops/.
+// Losses as objects that keep their options.
 #pragma once
 
 #include "tilegrad/ops/loss.hpp"
 
 namespace tilegrad::nn {
 
+/// `mse_loss` as an object.
 struct MSELoss {
-    Reduction reduction = Reduction::Mean;
+    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
 
+    /// The loss.
     Tensor operator()(const Tensor& input, const Tensor& target) const {
         return mse_loss(input, target, reduction);
     }
 };
 
+/// `l1_loss` as an object.
 struct L1Loss {
-    Reduction reduction = Reduction::Mean;
+    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
 
+    /// The loss.
     Tensor operator()(const Tensor& input, const Tensor& target) const { return l1_loss(input, target, reduction); }
 };
 
+/// `huber_loss` as an object.
 struct HuberLoss {
-    Reduction reduction = Reduction::Mean;
-    double delta = 1;
+    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
+    double delta = 1;                       ///< Where the square turns into a straight line.
 
+    /// The loss.
     Tensor operator()(const Tensor& input, const Tensor& target) const {
         return huber_loss(input, target, reduction, delta);
     }
 };
 
+/// `cross_entropy` as an object.
 class CrossEntropyLoss {
 public:
     explicit CrossEntropyLoss(CrossEntropyOptions options = {}) : options_(std::move(options)) {}
 
+    /// The loss.
     Tensor operator()(const Tensor& logits, const Tensor& target) const {
         return cross_entropy(logits, target, options_);
     }
@@ -40,10 +48,12 @@ private:
     CrossEntropyOptions options_;
 };
 
+/// `binary_cross_entropy_with_logits` as an object.
 class BCEWithLogitsLoss {
 public:
     explicit BCEWithLogitsLoss(BinaryCrossEntropyOptions options = {}) : options_(std::move(options)) {}
 
+    /// The loss.
     Tensor operator()(const Tensor& logits, const Tensor& target) const {
         return binary_cross_entropy_with_logits(logits, target, options_);
     }

@@ -35,6 +35,7 @@ enum class Persistence {
     None,      ///< Not saved.
 };
 
+/// How `Module::load_state_dict` treats keys that do not match.
 struct LoadOptions {
     bool strict = true;  ///< If false, missing and extra keys are only reported. A wrong shape always fails.
 };

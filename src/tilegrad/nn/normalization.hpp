@@ -8,10 +8,11 @@
 
 namespace tilegrad::nn {
 
+/// How a BatchNorm works.
 struct BatchNormLayerOptions {
-    double eps = 1e-5;
-    double momentum = 0.1;  ///< A batch's share in the running statistics.
-    bool affine = true;
+    double eps = 1e-5;                ///< Added to the variance.
+    double momentum = 0.1;            ///< A batch's share in the running statistics.
+    bool affine = true;               ///< Whether a weight and a bias are learned.
     bool track_running_stats = true;  ///< If false, eval mode uses the batch's statistics too.
 };
 
@@ -24,24 +25,25 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;
-    Tensor& bias;
-    Tensor& running_mean;
-    Tensor& running_var;
-    Tensor& num_batches_tracked;
+    Tensor& weight;               ///< (channels), or an empty handle.
+    Tensor& bias;                 ///< (channels), or an empty handle.
+    Tensor& running_mean;         ///< (channels), or an empty handle without `track_running_stats`.
+    Tensor& running_var;          ///< Likewise.
+    Tensor& num_batches_tracked;  ///< How often the running statistics were updated.
 
 private:
     std::int64_t channels_;
     BatchNormLayerOptions options_;
 };
-using BatchNorm1d = BatchNorm<1>;
-using BatchNorm2d = BatchNorm<2>;
-using BatchNorm3d = BatchNorm<3>;
+using BatchNorm1d = BatchNorm<1>;  ///< For (N, C, L).
+using BatchNorm2d = BatchNorm<2>;  ///< For (N, C, H, W).
+using BatchNorm3d = BatchNorm<3>;  ///< For (N, C, D, H, W).
 
+/// How a LayerNorm or a GroupNorm works.
 struct NormOptions {
-    double eps = 1e-5;
-    bool affine = true;
-    bool bias = true;
+    double eps = 1e-5;   ///< Added to the variance.
+    bool affine = true;  ///< Whether a weight and a bias are learned.
+    bool bias = true;    ///< If false, there is only the weight.
 };
 
 /// Normalizes over the last axes, whose lengths are `shape`.
@@ -52,17 +54,18 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;
-    Tensor& bias;
+    Tensor& weight;  ///< In `shape`, or an empty handle.
+    Tensor& bias;    ///< In `shape`, or an empty handle.
 
 private:
     Shape shape_;
     double eps_;
 };
 
+/// How an RMSNorm works.
 struct RMSNormOptions {
     std::optional<double> eps{};  ///< Empty: the dtype's own.
-    bool affine = true;
+    bool affine = true;           ///< Whether a weight is learned.
 };
 
 /// Divides by the root mean square over the last axes, whose lengths are `shape`.
@@ -73,7 +76,7 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;
+    Tensor& weight;  ///< In `shape`, or an empty handle.
 
 private:
     Shape shape_;
@@ -88,8 +91,8 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;
-    Tensor& bias;
+    Tensor& weight;  ///< (channels), or an empty handle.
+    Tensor& bias;    ///< (channels), or an empty handle.
 
 private:
     std::int64_t groups_;
@@ -97,9 +100,10 @@ private:
     double eps_;
 };
 
+/// How an InstanceNorm works.
 struct InstanceNormOptions {
-    double eps = 1e-5;
-    bool affine = false;
+    double eps = 1e-5;    ///< Added to the variance.
+    bool affine = false;  ///< Whether a weight and a bias are learned.
 };
 
 /// Normalizes each channel of each sample, at any rank. It keeps no running statistics.

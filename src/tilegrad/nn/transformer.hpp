@@ -8,14 +8,15 @@
 
 namespace tilegrad::nn {
 
+/// How a transformer layer works.
 struct TransformerOptions {
-    std::int64_t feedforward = 2048;  ///< The features between the two linear layers.
-    double dropout = 0.1;
+    std::int64_t feedforward = 2048;             ///< The features between the two linear layers.
+    double dropout = 0.1;                        ///< Of the attention weights, the inner features and each branch.
     std::function<Tensor(Tensor)> activation{};  ///< Empty: `relu`.
-    double layer_norm_eps = 1e-5;
-    bool batch_first = false;  ///< Sequences are (N, L, features), not (L, N, features).
-    bool norm_first = false;   ///< Normalize what goes into each branch, not the sum after it.
-    bool bias = true;
+    double layer_norm_eps = 1e-5;                ///< Added to the variance.
+    bool batch_first = false;                    ///< Sequences are (N, L, features), not (L, N, features).
+    bool norm_first = false;                     ///< Normalize what goes into each branch, not the sum after it.
+    bool bias = true;                            ///< Whether the linear and normalization layers have biases.
 };
 
 /// Self-attention, then a feed-forward network, each with a skip connection.
@@ -28,11 +29,11 @@ public:
     Tensor operator()(const Tensor& x, const AttentionMasks& masks);
     Tensor forward(Tensor x) override { return encode(x, {}); }
 
-    MultiheadAttention& self_attn;
-    Linear& linear1;
-    Linear& linear2;
-    LayerNorm& norm1;
-    LayerNorm& norm2;
+    MultiheadAttention& self_attn;  ///< Where the input looks at itself.
+    Linear& linear1;                ///< Into the feed-forward network.
+    Linear& linear2;                ///< Out of it.
+    LayerNorm& norm1;               ///< The normalization of `self_attn`.
+    LayerNorm& norm2;               ///< That of the feed-forward network.
 
 private:
     Tensor encode(const Tensor& x, const AttentionMasks& masks);
@@ -49,13 +50,13 @@ public:
     Tensor operator()(const Tensor& x, const Tensor& memory, const AttentionMasks& masks = {},
                       const AttentionMasks& memory_masks = {});
 
-    MultiheadAttention& self_attn;
-    MultiheadAttention& multihead_attn;
-    Linear& linear1;
-    Linear& linear2;
-    LayerNorm& norm1;
-    LayerNorm& norm2;
-    LayerNorm& norm3;
+    MultiheadAttention& self_attn;       ///< Where the input looks at itself.
+    MultiheadAttention& multihead_attn;  ///< Where the input looks at `memory`.
+    Linear& linear1;                     ///< Into the feed-forward network.
+    Linear& linear2;                     ///< Out of it.
+    LayerNorm& norm1;                    ///< The normalization of `self_attn`.
+    LayerNorm& norm2;                    ///< That of `multihead_attn`.
+    LayerNorm& norm3;                    ///< That of the feed-forward network.
 
 private:
     TransformerOptions options_;

@@ -28,15 +28,18 @@ Tensor operator/(Number a, const Tensor& b);
 /// Each element with its sign flipped.
 Tensor operator-(const Tensor& x);
 
-/// Overwrites `a` with the result. If a tape tracks either side, `a` is pointed at a new tensor instead, and
-/// must not be a leaf.
+/// Overwrites `a` with the sum. If a tape tracks either side, `a` is pointed at a new tensor instead, and must
+/// not be a leaf.
 Tensor& operator+=(Tensor& a, const Tensor& b);
-Tensor& operator-=(Tensor& a, const Tensor& b);
-Tensor& operator*=(Tensor& a, const Tensor& b);
-Tensor& operator/=(Tensor& a, const Tensor& b);
 Tensor& operator+=(Tensor& a, Number b);
+/// As `+=`, for the difference.
+Tensor& operator-=(Tensor& a, const Tensor& b);
 Tensor& operator-=(Tensor& a, Number b);
+/// As `+=`, for the product.
+Tensor& operator*=(Tensor& a, const Tensor& b);
 Tensor& operator*=(Tensor& a, Number b);
+/// As `+=`, for the quotient.
+Tensor& operator/=(Tensor& a, const Tensor& b);
 Tensor& operator/=(Tensor& a, Number b);
 
 }  // namespace tilegrad

@@ -5,26 +5,26 @@
 
 namespace tilegrad {
 
-/// Lists have one value per spatial axis, or one for all.
+/// How `conv` slides its window. Lists have one value per spatial axis, or one for all.
 struct ConvOptions {
-    Ints stride;    ///< Empty: 1.
-    Ints padding;   ///< The same on both sides, or all begins then all ends.
-    Ints dilation;  ///< Empty: 1.
-    std::int64_t groups = 1;
-    AutoPad auto_pad = AutoPad::NotSet;
+    Ints stride;                         ///< Empty: 1.
+    Ints padding;                        ///< The same on both sides, or all begins then all ends.
+    Ints dilation;                       ///< Empty: 1.
+    std::int64_t groups = 1;             ///< Runs of channels that are convolved apart.
+    AutoPad auto_pad = AutoPad::NotSet;  ///< In place of `padding`.
 };
 
 /// Cross-correlates `x` (N, C, ...) with `weight` (out, C / groups, ...) over 1 to 3 spatial axes, and adds
 /// `bias` (out) unless it is an empty handle. The result is channels-last in memory.
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
 
-/// Lists have one value per spatial axis, or one for all.
+/// The options of the `conv` that is transposed. Lists have one value per spatial axis, or one for all.
 struct ConvTransposeOptions {
-    Ints stride;          ///< Empty: 1.
-    Ints padding;         ///< Cut from the output: the same on both sides, or all begins then all ends.
-    Ints output_padding;  ///< Added at the end of the output.
-    Ints dilation;        ///< Empty: 1.
-    std::int64_t groups = 1;
+    Ints stride;              ///< Empty: 1.
+    Ints padding;             ///< Cut from the output: the same on both sides, or all begins then all ends.
+    Ints output_padding;      ///< Added at the end of the output.
+    Ints dilation;            ///< Empty: 1.
+    std::int64_t groups = 1;  ///< Runs of channels that are convolved apart.
     AutoPad auto_pad = AutoPad::NotSet;  ///< The Same modes give in * stride outputs.
 };
 

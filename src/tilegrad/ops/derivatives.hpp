@@ -15,8 +15,8 @@ std::vector<Tensors> hessian(const Function& function, const Tensors& inputs);
 
 /// A function's output, and its derivative along a direction.
 struct JvpResult {
-    Tensor output;
-    Tensor tangent;
+    Tensor output;   ///< The function's result.
+    Tensor tangent;  ///< In the shape of `output`.
 };
 
 /// The Jacobian times `tangents`, which has one tensor per input; an empty handle stands for zeros. It takes two

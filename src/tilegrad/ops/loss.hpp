@@ -26,8 +26,8 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduc
 struct CrossEntropyOptions {
     Tensor weight;                     ///< One per class. A mean over labels divides by the sum of their weights.
     std::int64_t ignore_index = -100;  ///< A label that adds nothing to the loss, and does not count in the mean.
-    Reduction reduction = Reduction::Mean;
-    double label_smoothing = 0;  ///< The share of each target that is spread evenly over the classes.
+    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
+    double label_smoothing = 0;             ///< The share of each target that is spread evenly over the classes.
 };
 
 /// The cross-entropy of `logits` (C), (N, C) or (N, C, ...) with `target`: integer labels, shaped as `logits`
@@ -38,9 +38,9 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const Cro
 
 /// How the binary cross-entropies work. The tensors broadcast to the input's shape.
 struct BinaryCrossEntropyOptions {
-    Tensor weight;  ///< Scales each element's loss.
-    Reduction reduction = Reduction::Mean;
-    Tensor pos_weight;  ///< Scales the part that comes from positive targets.
+    Tensor weight;                          ///< Scales each element's loss.
+    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
+    Tensor pos_weight;                      ///< Scales the part that comes from positive targets.
 };
 
 /// The cross-entropy of sigmoid(logits) with `target` probabilities, without overflow.

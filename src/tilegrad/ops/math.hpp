@@ -53,7 +53,7 @@ Tensor atan(const Tensor& x);
 /// The error function.
 Tensor erf(const Tensor& x);
 
-/// Rounds down. Like the next three, it keeps the dtype and has a gradient of zero.
+/// Rounds down. Like `ceil`, `round` and `trunc`, it keeps the dtype and has a gradient of zero.
 Tensor floor(const Tensor& x);
 /// Rounds up.
 Tensor ceil(const Tensor& x);
@@ -62,7 +62,7 @@ Tensor round(const Tensor& x);
 /// Rounds toward zero.
 Tensor trunc(const Tensor& x);
 
-/// floor(a / b): Python's `//`. An integer divided by 0 is an error, here and in the next two.
+/// floor(a / b): Python's `//`. An integer divided by 0 is an error, as in `remainder` and `fmod`.
 Tensor floor_divide(const Tensor& a, const Tensor& b);
 Tensor floor_divide(const Tensor& a, Number b);
 /// What `floor_divide` leaves, with the sign of `b`: Python's `%`.

@@ -11,7 +11,7 @@ namespace tilegrad {
 struct BatchNormOptions {
     bool training = false;  ///< Normalize by the batch's own statistics, and update the running ones.
     double momentum = 0.1;  ///< The batch's share in that update.
-    double eps = 1e-5;
+    double eps = 1e-5;      ///< Added to the variance.
 };
 
 /// Normalizes each channel of `x` (N, C, ...), then scales and shifts it. The other tensors have shape (C).

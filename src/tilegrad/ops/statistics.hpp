@@ -7,8 +7,8 @@ namespace tilegrad {
 
 /// Elements picked along an axis, and their int64 positions on it.
 struct ValuesAndIndices {
-    Tensor values;
-    Tensor indices;
+    Tensor values;   ///< The elements.
+    Tensor indices;  ///< Their positions, in the shape of `values`.
 };
 
 /// The largest element, or NaN if there is one. Ties share the gradient evenly.
@@ -38,8 +38,8 @@ Tensor all(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);
 
 /// How `var` and `stddev` reduce.
 struct VarianceOptions {
-    double correction = 1;  ///< Taken off the count before dividing: 1 is unbiased, 0 the mean square.
-    bool keep_axes = false;
+    double correction = 1;   ///< Taken off the count before dividing: 1 is unbiased, 0 the mean square.
+    bool keep_axes = false;  ///< Reduced axes stay, with length 1.
 };
 /// The variance over `axes`.
 Tensor var(const Tensor& x, const Ints& axes = {}, const VarianceOptions& options = {});

@@ -47,23 +47,27 @@ public:
     /// Puts back a `state_dict`. If a key or shape differs, it fails and changes nothing.
     void load_state_dict(const NamedTensors& state);
 
-protected:
+private:
+    friend class SGD;
+    friend class Adam;
+    friend class AdamW;
+    friend class RMSprop;
+    friend class Schedule;
+
     Optimizer();
     void add(const Tensors& parameters, detail::UpdateRule rule);
-
-private:
-    friend class Schedule;
     const detail::ParameterGroup& group_at(std::size_t index) const;
 
     std::vector<detail::ParameterGroup> groups_;
 };
 
+/// The arguments of PyTorch's SGD.
 struct SGDOptions {
-    double lr = 1e-3;
-    double momentum = 0;
-    double dampening = 0;
-    double weight_decay = 0;
-    bool nesterov = false;
+    double lr = 1e-3;         ///< The learning rate.
+    double momentum = 0;      ///< The share of the velocity that a step keeps.
+    double dampening = 0;     ///< The share of a gradient that is kept out of the velocity.
+    double weight_decay = 0;  ///< This times the parameter is added to the gradient.
+    bool nesterov = false;    ///< Look ahead along the velocity. It needs momentum, and no dampening.
 };
 
 /// Stochastic gradient descent, with or without momentum.
@@ -74,12 +78,14 @@ public:
     void add_group(const Tensors& parameters, const SGDOptions& options);
 };
 
+/// The arguments of PyTorch's Adam.
 struct AdamOptions {
-    double lr = 1e-3;
+    double lr = 1e-3;  ///< The learning rate.
+    /// The decays of the running averages of the gradient and its square.
     std::array<double, 2> betas = {0.9, 0.999};
-    double eps = 1e-8;
-    double weight_decay = 0;  ///< Added to the gradient.
-    bool amsgrad = false;
+    double eps = 1e-8;        ///< Added to the root that a step is divided by.
+    double weight_decay = 0;  ///< This times the parameter is added to the gradient.
+    bool amsgrad = false;     ///< Divide by the largest average so far.
 };
 
 /// Adam.
@@ -90,12 +96,14 @@ public:
     void add_group(const Tensors& parameters, const AdamOptions& options);
 };
 
+/// The arguments of PyTorch's AdamW.
 struct AdamWOptions {
-    double lr = 1e-3;
+    double lr = 1e-3;  ///< The learning rate.
+    /// The decays of the running averages of the gradient and its square.
     std::array<double, 2> betas = {0.9, 0.999};
-    double eps = 1e-8;
+    double eps = 1e-8;           ///< Added to the root that a step is divided by.
     double weight_decay = 1e-2;  ///< Shrinks the parameter itself, by `lr * weight_decay` a step.
-    bool amsgrad = false;
+    bool amsgrad = false;        ///< Divide by the largest average so far.
 };
 
 /// Adam with decoupled weight decay.
@@ -106,13 +114,14 @@ public:
     void add_group(const Tensors& parameters, const AdamWOptions& options);
 };
 
+/// The arguments of PyTorch's RMSprop.
 struct RMSpropOptions {
-    double lr = 1e-2;
-    double alpha = 0.99;
-    double eps = 1e-8;
-    double weight_decay = 0;
-    double momentum = 0;
-    bool centered = false;
+    double lr = 1e-2;         ///< The learning rate.
+    double alpha = 0.99;      ///< The decay of the squared gradient's running average.
+    double eps = 1e-8;        ///< Added to the root that a step is divided by.
+    double weight_decay = 0;  ///< This times the parameter is added to the gradient.
+    double momentum = 0;      ///< The share of the velocity that a step keeps.
+    bool centered = false;    ///< Divide by the gradient's standard deviation, not its root mean square.
 };
 
 /// RMSprop, with `eps` added outside the root.

@@ -31,6 +31,7 @@ Curve cosine(std::int64_t steps, double min_lr = 0);
 /// `then` itself: PyTorch's LinearLR, followed by `then` in a SequentialLR.
 Curve warm_up(std::int64_t steps, Curve then = constant(), double start_factor = 1.0 / 3);
 
+/// The shape of `one_cycle`.
 struct OneCycleOptions {
     double pct_start = 0.3;         ///< The share of the steps in which the rate rises.
     bool cycle_momentum = true;     ///< The momentum falls while the rate rises, and comes back.

@@ -235,7 +235,7 @@ OpAttrs::OpAttrs(std::initializer_list<Option> options) {
     for (const Option& option : options) set(option);
 }
 
-void OpAttrs::set(Option option) { values_[option.name] = std::move(option.value); }
+void OpAttrs::set(Option option) { values_[option.name_] = std::move(option.value_); }
 
 const std::any& OpAttrs::find(const std::string& name, const std::type_info& type) const {
     const auto found = values_.find(name);

@@ -10,9 +10,10 @@ namespace tilegrad {
 
 /// The positions from `begin` up to, and without, `end`.
 struct Range {
-    std::int64_t begin = 0;
-    std::int64_t end = 0;
+    std::int64_t begin = 0;  ///< The first position.
+    std::int64_t end = 0;    ///< One past the last.
 
+    /// The number of positions.
     constexpr std::int64_t size() const { return end - begin; }
 };
 
@@ -20,9 +21,9 @@ struct Range {
 ///
 /// A copy keeps the order of the axes in memory and closes the gaps, so take the strides from here.
 struct View {
-    std::byte* bytes = nullptr;  ///< The box's first element. Null for an operand that is an empty handle.
-    DType dtype = DType::Float32;
-    int rank = 0;
+    std::byte* bytes = nullptr;    ///< The box's first element. Null for an operand that is an empty handle.
+    DType dtype = DType::Float32;  ///< The operand's.
+    int rank = 0;                  ///< The number of values in `origin`, `shape` and `strides`.
     const std::int64_t* origin = nullptr;   ///< Where the box starts in its tensor.
     const std::int64_t* shape = nullptr;    ///< The lengths of the box.
     const std::int64_t* strides = nullptr;  ///< In elements.

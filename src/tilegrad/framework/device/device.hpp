@@ -4,7 +4,7 @@
 
 namespace tilegrad {
 
-/// The shape of a device. Zero means: chosen for this machine.
+/// The shape of a device. A zero stands for what suits this machine.
 struct DeviceOptions {
     int tiles = 0;                ///< The places that blocks of work are dealt to.
     std::size_t tile_memory = 0;  ///< The bytes that one block may touch.
@@ -35,7 +35,7 @@ const Device& current_device();
 /// Runs this thread's ops on a device while it lives.
 class DeviceScope {
 public:
-    explicit DeviceScope(const Device& device);
+    [[nodiscard]] explicit DeviceScope(const Device& device);
     DeviceScope(const DeviceScope&) = delete;
     DeviceScope& operator=(const DeviceScope&) = delete;
     ~DeviceScope();

@@ -13,10 +13,10 @@ namespace tilegrad {
 
 /// One axis of an iteration space.
 struct Axis {
-    std::int64_t length = 1;
-    std::int64_t grain = 1;  ///< Pieces are multiples of this, unless an isolated tile cannot hold one.
-    std::int64_t unit = 1;   ///< Pieces are always multiples of this.
-    bool summed = false;     ///< Blocks along it add to the same outputs, in stages: see `Block::first`.
+    std::int64_t length = 1;  ///< The number of points.
+    std::int64_t grain = 1;   ///< Pieces are multiples of this, unless an isolated tile cannot hold one.
+    std::int64_t unit = 1;    ///< Pieces are always multiples of this.
+    bool summed = false;      ///< Blocks along it add to the same outputs, in stages: see `Block::first`.
 
     /// An axis that is never cut.
     static constexpr Axis whole(std::int64_t length) { return {.length = length, .grain = length, .unit = length}; }
@@ -84,11 +84,12 @@ using Box = SmallVector<Reach>;
 
 /// A tensor that a kernel touches. An empty handle is allowed, and gives a null view.
 struct Operand {
+    /// What a block does with its box: see `reads`, `writes`, `updates` and `sums`.
     enum class Access { Read, Write, Update, Sum };
 
-    const Tensor* tensor = nullptr;
-    Access access = Access::Read;
-    Box box;
+    const Tensor* tensor = nullptr;  ///< It must live until `launch` returns.
+    Access access = Access::Read;    ///< What a block does with it.
+    Box box;                         ///< Which part of it a block touches.
 };
 
 /// An input.
@@ -103,10 +104,10 @@ inline Operand sums(const Tensor& y, Box box = {}) { return {&y, Operand::Access
 
 /// Everything that the planner knows of a kernel.
 struct Work {
-    std::string_view name;
-    SmallVector<Axis> space;  ///< Cut from the first axis on, so list the outermost in memory first.
-    std::vector<Operand> operands;
-    double cost = 1;  ///< The time for one point of the space, in copies of one float.
+    std::string_view name;          ///< For errors and profiles.
+    SmallVector<Axis> space;        ///< Cut from the first axis on, so list the outermost in memory first.
+    std::vector<Operand> operands;  ///< In the order of `Block::views`.
+    double cost = 1;                ///< The time for one point of the space, in copies of one float.
     std::function<std::size_t(const Shape& block)> scratch;  ///< The bytes for a block with these lengths.
 };
 

@@ -11,8 +11,8 @@ enum class BlockOrder {
     CRD,  ///< Channel c * P + p: PyTorch's and Paddle's.
 };
 
-/// Spreads channels over blocks of `block` positions per spatial axis: (N, C * b * b, H, W) to (N, C, H * b, W *
-/// b).
+/// Spreads channels over blocks of `block` positions per spatial axis:
+/// (N, C * b * b, H, W) becomes (N, C, H * b, W * b).
 Tensor depth_to_space(const Tensor& x, std::int64_t block, BlockOrder order = BlockOrder::DCR);
 /// The inverse of `depth_to_space`.
 Tensor space_to_depth(const Tensor& x, std::int64_t block, BlockOrder order = BlockOrder::DCR);

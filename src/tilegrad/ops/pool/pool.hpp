@@ -8,14 +8,14 @@
 
 namespace tilegrad {
 
-/// Lists have one value per spatial axis, or one for all.
+/// The window of a pooling op. Lists have one value per spatial axis, or one for all.
 struct PoolOptions {
-    Ints kernel;
+    Ints kernel;    ///< The taps of a window.
     Ints stride;    ///< Empty: the kernel.
     Ints padding;   ///< The same on both sides, or all begins then all ends. Every window must hold data.
     Ints dilation;  ///< Empty: 1.
-    AutoPad auto_pad = AutoPad::NotSet;
-    bool ceil_mode = false;          ///< Keep a last window that hangs over the end.
+    AutoPad auto_pad = AutoPad::NotSet;  ///< In place of `padding`.
+    bool ceil_mode = false;              ///< Keep a last window that hangs over the end.
     bool count_include_pad = false;  ///< Averages only. False is ONNX's and Paddle's default, but not PyTorch's.
     std::optional<std::int64_t> divisor_override;  ///< Averages only: divide each sum by this. 1 gives the sums.
 };
@@ -51,7 +51,7 @@ std::string_view to_string(IndexNumbering numbering);
 
 /// Maxima and where they were found.
 struct PooledMaxima {
-    Tensor values;
+    Tensor values;   ///< The maximum of each window.
     Tensor indices;  ///< int64: the first maximum of the window in row-major order, or its last NaN.
 };
 

@@ -43,17 +43,17 @@ std::string_view to_string(AspectRatio policy);
 
 /// The inputs and attributes of ONNX's Resize. Give either `sizes` or `scales`.
 struct ResizeOptions {
-    Ints sizes;
-    Reals scales;                                 ///< A length becomes floor(length * scale).
-    Ints axes;                                    ///< What the lists refer to. Empty: every axis.
-    Interpolation mode = Interpolation::Nearest;  ///< Nearest, Linear or Cubic.
-    Coordinates coordinates = Coordinates::HalfPixel;
-    Rounding rounding = Rounding::PreferFloor;  ///< Nearest only.
-    bool antialias = false;                     ///< Widens the filter on axes that shrink.
-    double cubic_a = -0.75;                     ///< Cubic only.
-    bool exclude_outside = false;               ///< Drops taps beyond the edge, where the default repeats the edge.
-    Reals roi;                                  ///< TfCropAndResize only: all starts, then all ends; 0 to 1 is all.
-    double extrapolation_value = 0;             ///< TfCropAndResize only: the result outside the input.
+    Ints sizes;                                        ///< The lengths of the result.
+    Reals scales;                                      ///< A length becomes floor(length * scale).
+    Ints axes;                                         ///< What the lists refer to. Empty: every axis.
+    Interpolation mode = Interpolation::Nearest;       ///< Nearest, Linear or Cubic.
+    Coordinates coordinates = Coordinates::HalfPixel;  ///< Where an output position lies in the input.
+    Rounding rounding = Rounding::PreferFloor;         ///< Nearest only.
+    bool antialias = false;                            ///< Widens the filter on axes that shrink.
+    double cubic_a = -0.75;                            ///< Cubic only.
+    bool exclude_outside = false;    ///< Drops taps beyond the edge, where the default repeats the edge.
+    Reals roi;                       ///< TfCropAndResize only: all starts, then all ends; 0 to 1 is all.
+    double extrapolation_value = 0;  ///< TfCropAndResize only: the result outside the input.
     AspectRatio aspect_ratio = AspectRatio::Stretch;  ///< With `sizes` only.
 };
 
@@ -62,12 +62,12 @@ Tensor resize(const Tensor& x, const ResizeOptions& options);
 
 /// The arguments of PyTorch's `interpolate`. Give either `size` or `scale_factor`.
 struct InterpolateOptions {
-    Ints size;
-    Reals scale_factor;  ///< A length becomes floor(length * scale_factor).
-    Interpolation mode = Interpolation::Nearest;
-    bool align_corners = false;           ///< Linear and Cubic only.
-    bool recompute_scale_factor = false;  ///< Samples by the ratio of the lengths, not by `scale_factor`.
-    bool antialias = false;               ///< Linear and Cubic may have it; Lanczos must.
+    Ints size;                                    ///< The spatial lengths of the result.
+    Reals scale_factor;                           ///< A length becomes floor(length * scale_factor).
+    Interpolation mode = Interpolation::Nearest;  ///< Linear is also PyTorch's bilinear and trilinear.
+    bool align_corners = false;                   ///< Linear and Cubic only.
+    bool recompute_scale_factor = false;          ///< Samples by the ratio of the lengths, not by `scale_factor`.
+    bool antialias = false;                       ///< Linear and Cubic may have it; Lanczos must.
 };
 
 /// PyTorch's `interpolate`, over the axes after (N, C). uint8 results round half up and saturate.
@@ -77,10 +77,10 @@ namespace paddle {
 
 /// The inputs and attributes of Paddle's interpolation ops, with the defaults of its Python function.
 struct InterpolateOptions {
-    Ints size;
-    Reals scale_factor;
+    Ints size;                                    ///< The spatial lengths of the result.
+    Reals scale_factor;                           ///< What the lengths are multiplied by.
     Interpolation mode = Interpolation::Nearest;  ///< Nearest, Linear, Cubic or Area.
-    bool align_corners = false;
+    bool align_corners = false;                   ///< The first and last positions stay where they are.
     int align_mode = 0;              ///< Linear only. 0 lines up the pixels' centres, 1 their first edges.
     std::string data_format;         ///< What the axes of the shape mean: "NCW", "NHWC", ... Empty: (N, C, ...).
     std::optional<Tensor> out_size;  ///< Integers, one per spatial axis. Overrides `size` and `scale_factor`.
