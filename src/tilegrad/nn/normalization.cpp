@@ -3,6 +3,7 @@
 #include "tilegrad/nn/layer_support.hpp"
 #include "tilegrad/nn/recompute.hpp"
 #include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/channels.hpp"
 #include "tilegrad/ops/normalization.hpp"
 
 namespace tilegrad::nn {
@@ -18,8 +19,9 @@ Tensor filled_if(bool wanted, std::string_view layer, const Shape& shape, double
 }
 
 void require_channels(std::string_view layer, const Tensor& x, std::int64_t channels) {
-    detail::require(x.rank() >= 2 && x.size(1) == channels, layer,
-                    "the input has shape {}, expected {} channels on axis 1", x.shape(), channels);
+    if (x.rank() >= 2 && x.size(1) == channels) return;
+    detail::fail(layer, "the input has shape {}, expected {} channels on axis 1. {}", x.shape(), channels,
+                 x.rank() >= 2 ? detail::channels_cure(x, channels) : "unsqueeze(x, 0) makes a batch of one");
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/channels.hpp"
 #include "tilegrad/ops/conv/engine.hpp"
 #include "tilegrad/ops/reduce.hpp"
 
@@ -143,10 +144,10 @@ Ints checked_kernel(std::string_view op, const Tensor& x, const Tensor& weight, 
 
 void require_channels(std::string_view op, const Tensor& x, const Tensor& weight, std::int64_t in_channels,
                       const Tensor& bias, std::int64_t out_channels) {
-    require(x.shape()[1] == in_channels, op,
-            "the input {} has {} channels (axis 1), but the weight {} expects {}{}", x.shape(), x.shape()[1],
-            weight.shape(), in_channels,
-            x.shape().back() == in_channels ? ". If its channels come last, permute it to (N, C, ...)" : "");
+    if (x.shape()[1] != in_channels) {
+        fail(op, "the input {} has {} channels (axis 1), but the weight {} expects {}. {}", x.shape(), x.shape()[1],
+             weight.shape(), in_channels, channels_cure(x, in_channels));
+    }
     if (!bias.defined()) return;
     require(bias.shape() == Shape{out_channels}, op, "the bias has shape {}; expected ({}) for weight {}",
             bias.shape(), out_channels, weight.shape());

@@ -132,6 +132,11 @@ Tensor resize(const Tensor& x, const ResizeOptions& options) {
     for (int axis = 0; options.axes.empty() && axis < x.rank(); ++axis) plan.axes.push_back(axis);
     const int count = static_cast<int>(plan.axes.size());
     check_options(options, count);
+    const std::size_t given = options.sizes.size() + options.scales.size();
+    require(!options.axes.empty() || x.rank() != 4 || given != 2, op,
+            "got 2 sizes or scales for shape {}; expected one for each of its 4 axes. For the height and width "
+            "alone, add .axes = {{2, 3}}",
+            x.shape());
 
     for (int i = 0; i < count; ++i) {
         plan.rules.push_back({.add_taps = add_onnx_taps,
