@@ -17,8 +17,7 @@ OpObserver::~OpObserver() {
 void fail_on_empty_input(std::string_view op, std::size_t position) {
     fail(op,
          "input {} is an empty handle; expected a tensor. A default-constructed or moved-from Tensor is empty, and "
-         "so "
-         "is grad() until Tape::backward reaches that leaf",
+         "so is grad() until Tape::backward reaches that leaf",
          position);
 }
 

@@ -36,7 +36,8 @@ const Slot& start_of_pass(std::string_view caller, const Tape& tape, const Recor
     require(
         tape.recorded(y), caller,
         "this tape did not record the loss. Make the Tape before the forward pass, outside any NoGrad, and call "
-        "set_requires_grad() on at least one tensor that the loss depends on");
+        "set_requires_grad() on at least one tensor that the loss depends on. No gradient passes through "
+        "argmax, comparisons, item() or detach()");
     require(y.body().mark.version == y.body().storage->version, caller,
             "the loss was overwritten after its op ran; write to a clone(), or after the backward pass");
     require(dy.shape() == y.shape(), caller, "the gradient has shape {}; expected the output's, {}", dy.shape(),

@@ -181,8 +181,8 @@ DType result_dtype(const Tensor& a, const Tensor& b) {
 }
 
 void require_floating(std::string_view op, std::string_view role, const Tensor& x) {
-    require(is_floating(x.dtype()), op, "the {} is {}; expected a floating dtype, as from .to(DType::Float32)",
-            role, x.dtype());
+    require(is_floating(x.dtype()), op, "the {} is {}; expected a floating dtype, as from .to(DType::Float32){}",
+            role, x.dtype(), x.dtype() == DType::UInt8 ? " / 255 for pixels" : "");
 }
 
 }  // namespace tilegrad::detail

@@ -33,7 +33,10 @@ inline Tensor fan_in_uniform(const Shape& shape, std::int64_t fan_in) {
 inline void require_batch(std::string_view layer, const Tensor& x, int spatial_rank) {
     static constexpr std::string_view axes[] = {"(N, C)", "(N, C, L)", "(N, C, H, W)", "(N, C, D, H, W)"};
     require(x.rank() == spatial_rank + 2, layer, "the input has shape {}, expected {}{}", x.shape(),
-            axes[spatial_rank], x.rank() == spatial_rank + 1 ? "; unsqueeze(x, 0) makes a batch of one" : "");
+            axes[spatial_rank],
+            x.rank() == spatial_rank + 1
+                ? "; unsqueeze(x, 0) makes a batch of one, and unsqueeze(x, 1) adds a channel axis"
+                : "");
 }
 
 }  // namespace tilegrad::detail

@@ -7,9 +7,11 @@
 #include <typeinfo>
 #include <unordered_set>
 
+#include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/nn/dropout.hpp"
 #include "tilegrad/nn/module_tree.hpp"
 
 namespace tilegrad::nn {
@@ -53,6 +55,57 @@ void convert_in_place(const Tensor& tensor, DType dtype) {
     if (body.grad.defined()) body.grad = detail::converted(body.grad, dtype);
 }
 
+/// Knows the outermost module that this thread is running.
+class Running {
+public:
+    explicit Running(const Module& module) : earlier_(outermost) {
+        if (outermost == nullptr) outermost = &module;
+    }
+    Running(const Running&) = delete;
+    Running& operator=(const Running&) = delete;
+    ~Running() { outermost = earlier_; }
+
+    static inline thread_local const Module* outermost = nullptr;
+
+private:
+    const Module* earlier_;
+};
+
+/// C++ cannot register a member as Python does, and a forgotten layer would be wrong without a sign.
+void require_harmless(const Module& stray, const Module& model) {
+    constexpr std::string_view cure = "Declare it with TILEGRAD_CHILD(name, layer)";
+    if (dynamic_cast<const Dropout*>(&stray) != nullptr && stray.is_training() && !model.is_training()) {
+        detail::fail(stray.describe(), "runs inside {} but is not its child, so eval() has not reached it. {}",
+                     model.describe(), cure);
+    }
+    for (const Tensor& parameter : stray.parameters()) {
+        const auto is_same = [&](const Tensor& other) { return &other.body() == &parameter.body(); };
+        if (!is_tracked(parameter) || std::ranges::any_of(model.parameters(), is_same)) continue;
+        detail::fail(stray.describe(),
+                     "runs inside {} but is not its child, so it would be neither trained nor saved with it. {}. "
+                     "If it is separate on purpose, freeze() it, or call its forward(x)",
+                     model.describe(), cure);
+    }
+}
+
+/// What to change so that a state loads.
+std::string mismatch_cure(const StateMismatch& mismatch) {
+    if (!mismatch.misshapen.empty()) {
+        return "Build the model with the saved sizes. To replace a layer, erase its keys and load with "
+               "{.strict = false}";
+    }
+    // PyTorch's DataParallel and torch.compile put a prefix before every key.
+    const std::string prefix =
+        mismatch.extra.empty() ? "" : mismatch.extra[0].substr(0, mismatch.extra[0].find('.') + 1);
+    const auto with_prefix = [&](const std::string& key) {
+        return std::ranges::binary_search(mismatch.extra, prefix + key);
+    };
+    if (!mismatch.missing.empty() && std::ranges::all_of(mismatch.missing, with_prefix)) {
+        return fmt::format("To match the keys, remove \"{}\" from the start of the saved ones", prefix);
+    }
+    return "Name the children as the keys do, or load what matches with {.strict = false}";
+}
+
 }  // namespace
 
 Module::~Module() = default;
@@ -62,6 +115,8 @@ Tensor Module::operator()(Tensor x) {
 }
 
 Tensor Module::call(const std::function<Tensor()>& compute) {
+    const Running running(*this);
+    if (name_.empty() && Running::outermost != this) require_harmless(*this, *Running::outermost);
     try {
         Tensor y = compute();
         if (detail::output_watcher != nullptr) (*detail::output_watcher)(*this, y);
@@ -134,7 +189,10 @@ StateMismatch Module::load_state_dict(const NamedTensors& state, const LoadOptio
         if (slot.persistence == Persistence::Optional && !state.contains(path)) own.erase(path);
     });
     StateMismatch mismatch = detail::compare_states(own, state);
-    if (options.strict || !mismatch.misshapen.empty()) detail::require_fit("load_state_dict", mismatch);
+    if (options.strict ? !mismatch.empty() : !mismatch.misshapen.empty()) {
+        detail::fail("load_state_dict", "the saved state does not fit, so nothing was loaded:\n{}\n{}", mismatch,
+                     mismatch_cure(mismatch));
+    }
     detail::copy_state(own, state);
     return mismatch;
 }

@@ -19,8 +19,26 @@ namespace {
 
 int class_axis(const Tensor& scores) { return scores.rank() == 1 ? 0 : 1; }
 
+/// The likeliest cure for a target that does not fit. `labels` is the shape that labels would have.
+std::string target_cure(const Tensor& scores, const Tensor& target, const Shape& labels) {
+    const int axis = class_axis(scores);
+    if (target.shape() == labels) return ". For labels, use target.to(DType::Int64)";
+    if (target.shape() == scores.shape()) return fmt::format(". For one-hot targets, use argmax(target, {})", axis);
+    if (target.shape() == reduced_shape(scores.shape(), {axis}, true)) {
+        return fmt::format(". Use squeeze(target, {})", axis);
+    }
+    if (target.shape() == reduced_shape(scores.shape(), {scores.rank() - 1}, false)) {
+        return scores.rank() == 3 ? ". If the classes come last, use transpose(input, 1, 2)"
+                                  : ". If the classes come last, permute them to axis 1";
+    }
+    return "";
+}
+
 void check_call(std::string_view op, const Tensor& scores, const Tensor& target,
                 const CrossEntropyOptions& options) {
+    require(is_floating(scores.dtype()) || !is_floating(target.dtype()), op,
+            "the input is {} and the target {}; the scores come first, and the labels second", scores.dtype(),
+            target.dtype());
     require_floating(op, "input", scores);
     require(scores.rank() >= 1 && scores.size(class_axis(scores)) > 0, op,
             "the input has shape {}, but must be (C), (N, C) or (N, C, ...), with at least one class",
@@ -29,10 +47,12 @@ void check_call(std::string_view op, const Tensor& scores, const Tensor& target,
     const Shape labels = reduced_shape(scores.shape(), {axis}, false);
     const bool fits = is_floating(target.dtype()) ? target.shape() == scores.shape()
                                                   : target.dtype() != DType::Bool && target.shape() == labels;
-    require(fits, op,
-            "the target is {} of shape {}, but an input of shape {}, with its classes on axis {}, takes integer "
-            "labels of shape {} or floating probabilities of its own shape",
-            target.dtype(), target.shape(), scores.shape(), axis, labels);
+    if (!fits) {
+        fail(op,
+             "the target is {} of shape {}, but an input of shape {}, with its classes on axis {}, takes integer "
+             "labels of shape {} or floating probabilities of its own shape{}",
+             target.dtype(), target.shape(), scores.shape(), axis, labels, target_cure(scores, target, labels));
+    }
     if (options.weight.defined()) {
         require(options.weight.shape() == Shape{scores.size(axis)}, op,
                 "the weight has shape {}, but must have one value for each of {} classes", options.weight.shape(),
@@ -169,8 +189,11 @@ struct CrossEntropy {
 }  // namespace
 
 void fail_on_label(std::int64_t label, std::int64_t classes, std::int64_t ignore_index) {
-    fail(CrossEntropy::name, "a label is {}, but must be in [0, {}) or be the ignore_index, {}", label, classes,
-         ignore_index);
+    fail(CrossEntropy::name,
+         "a label is {}, but must be in [0, {}) or be the ignore_index, {}. Labels count from 0, and the model "
+         "needs "
+         "an output for each; to skip this one, set .ignore_index = {}",
+         label, classes, ignore_index, label);
 }
 
 TILEGRAD_REGISTER_OPS(cross_entropy, CrossEntropy);

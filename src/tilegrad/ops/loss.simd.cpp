@@ -137,8 +137,9 @@ namespace {
 
 void require_paired(std::string_view op, const Tensor& input, const Tensor& target) {
     require(input.shape() == target.shape(), op,
-            "the input has shape {} and the target {}, but they must be equal; reshape or broadcast_to one of them",
-            input.shape(), target.shape());
+            "the input has shape {} and the target {}, but they must be equal; {}", input.shape(), target.shape(),
+            input.numel() == target.numel() ? "if only axes of length 1 differ, use reshape(target, input.shape())"
+                                            : "to repeat the target, use broadcast_to(target, input.shape())");
 }
 
 template <class Formula>

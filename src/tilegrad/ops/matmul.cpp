@@ -52,6 +52,19 @@ struct Matmul {
     }
 };
 
+[[noreturn]] void fail_on_features(const Tensor& x, const Tensor& weight) {
+    const std::int64_t in = weight.size(1);
+    std::string cure = "unsqueeze(x, 0) gives it an axis";
+    if (x.rank() > 0)
+        cure = fmt::format("Make the layer with {} input features, or check the input's size", x.size(-1));
+    if (x.rank() > 2 && x.numel() == x.size(0) * in) cure = "flatten(x, 1) joins the axes after the batch";
+    if (x.rank() == 1 && in > 0 && x.numel() % in == 0)
+        cure = "flatten(x, 1) keeps the batch axis, and flatten(x) does not";
+    if (x.rank() == 1 && in == 1) cure = "unsqueeze(x, 1) makes each value an example";
+    fail("linear", "the input has shape {}, but the weight {} expects its last axis to be {}. {}", x.shape(),
+         weight.shape(), in, cure);
+}
+
 struct Linear {
     static constexpr std::string_view name = "linear";
     static constexpr Saves saves = save::input(0) | save::input(1);
@@ -59,9 +72,7 @@ struct Linear {
 
     static Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias) {
         require(weight.rank() == 2, name, "the weight has shape {}; expected (out, in)", weight.shape());
-        require(x.rank() >= 1 && x.shape().back() == weight.shape()[1], name,
-                "the input has shape {}, but the weight {} expects its last axis to be {}", x.shape(),
-                weight.shape(), weight.shape()[1]);
+        if (x.rank() == 0 || x.shape().back() != weight.shape()[1]) fail_on_features(x, weight);
         if (bias.defined()) {
             require(bias.shape() == Shape{weight.shape()[0]}, name,
                     "the bias has shape {}; expected ({}) for weight {}", bias.shape(), weight.shape()[0],
@@ -95,8 +106,9 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
                     b.shape());
     const std::int64_t b_rows = b.shape()[b.rank() == 1 ? 0 : b.rank() - 2];
     detail::require(a.shape().back() == b_rows, "matmul",
-                    "shapes {} and {} do not multiply: the first has {} columns and the second {} rows", a.shape(),
-                    b.shape(), a.shape().back(), b_rows);
+                    "shapes {} and {} do not multiply: the first has {} columns and the second {} rows{}",
+                    a.shape(), b.shape(), a.shape().back(), b_rows,
+                    a.shape().back() == b.shape().back() ? ". transpose(b) would fit" : "");
     if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
     if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
     return run_op(detail::Matmul{}, a, b);

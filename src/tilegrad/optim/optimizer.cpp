@@ -62,7 +62,8 @@ void update(const UpdateRule& rule, const OptimizedParameter& member) {
 
 void require_new_leaves(std::string_view name, const Tensors& parameters, const Tensors& earlier) {
     require(!parameters.empty(), name,
-            "got no parameters; a module lists only what it declared with TILEGRAD_CHILD, add or add_parameter");
+            "got no parameters; a module lists only what it declared with TILEGRAD_CHILD, add or add_parameter, "
+            "and trainable_parameters() leaves out the frozen ones");
     std::unordered_set<const TensorBody*> seen;
     for (const Tensor& parameter : earlier) seen.insert(&parameter.body());
     for (std::size_t i = 0; i < parameters.size(); ++i) {
@@ -116,9 +117,10 @@ void Optimizer::step() {
         detail::advance(group, due);
         for (const std::int64_t member : due) detail::update(group.rule, group.members[member]);
     }
-    detail::require(any_due, group_at(0).rule.name,
-                    "no parameter has a gradient; call tape.backward(loss) before step() and zero_grad() after it, "
-                    "and check that the parameters require gradients");
+    detail::require(
+        any_due, group_at(0).rule.name,
+        "no parameter has a gradient. In each step make a Tape, run the model, and call tape.backward(loss), "
+        "step() and zero_grad(), in that order. Frozen parameters get no gradient");
 }
 
 void Optimizer::zero_grad() {

@@ -104,11 +104,10 @@ struct BatchNorm {
         check_call(norm(), x, parameters);
         require(running_mean.defined() == running_var.defined() && (options.training || running_mean.defined()),
                 name, "it needs both running_mean and running_var; only in training may both be left out");
-        require(
-            !options.training || x.numel() == 0 || x.numel() > x.size(1), name,
-            "training needs more than one value per channel, but the input has shape {}; use a larger batch, or "
-            "drop a last batch of one",
-            x.shape());
+        require(!options.training || x.numel() == 0 || x.numel() > x.size(1), name,
+                "training needs more than one value per channel, but the input has shape {}; call eval() on the "
+                "model to predict, or give the loader drop_last to avoid a last batch of one",
+                x.shape());
         require(options.momentum >= 0 && options.momentum <= 1, name, "momentum is {}, but must be in [0, 1]",
                 options.momentum);
         auto [y, statistics] = normalize_channels(norm(), x, parameters);
