@@ -1,4 +1,4 @@
-"""Checks the tree's form: clang-format, the folders' one-way includes, ruff, mypy and clang-tidy."""
+"""Checks the format, the folders' one-way includes, the API reference, the Python tools and clang-tidy's rules."""
 
 import hashlib
 import json
@@ -16,6 +16,8 @@ BUILD = Path(os.environ.get("TILEGRAD_BUILD", ROOT / "build" / "release"))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tilegrad" / "tidy"
 # A folder may include itself and those before it.
 LAYERS = ["framework", "autograd", "ops", "optim", "nn", "io"]
+# Each of these may include itself and every layer, and nothing else may include it.
+COMPONENTS = ["onnx", "mpi"]
 
 
 def sources(*patterns: str) -> list[Path]:
@@ -39,14 +41,27 @@ def check_format() -> bool:
 
 
 def check_layers() -> bool:
+    allowed = {layer: LAYERS[: position + 1] for position, layer in enumerate(LAYERS)}
+    allowed |= {component: [*LAYERS, component, f"{component}.hpp"] for component in COMPONENTS}
+    library = ROOT / "src" / "tilegrad"
     faults = []
-    for position, layer in enumerate(LAYERS):
-        for path in (ROOT / "src" / "tilegrad" / layer).rglob("*.?pp"):
-            for included in re.findall(r'#include ["<]tilegrad/([^/">]+)', path.read_text()):
-                if included not in LAYERS[: position + 1]:
-                    faults.append(f"{path.relative_to(ROOT)}: {layer}/ may not include tilegrad/{included}")
+    for path in sorted(library.rglob("*.?pp")):
+        # A header beside the folders belongs to the component of its name, or else stands on top of the layers.
+        part = path.relative_to(library).parts[0].removesuffix(".hpp")
+        if part not in allowed and path.parent != library:
+            faults.append(f"{path.relative_to(ROOT)}: {part}/ is in neither LAYERS nor COMPONENTS of tools/lint.py")
+            continue
+        for included in re.findall(r'#\s*include\s*(?:"|<(?=tilegrad/))([^">]+)', path.read_text()):
+            if not included.startswith("tilegrad/") or ".." in included:
+                faults.append(f"{path.relative_to(ROOT)}: include {included} by its path from src/")
+            elif included.split("/")[1] not in allowed.get(part, LAYERS):
+                faults.append(f"{path.relative_to(ROOT)}: {part} may not include {included}")
     print(*faults, sep="\n", end="\n" if faults else "")
     return not faults
+
+
+def check_reference() -> bool:
+    return passes(sys.executable, ROOT / "tools" / "reference.py", "--check")
 
 
 def check_python() -> bool:
@@ -95,6 +110,7 @@ def main() -> int:
     checks = {
         "format": check_format,
         "layers": check_layers,
+        "reference": check_reference,
         "python": check_python,
         "tidy": lambda: check_tidy(files),
     }
