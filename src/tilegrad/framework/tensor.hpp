@@ -103,8 +103,8 @@ public:
 
     /// @cond
     // Only here so that the compiler tells someone who writes `loss.backward()` what to write.
-    template <bool Exists = false>
-    void backward(const Tensor& /*dy*/ = {}) const {
+    template <bool Exists = false, class... Arguments>
+    void backward(const Arguments&... /*arguments*/) const {
         static_assert(Exists, "make a tilegrad::Tape before the forward pass, and call tape.backward(loss)");
     }
     // For the library's own use, like everything in `detail`.
