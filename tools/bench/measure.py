@@ -84,10 +84,11 @@ class Bench:
 
     def workload(self, workload: dict[str, Any]) -> Figures:
         name = workload["name"]
-        answers = self.answers(name) if self.has_torch or self.has_onnxruntime else None
+        with_onnxruntime = self.has_onnxruntime and self.peer.call("peer_onnxruntime.can_run", workload)
+        answers = self.answers(name) if self.has_torch or with_onnxruntime else None
         if self.has_torch:
             self.require_agreement(name, "PyTorch", "peer_torch.workload_difference", workload, answers)
-        if self.has_onnxruntime:
+        if with_onnxruntime:
             self.require_agreement(name, "onnxruntime", "peer_onnxruntime.workload_difference", workload, answers)
 
         def one_round() -> Figures:
@@ -96,7 +97,7 @@ class Bench:
             if self.has_torch:
                 theirs = self.peer.call("peer_torch.time_workload", workload, self.seconds)
                 figures |= {f"torch/{key}": seconds for key, seconds in theirs.items()}
-            if self.has_onnxruntime:
+            if with_onnxruntime:
                 figures["onnxruntime"] = self.peer.call("peer_onnxruntime.time_workload", workload, self.seconds)
             return figures
 

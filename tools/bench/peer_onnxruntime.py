@@ -37,6 +37,7 @@ def resize_nodes(args: dict[str, Any], shape: list[int]) -> list[onnx.NodeProto]
         "mode": mode,
         "nearest_mode": "floor",
         "coordinate_transformation_mode": "asymmetric" if mode == "nearest" else smooth,
+        "cubic_coeff_a": -0.5 if args.get("antialias") else -0.75,
         "antialias": int(args.get("antialias", False)),
         "exclude_outside": int(args.get("antialias", False)),
     }
@@ -59,6 +60,12 @@ def unshuffle_nodes(factor: int, shape: list[int]) -> list[onnx.NodeProto]:
     ]
 
 
+def can_run(workload: dict[str, Any]) -> bool:
+    """Of the adaptive pools, ONNX has only the global one."""
+    op = workload["op"]
+    return not op.startswith("adaptive") or ("avg" in op and workload["args"]["output_size"] == 1)
+
+
 def nodes_of(workload: dict[str, Any]) -> list[onnx.NodeProto]:
     op, args, shape = workload["op"], workload["args"], workload["shape"]
     if op == "interpolate":
@@ -67,10 +74,8 @@ def nodes_of(workload: dict[str, Any]) -> list[onnx.NodeProto]:
         return [node("DepthToSpace", ["x"], blocksize=args["upscale_factor"], mode="CRD")]
     if op == "pixel_unshuffle":
         return unshuffle_nodes(args["downscale_factor"], shape)
-    if op.startswith("adaptive_avg_pool") and args["output_size"] == 1:
+    if op.startswith("adaptive"):
         return [node("GlobalAveragePool", ["x"])]
-    if not op.startswith(("max_pool", "avg_pool")):
-        raise ValueError(f"the workload {workload['name']} has no ONNX form here")
     window: dict[str, Any] = {
         "kernel_shape": per_axis(args["kernel_size"], shape),
         "strides": per_axis(args.get("stride", args["kernel_size"]), shape),
