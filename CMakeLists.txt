@@ -22,6 +22,8 @@ if(PROJECT_IS_TOP_LEVEL)
   add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
   # GCC 12 sees overlaps that are not there inside std::string's operator+.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+  # Clang warns of what libstdc++ 12 uses inside std::stable_sort.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endif()
 
 include(GNUInstallDirs)
