@@ -83,6 +83,16 @@ void copy_box(const Shape& shape, const Strided& source, const Strided& target) 
     });
 }
 
+void fill_box(const Shape& shape, Number value, const Strided& target) {
+    std::int64_t integer = value.integer();
+    double real = value.real();
+    const Ints still(shape.size(), 0);
+    copy_box(shape,
+             value.is_integer() ? Strided{reinterpret_cast<std::byte*>(&integer), DType::Int64, still.data()}
+                                : Strided{reinterpret_cast<std::byte*>(&real), DType::Float64, still.data()},
+             target);
+}
+
 void copy(std::string_view op, const Tensor& source, const Tensor& target) {
     const Tensor spread = source.shape() == target.shape() ? source : broadcast_view(op, source, target.shape());
     if (runs_inline(static_cast<double>(target.numel()))) {
@@ -105,22 +115,13 @@ void copy(std::string_view op, const Tensor& source, const Tensor& target) {
 }
 
 void fill(std::string_view op, Number value, const Tensor& target) {
-    const auto fill_box = [value](const Shape& shape, const Strided& box) {
-        std::int64_t integer = value.integer();
-        double real = value.real();
-        const Ints zeros(shape.size(), 0);
-        copy_box(shape,
-                 value.is_integer() ? Strided{reinterpret_cast<std::byte*>(&integer), DType::Int64, zeros.data()}
-                                    : Strided{reinterpret_cast<std::byte*>(&real), DType::Float64, zeros.data()},
-                 box);
-    };
-    if (runs_inline(static_cast<double>(target.numel()))) return fill_box(target.shape(), strided(target));
+    if (runs_inline(static_cast<double>(target.numel()))) return fill_box(target.shape(), value, strided(target));
     const Tensor ordered = permuted_view(target, memory_order(target.shape(), target.strides()));
     Work work{.name = op, .operands = {writes(ordered)}};
     for (const std::int64_t length : ordered.shape()) work.space.push_back({length});
     launch(work, [=](const Block& block) {
         const View& view = block.views[0];
-        fill_box({view.shape, view.shape + view.rank}, strided(view));
+        fill_box({view.shape, view.shape + view.rank}, value, strided(view));
     });
 }
 

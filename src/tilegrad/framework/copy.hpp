@@ -42,5 +42,7 @@ struct Strided {
 };
 /// Copies a box of elements on the calling thread.
 void copy_box(const Shape& shape, const Strided& source, const Strided& target);
+/// Writes `value` to a box of elements on the calling thread.
+void fill_box(const Shape& shape, Number value, const Strided& target);
 
 }  // namespace tilegrad::detail

@@ -105,13 +105,7 @@ void sum_block(const Block& block, SumKernels::Add add) {
     const View& x = block.views[0];
     const View& totals = block.views[1];
     const auto size = static_cast<std::int64_t>(size_of(x.dtype));
-    if (block.first) {
-        std::int64_t zero = 0;
-        const Ints still(x.rank, 0);
-        copy_box({totals.shape, totals.shape + x.rank},
-                 {reinterpret_cast<std::byte*>(&zero), x.dtype, still.data()},
-                 {totals.bytes, x.dtype, totals.strides});
-    }
+    if (block.first) fill_box({totals.shape, totals.shape + x.rank}, 0, {totals.bytes, x.dtype, totals.strides});
     const int rows = x.rank - 2;
     for_each_index(x.shape, rows, [&](const Ints& index) {
         add(x.bytes + offset_of(index, x.strides) * size, x.shape[rows], x.shape[rows + 1], x.strides[rows],

@@ -29,9 +29,7 @@ void pack_block(const Block& block, bool flipped) {
     for (std::int64_t p = 0; p < packed.shape[1]; ++p) {
         const Strided target{packed.bytes + p * packed.strides[1] * to_size, packed.dtype, to.data()};
         if (weight.shape[1] - p * panel < panel) {
-            double zero = 0;
-            const Ints still(6, 0);
-            copy_box(shape, {reinterpret_cast<std::byte*>(&zero), packed.dtype, still.data()}, target);
+            fill_box(shape, 0, target);
             shape.back() = weight.shape[1] - p * panel;
         }
         copy_box(shape, {first + p * panel * weight.strides[1] * from_size, weight.dtype, from.data()}, target);
