@@ -1,6 +1,7 @@
 // Turns the tap numbers of maxima back into places.
 #include <algorithm>
 
+#include "tilegrad/framework/device/lookahead.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/pool/blocks.hpp"
 #include "tilegrad/ops/pool/kernels.hpp"
@@ -55,7 +56,7 @@ public:
 
     /// Neighbouring windows often share a winner, so that one addition waits for the other. Other planes fill the
     /// gap.
-    void run() const {
+    void run() {
         constexpr int together = 4;
         std::int64_t plane = 0;
         for (; plane + together <= dx_.shape[0]; plane += together) add_planes<together>(plane);
@@ -77,12 +78,13 @@ private:
     }
 
     template <int Planes>
-    void add_planes(std::int64_t plane) const {
+    void add_planes(std::int64_t plane) {
         T* const target = dx_.data<T>() + plane * dx_.strides[0];
         for (int i = 0; i < Planes; ++i) clear_box(dx_, target + i * dx_.strides[0], 1);
         for (std::int64_t slice = 0; slice < dy_.shape[1]; ++slice) {
             for (std::int64_t row = 0; row < dy_.shape[2]; ++row) {
                 const std::int64_t source = plane * dy_.strides[0] + slice * dy_.strides[1] + row * dy_.strides[2];
+                later_.fetch(Planes * std::ssize(starts_) / 4);
                 if (stays_inside(0, slice) && stays_inside(1, row) && dx_.shape[3] == axes_[2].input) {
                     add_row<Planes, false>(source, target, start(0, slice), start(1, row));
                 } else {
@@ -123,6 +125,7 @@ private:
     std::span<WindowStart> starts_;
     TapTable offsets_;
     TapTable steps_[3];  ///< The positions from the start of a window to each tap, along each axis.
+    Lookahead later_ = Lookahead::after(dx_);
 };
 
 void list_positions(const Pooling& pooling, const Block& block) {

@@ -91,8 +91,12 @@ void FusedPasses::operator()(const Block& block) const {
         Shape shape = source.shape;
         shape[pass.axis] = result.shape[pass.axis];
         MemoryBox target = &pass != &passes.back() || stages_target ? in_scratch(shape) : result;
+        // A pass along lanes is bound by arithmetic, and the others by memory.
+        const Lookahead later = passes.size() == 1                   ? Lookahead()
+                                : &pass == &passes.back() || streams ? Lookahead::after(x)
+                                                                     : Lookahead::at(y);
         run_pass({*pass.table, pass.axis == lane_axis ? lane_table.get() : nullptr, pass.axis, x.origin[pass.axis],
-                  block.ranges[pass.axis], dtype, streams && target.data == result.data},
+                  block.ranges[pass.axis], dtype, streams && target.data == result.data, later},
                  source, target, {block.scratch, workspace_bytes});
         source = std::move(target);
     }

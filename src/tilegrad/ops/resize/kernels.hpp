@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tilegrad/framework/device/block.hpp"
+#include "tilegrad/framework/device/lookahead.hpp"
 
 namespace tilegrad::detail {
 
@@ -70,7 +70,7 @@ struct ByteRounding {
 
 struct ResizeKernels {
     using LineKernel = void (*)(const TapRows& taps, const Line& line);
-    using LaneKernel = void (*)(const LaneSteps& table, const LineGroup& lines);
+    using LaneKernel = void (*)(const LaneSteps& table, const LineGroup& lines, Lookahead& later);
 
     struct Transposer {
         void (*to_columns)(const Bundle& bundle);

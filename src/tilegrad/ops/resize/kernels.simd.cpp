@@ -131,10 +131,12 @@ ResizeKernels::LineKernel line_kernel(TapArithmetic arithmetic, std::int64_t wid
 
 /// A group of lines by a lane table. Integers stand for a move.
 template <class T>
-[[gnu::flatten]] void combine_lanes(const LaneSteps& shared_table, const LineGroup& lines) {
+[[gnu::flatten]] void combine_lanes(const LaneSteps& shared_table, const LineGroup& lines,
+                                    Lookahead& shared_later) {
     using Bits = simd::Mask<Vec<T>>;
     constexpr int count = LineGroup::size;
     const LaneSteps table = shared_table;
+    Lookahead later = shared_later;
     // The processor cannot foresee so many short rows, so the next group is fetched as one run.
     const std::int64_t source_pitch = lines.sources[1] - lines.sources[0];
     const std::byte* source_ahead = lines.sources[count - 1] + source_pitch;
@@ -148,6 +150,8 @@ template <class T>
 #pragma GCC unroll 8
         for (int at = 0; at < count * vector_bytes; at += 64) __builtin_prefetch(target_ahead + at);
         target_ahead += count * vector_bytes;
+        // About as much as memory delivers while the steps below run.
+        later.fetch(1 + 2 * (table.starts[vector + 1] - table.starts[vector]));
 
         Vec<T> sums[count];
         const auto take = [&](std::int64_t step, bool is_first, bool has_idle_lanes) {
@@ -176,6 +180,7 @@ template <class T>
 #pragma GCC unroll 8
         for (int i = 0; i < count; ++i) write(lines.targets[i] + offset, sums[i]);
     }
+    shared_later = later;
 }
 
 ResizeKernels::LaneKernel lane_kernel([[maybe_unused]] TapArithmetic arithmetic,

@@ -178,11 +178,11 @@ private:
 };
 
 /// Runs whole narrow lines by a lane table.
-void run_along_lanes(ResizeKernels::LaneKernel kernel, const LaneSteps& steps, LineWalk& walk) {
+void run_along_lanes(ResizeKernels::LaneKernel kernel, const LaneSteps& steps, LineWalk& walk, Lookahead later) {
     for (std::int64_t left = walk.count(); left > 0; left -= LineGroup::size) {
         LineGroup lines;
         walk.collect(std::min<std::int64_t>(left, LineGroup::size), LineGroup::size, lines.sources, lines.targets);
-        kernel(steps, lines);
+        kernel(steps, lines, later);
     }
 }
 
@@ -230,7 +230,7 @@ void run_pass(const TapPass& pass, const MemoryBox& source, const MemoryBox& tar
         const auto size = static_cast<std::int64_t>(size_of(pass.dtype));
         if (pass.lane_table != nullptr && pass.lane_table->is_for(line.width / size, size) &&
             line.outputs.size() == pass.table.outputs()) {
-            return run_along_lanes(level.lane_kernel(arithmetic, size), pass.lane_table->steps(), walk);
+            return run_along_lanes(level.lane_kernel(arithmetic, size), pass.lane_table->steps(), walk, pass.later);
         }
         const TransposedLines transposed(pass, line, workspace);
         if (transposed.fits()) return transposed.run(walk);

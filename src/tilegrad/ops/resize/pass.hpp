@@ -23,6 +23,7 @@ struct TapPass {
     Range outputs;               ///< The positions that the target holds.
     DType dtype;                 ///< Of both boxes: float32 or float64, unless the table only moves.
     bool streams = false;        ///< The target is too large to stay in cache, so it is written past it.
+    Lookahead later;
 };
 
 /// Fills `target` from `source`. The larger `workspace` is, up to the first cache's size, the faster it goes.
