@@ -1,4 +1,5 @@
 // bench_answers NAME FILE: saves the inputs and the results of what is timed under NAME, for the peers to check.
+#include <algorithm>
 #include <iostream>
 
 #include "reference_models.hpp"
@@ -37,9 +38,8 @@ tg::NamedTensors answers_for(const std::string& name) {
         chain.step();
         return {{"gradient", chain.scale.grad()}};
     }
-    for (const std::string_view model : reference_models) {
-        if (model == name) return model_answers(name);
-    }
+    if (std::ranges::count(reference_models, name) + std::ranges::count(varied_models, name) > 0)
+        return model_answers(name);
     for (const Json& entry : read_workloads()) {
         if (entry.at("name") == name) return workload_answers(entry);
     }

@@ -40,6 +40,8 @@ int main(int argc, char** argv) {
         add("step/" + std::string(model), training_step, model);
         add("captured/" + std::string(model), captured_step, model);
     }
+    for (const std::string_view model : benchmarks::varied_models)
+        add("step/" + std::string(model), training_step, model);
     add("chain", chain);
     benchmark::RunSpecifiedBenchmarks();
 }

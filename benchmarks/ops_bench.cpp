@@ -1,4 +1,4 @@
-// Times the calls of workloads.json, or of the file that TILEGRAD_WORKLOADS names. Benchmarks are named
+// Times the calls that `read_workloads` lists. Benchmarks are named
 // WORKLOAD/LAYOUT/PASS. The passes are `forward`, `both` (forward and backward), and for each a `copy` that reads
 // and writes as many bytes, on the same threads.
 #include <benchmark/benchmark.h>

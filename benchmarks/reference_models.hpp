@@ -44,9 +44,14 @@ struct Training {
 };
 
 inline constexpr std::array<std::string_view, 4> reference_models = {"superres", "cnn", "unet", "mlp"};
+/// The image models on other batches: one image of an uneven size, and ten times as many images.
+inline constexpr std::array<std::string_view, 6> varied_models = {
+    "superres-single", "cnn-single", "unet-single", "superres-tenfold", "cnn-tenfold", "unet-tenfold"};
 
-/// One of `reference_models`, with random weights and data.
+/// One of `reference_models` or `varied_models`, with random weights and data.
 inline Training reference_training(std::string_view name) {
+    const bool single = name.ends_with("-single");
+    const auto batch = [&](int usual) { return single ? 1 : name.ends_with("-tenfold") ? 10 * usual : usual; };
     const auto squares = [](const tg::Tensor& output, const tg::Tensor& target) {
         return tg::mse_loss(output, target);
     };
@@ -54,15 +59,19 @@ inline Training reference_training(std::string_view name) {
         return tg::cross_entropy(output, target);
     };
     const auto images = [](const tg::Shape& shape) { return tg::rand(shape).to(tg::Layout::ChannelsLast); };
-    if (name == "superres") {
-        return {std::make_unique<examples::SuperResolution>(), images({16, 3, 32, 32}), images({16, 3, 64, 64}),
-                squares};
+    if (name.starts_with("superres")) {
+        const auto [height, width] = single ? std::pair(45, 67) : std::pair(32, 32);
+        return {std::make_unique<examples::SuperResolution>(), images({batch(16), 3, height, width}),
+                images({batch(16), 3, 2 * height, 2 * width}), squares};
     }
-    if (name == "cnn")
-        return {std::make_unique<examples::Cnn>(), images({64, 1, 28, 28}), tg::randint(0, 10, {64}), entropy};
-    if (name == "unet") {
-        return {std::make_unique<examples::UNet>(), images({8, 1, 64, 64}), tg::randint(0, 11, {8, 64, 64}),
+    if (name.starts_with("cnn")) {
+        return {std::make_unique<examples::Cnn>(), images({batch(64), 1, 28, 28}), tg::randint(0, 10, {batch(64)}),
                 entropy};
+    }
+    if (name.starts_with("unet")) {
+        const auto [height, width] = single ? std::pair(52, 76) : std::pair(64, 64);
+        return {std::make_unique<examples::UNet>(), images({batch(8), 1, height, width}),
+                tg::randint(0, 11, {batch(8), height, width}), entropy};
     }
     return {std::make_unique<tg::nn::Sequential>(tg::nn::Linear(16, 64), tg::nn::Tanh(), tg::nn::Linear(64, 64),
                                                  tg::nn::Tanh(), tg::nn::Linear(64, 1)),

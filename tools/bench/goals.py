@@ -8,6 +8,7 @@ from measure import Figures
 
 LAYOUTS = ["channels-first", "channels-last"]
 WORKLOAD_GOALS = {"channels-first": (8, 15), "channels-last": (3, 6)}
+OTHER_BATCHES = {"single": "one image", "tenfold": "10x the batch"}
 # Each model's batch, then the positions, inputs and outputs of each convolution or linear layer.
 LAYERS = {
     "superres": (16, [(1024, 9 * 3, 32), (256, 9 * 32, 32), (1024, 9 * 32, 32), (1024, 9 * 32, 12)]),
@@ -73,7 +74,7 @@ def worst_row(work: str, workloads: dict[str, Figures], peer: str, keys: dict[st
     return sorted(rows, key=lambda row: row.ratio or 0)[:1]
 
 
-def workload_rows(workloads: dict[str, Figures]) -> list[Row]:
+def workload_rows(group: str, workloads: dict[str, Figures]) -> list[Row]:
     def mean(key: str) -> float:
         return statistics.geometric_mean(figures[key] for figures in workloads.values())
 
@@ -82,13 +83,13 @@ def workload_rows(workloads: dict[str, Figures]) -> list[Row]:
         ours, theirs = f"{layout}/both", f"torch/{layout}/both"
         their_mean = mean(theirs) if all(theirs in figures for figures in workloads.values()) else None
         note = f"geometric mean of {len(workloads)}; {mean(ours) / mean('copy/both'):.1f}x the time of a copy"
-        rows.append(timed(f"ops, {layout}", mean(ours), "PyTorch", their_mean, WORKLOAD_GOALS[layout], note))
+        rows.append(timed(f"{group}, {layout}", mean(ours), "PyTorch", their_mean, WORKLOAD_GOALS[layout], note))
     both = {f"{layout}/both": f"torch/{layout}/both" for layout in LAYOUTS}
     forward = {f"{layout}/forward": "onnxruntime" for layout in LAYOUTS}
     return [
         *rows,
-        *worst_row("worst op", workloads, "PyTorch", both),
-        *worst_row("worst op, forward", workloads, "onnxruntime", forward),
+        *worst_row(f"worst of the {group}", workloads, "PyTorch", both),
+        *worst_row(f"worst forward of the {group}", workloads, "onnxruntime", forward),
     ]
 
 
@@ -99,9 +100,12 @@ def step_flops(model: str) -> float:
 
 
 def step_row(model: str, figures: Figures, peak_flops: float) -> Row:
+    peer, goals = ("libtorch", (10, 20)) if model == "mlp" else ("PyTorch", (1.6, 2.5))
+    model, _, batch = model.partition("-")
+    if batch:
+        return timed(f"{model} step, {OTHER_BATCHES[batch]}", figures["ours"], peer, figures.get("peer"), goals)
     rate = step_flops(model) / figures["ours"]
     note = f"{rate / 1e9:.0f} GFLOP/s, {rate / peak_flops:.0%} of the peak"
-    peer, goals = ("libtorch", (10, 20)) if model == "mlp" else ("PyTorch", (1.6, 2.5))
     return timed(f"{model} step", figures["ours"], peer, figures.get("peer"), goals, note)
 
 

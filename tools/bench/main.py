@@ -41,6 +41,7 @@ def captured(bench: Bench, model: str) -> goals.Row:
 
 ROWS: dict[str, RowMaker] = {
     **{f"step/{model}": step for model in [*IMAGE_MODELS, "mlp"]},
+    **{f"step/{model}-{batch}": step for batch in ("single", "tenfold") for model in IMAGE_MODELS},
     "chain": lambda bench, _: goals.chain_row(bench.chain()),
     "compile": lambda bench, _: goals.compile_row(bench.compile_time()),
     **{f"memory/{model}": memory for model in ("cnn", "unet")},
@@ -50,8 +51,13 @@ ROWS: dict[str, RowMaker] = {
 
 
 def read_workloads() -> dict[str, dict[str, Any]]:
-    path = Path(os.environ.get("TILEGRAD_WORKLOADS", ROOT / "benchmarks" / "workloads.json"))
-    return {f"ops/{workload['name']}": workload for workload in json.loads(path.read_text())}
+    files = {
+        "ops": Path(os.environ.get("TILEGRAD_WORKLOADS", ROOT / "benchmarks" / "workloads.json")),
+        "awkward ops": ROOT / "benchmarks" / "workloads_awkward.json",
+    }
+    return {
+        f"{group}/{entry['name']}": entry for group, path in files.items() for entry in json.loads(path.read_text())
+    }
 
 
 def parse_arguments(names: list[str]) -> argparse.Namespace:
@@ -91,18 +97,19 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
 
 
 def run(bench: Bench, workloads: dict[str, dict[str, Any]], arguments: argparse.Namespace) -> None:
-    ops: dict[str, Figures] = {}
+    groups: dict[str, dict[str, Figures]] = {}
     rows = []
     for number, name in enumerate(arguments.names, 1):
         print(f"[{number}/{len(arguments.names)}] {name}", file=sys.stderr)
         if name in workloads:
-            ops[workloads[name]["name"]] = bench.workload(workloads[name])
+            group, own_name = name.split("/", 1)
+            groups.setdefault(group, {})[own_name] = bench.workload(workloads[name])
         elif name.startswith("workers/") and bench.workers < 2:
             print("left out, as there is only one core", file=sys.stderr)
         else:
             rows.append(ROWS[name](bench, name.split("/")[-1]))
-    rows = (goals.workload_rows(ops) if ops else []) + rows
-    parts = report.sections(bench.describe(), rows, ops)
+    rows = [row for group, ops in groups.items() for row in goals.workload_rows(group, ops)] + rows
+    parts = report.sections(bench.describe(), rows, groups.get("ops", {}) | groups.get("awkward ops", {}))
     print("", *parts, sep="\n\n")
     if arguments.write:
         report.write_page(arguments.write, parts, rows)

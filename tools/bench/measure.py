@@ -26,6 +26,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).parent / "programs"
 TOLERANCE = 1e-3  # Of the largest value.
 MEMORY_STEPS = 30
+SETTLING_SECONDS = 1.5  # A virtual machine's host can take this long to give an idle core its full share again.
 # Seconds or bytes, by who or what was measured. A peer that is not installed has no entry.
 Figures = dict[str, float]
 
@@ -181,7 +182,11 @@ class Bench:
 
     def scaling(self, model: str) -> Figures:
         def seconds_with(workers: int) -> float:
-            return self.our_seconds(f"step/{model}", {"OMP_NUM_THREADS": str(workers)})
+            environment = {
+                "OMP_NUM_THREADS": str(workers),
+                "BENCHMARK_MIN_WARMUP_TIME": str(SETTLING_SECONDS * (workers - 1)),
+            }
+            return self.our_seconds(f"step/{model}", environment)
 
         return self.medians(lambda: {"one": seconds_with(1), "two": seconds_with(2)})
 

@@ -68,7 +68,7 @@ def workload_difference(workload: dict[str, Any], answers: Path) -> float:
 def training_step(name: str, answers: Path, layout: str) -> Callable[[], Tensor]:
     """A step with fused Adam, from our weights and on our batch. It returns the loss."""
     ours = load_file(answers)
-    model = MODELS[name]()
+    model = MODELS[name.split("-")[0]]()
     model.load_state_dict({key.removeprefix("state."): x for key, x in ours.items() if key.startswith("state.")})
     if layout == "channels-last":
         model.to(memory_format=torch.channels_last)

@@ -76,7 +76,7 @@ def sections(setting: str, rows: Sequence[Row], workloads: dict[str, Figures]) -
 def chart(rows: Sequence[Row]) -> str:
     """A bar per ratio on a logarithmic axis, with a mark at its goal."""
     ratios = [(row, row.ratio) for row in rows if row.ratio is not None]
-    left, span, top, step = 210, 480, 44, 24
+    left, span, top, step = 240, 480, 44, 24
     bottom = top + step * len(ratios)
     least = math.floor(math.log2(min([1.0, *(ratio for _, ratio in ratios)])))
     most = math.ceil(math.log2(max([2.0, *(max(ratio, row.must) for row, ratio in ratios)])))
