@@ -1,5 +1,5 @@
 // Trains a small transformer to guess the next character of a text, then lets it write.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numbers>
 

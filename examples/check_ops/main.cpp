@@ -1,5 +1,5 @@
 // Prints the gradient checker's verdict on every registered op.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <iostream>

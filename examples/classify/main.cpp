@@ -1,5 +1,5 @@
 // Trains a small convolutional network to tell ten kinds of clothes apart, alone or under mpirun.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "classify/model.hpp"
 #include "common/fashion_mnist.hpp"

@@ -1,6 +1,6 @@
 #include "common/fashion_mnist.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <tilegrad/io/idx.hpp>
 #include <tilegrad/ops/statistics.hpp>

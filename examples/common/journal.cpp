@@ -1,6 +1,6 @@
 #include "common/journal.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <tilegrad/io/safetensors.hpp>

@@ -1,5 +1,5 @@
 // Trains an upscaler that PyTorch exported on photos, and writes it as ONNX again.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

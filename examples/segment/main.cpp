@@ -1,5 +1,5 @@
 // Trains a small U-Net to label each pixel of scenes that are composed of Fashion-MNIST's items.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/journal.hpp"
 #include "common/picture.hpp"

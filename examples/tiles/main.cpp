@@ -1,6 +1,6 @@
 // Trains the super-resolution model on a device shaped like an IPU, and reports what its tiles did in the last
 // step. It all runs on the CPU.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <iostream>
 

@@ -1,5 +1,5 @@
 // Runs the example programs as users do, on a little made-up data.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <csignal>

@@ -1,13 +1,12 @@
 #include "onnx/export_cases.hpp"
 
-#include <fmt/core.h>
-
 #include <memory>
 
 #include "char_lm/model.hpp"
 #include "classify/model.hpp"
 #include "segment/model.hpp"
 #include "superres/model.hpp"
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
 
 namespace tilegrad::testing {

@@ -1,9 +1,8 @@
-#include <fmt/core.h>
-
 #include <cmath>
 
 #include "io/bytes.hpp"
 #include "onnx/onnx_library.hpp"
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/onnx.hpp"
 #include "tilegrad/tilegrad.hpp"
 

@@ -1,10 +1,9 @@
 #include "onnx/node_cases.hpp"
 
-#include <fmt/core.h>
-
 #include <cmath>
 #include <optional>
 
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/onnx.hpp"
 #include "tilegrad/onnx/graph.hpp"
 

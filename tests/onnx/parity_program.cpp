@@ -1,5 +1,4 @@
 // The C++ side of the ONNX suites of tools/parity.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -7,6 +6,7 @@
 #include "onnx/export_cases.hpp"
 #include "onnx/node_cases.hpp"
 #include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/io/safetensors.hpp"
 #include "tilegrad/onnx.hpp"

@@ -1,11 +1,10 @@
 #include "parity/cases.hpp"
 
-#include <fmt/core.h>
-
 #include <cmath>
 
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/io/safetensors.hpp"
 
 namespace tilegrad::parity {

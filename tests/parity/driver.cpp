@@ -1,9 +1,9 @@
 // Answers a file of cases for tools/parity: driver CASES ANSWERS
-#include <fmt/core.h>
 
 #include <cstdio>
 
 #include "parity/cases.hpp"
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/io/safetensors.hpp"
 
 using namespace tilegrad;

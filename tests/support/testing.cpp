@@ -1,11 +1,10 @@
 #include "support/testing.hpp"
 
-#include <fmt/core.h>
-
 #include <bit>
 #include <cmath>
 #include <cstdlib>
 
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad::testing {

@@ -1,10 +1,10 @@
 // A tape as a Graphviz graph: a box per op, an oval per leaf, and an arrow per tensor that gradients flow through.
-#include <fmt/core.h>
 
 #include <map>
 
 #include "tilegrad/autograd/inspect.hpp"
 #include "tilegrad/autograd/recording.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad {
 namespace {

@@ -1,13 +1,12 @@
 // Error reporting for the library's own sources. It includes fmt, so no public header may include it.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "tilegrad/framework/error.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad::detail {
 

@@ -1,10 +1,9 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <ostream>
 #include <string>
 #include <vector>
 
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/framework/tensor.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

@@ -1,13 +1,12 @@
 #include "tilegrad/nn/summary.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <ostream>
 #include <unordered_map>
 
 #include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/nn/module_tree.hpp"
 
 namespace tilegrad::nn {

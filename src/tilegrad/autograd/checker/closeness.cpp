@@ -1,11 +1,10 @@
 #include "tilegrad/autograd/checker/closeness.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "tilegrad/autograd/checker/values.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad::detail::checker {
 

@@ -1,11 +1,10 @@
 #include "tilegrad/autograd/checker/conduct.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "tilegrad/autograd/checker/comparison.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad::detail::checker {
 namespace {

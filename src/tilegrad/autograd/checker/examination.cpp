@@ -1,12 +1,11 @@
 #include "tilegrad/autograd/checker/examination.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "tilegrad/autograd/checker/conduct.hpp"
 #include "tilegrad/autograd/checker/narrow.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad::detail::checker {
 namespace {

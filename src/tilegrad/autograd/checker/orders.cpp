@@ -1,9 +1,9 @@
 // A higher derivative is the first derivative of the backward pass, seen as a function.
-#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "tilegrad/autograd/checker/examination.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad::detail::checker {
 

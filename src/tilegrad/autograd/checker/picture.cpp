@@ -1,5 +1,4 @@
 // Where the errors of a gradient lie, as SVG: a grid of cells for each plane of the last two axes.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +6,7 @@
 #include "tilegrad/autograd/checker/values.hpp"
 #include "tilegrad/autograd/grad_report.hpp"
 #include "tilegrad/autograd/markup.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad {
 namespace {

@@ -1,5 +1,4 @@
 // The reports as text.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +7,7 @@
 #include "tilegrad/autograd/case_report.hpp"
 #include "tilegrad/autograd/checker/values.hpp"
 #include "tilegrad/autograd/grad_report.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad {
 namespace {

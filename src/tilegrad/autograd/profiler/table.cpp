@@ -1,9 +1,8 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <ostream>
 
 #include "tilegrad/autograd/profiler/record.hpp"
+#include "tilegrad/framework/format.hpp"
 
 namespace tilegrad {
 namespace detail {
