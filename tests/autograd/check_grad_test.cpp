@@ -75,6 +75,8 @@ TEST_CASE("the report gives the likely cause") {
     const auto patterns = [&](const Function& function) { return check_grad(function, {x}).inputs[0].patterns; };
     using enum GradPattern;
     CHECK(patterns(sine(-1)) == std::vector{FlippedSign});
+    const InputReport flipped = check_grad(sine(-1), {x}).inputs[0];
+    CHECK((flipped.shows(FlippedSign) && !flipped.shows(Zeros)));
     CHECK(patterns(sine(0)) == std::vector{Zeros});
     CHECK(patterns(spoilt([](Doubles& dx) { std::ranges::reverse(dx); })) == std::vector{WrongPlaces});
     CHECK(patterns(wrong_at_sides(side)) == std::vector{OnlyAtBorders});

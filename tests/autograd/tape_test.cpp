@@ -28,6 +28,19 @@ struct Ruleless {
     static Tensor forward(const Tensor& x) { return x + 1; }
 };
 
+/// Two copies of its input. Its rule notes which of them were used.
+struct Twins {
+    static constexpr std::string_view name = "twins";
+    static constexpr Saves saves = save::nothing;
+    std::vector<bool>* used;
+
+    static Tensors forward(const Tensor& x) { return {x.clone(), x.clone()}; }
+    void backward(BackwardStep& step) const {
+        *used = {step.has_dy(0), step.has_dy(1)};
+        step.give(0, step.dy(0) + step.dy(1));
+    }
+};
+
 }  // namespace
 
 TEST_CASE("backward sums over every use, and over passes") {
@@ -222,6 +235,15 @@ TEST_CASE("an overwritten result cannot be used as if its op had made it") {
     const Tensor y = x * 2;
     y.fill(0);
     CHECK_FAILS(sum(y), "sum", "overwritten", "multiply_by_number");
+}
+
+TEST_CASE("a rule can tell which outputs were used") {
+    const Tensor x = leaf({1, 2});
+    std::vector<bool> used;
+    Tape tape;
+    tape.backward(sum(run_op(Twins{&used}, x)[1] * 3));
+    CHECK(used == std::vector{false, true});
+    CHECK(has_values(x.grad(), {3, 3}));
 }
 
 TEST_CASE("faulty rules are errors that name the op") {

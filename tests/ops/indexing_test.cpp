@@ -95,6 +95,12 @@ TEST_CASE("the first extreme wins, however a line is cut") {
     CHECK(has_values(sort(floats({2, nan, 1, 2}, {4})).indices, {2, 0, 3, 1}));
 }
 
+TEST_CASE("eye is the identity in any dtype") {
+    CHECK(same_bits(eye(2, DType::Int64), from_vector<std::int64_t>({1, 0, 0, 1}, {2, 2})));
+    CHECK(has_values(eye(3), {1, 0, 0, 0, 1, 0, 0, 0, 1}));
+    CHECK(eye(0).shape() == Shape{0, 0});
+}
+
 TEST_CASE("empty tensors give empty results") {
     const Tensor x = zeros({0, 3});
     const Tensor none = zeros({0}, DType::Int64);

@@ -118,6 +118,7 @@ TEST_CASE("groups have their own options, and a schedule scales each") {
     const Tensor b = leaf(ones({2}));
     optim::SGD optimizer({a}, {.lr = 0.5});
     optimizer.add_group({b}, {.lr = 0.25, .weight_decay = 1});
+    CHECK(optimizer.group_count() == 2);
     optim::Schedule schedule(optimizer, optim::step_decay(1, 0.5));
     step_with(optimizer, ones({2}));
     CHECK(has_values(a, {0.5, 0.5}));
