@@ -13,6 +13,9 @@
 namespace benchmarks {
 namespace tg = tilegrad;
 
+/// The stream that takes tensors like `x`.
+inline tg::Stream stream_for(const tg::Tensor& x) { return {x.shape(), x.dtype(), x.layout()}; }
+
 /// A model with one batch, its loss and its optimizer.
 struct Training {
     using Loss = std::function<tg::Tensor(const tg::Tensor& output, const tg::Tensor& target)>;
@@ -36,8 +39,8 @@ struct Training {
 
     /// The step as a program with the inputs "x" and "y", and the output "loss".
     tg::Program captured() {
-        const auto like = [](const tg::Tensor& x) { return tg::Stream{x.shape(), x.dtype(), x.layout()}; };
-        return {{{"x", like(input)}, {"y", like(target)}}, [this](const tg::NamedTensors& in) -> tg::NamedTensors {
+        return {{{"x", stream_for(input)}, {"y", stream_for(target)}},
+                [this](const tg::NamedTensors& in) -> tg::NamedTensors {
                     return {{"loss", step(in.at("x"), in.at("y"))}};
                 }};
     }

@@ -6,8 +6,6 @@ using namespace tilegrad::testing;
 
 namespace {
 
-Stream stream_for(const Tensor& x) { return {x.shape(), x.dtype(), x.layout()}; }
-
 /// A reference model on a small part of its batch.
 benchmarks::Training seeded_training(std::string_view name) {
     manual_seed(3);
@@ -114,7 +112,7 @@ TEST_CASE("every registered op replays with its gradients") {
             NamedTensors inputs;
             for (const Tensor& x : sample.inputs) {
                 const std::string name = std::to_string(inputs.size());
-                streams[name] = stream_for(inputs[name] = x);
+                streams[name] = benchmarks::stream_for(inputs[name] = x);
             }
             const auto function = [&](const NamedTensors& in) {
                 Tensors arguments;

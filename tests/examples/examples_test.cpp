@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include <fstream>
-#include <sstream>
 
+#include "io/bytes.hpp"
 #include "support/testing.hpp"
 #include "tilegrad/io/image.hpp"
 
@@ -16,12 +16,6 @@ using namespace tilegrad::testing;
 namespace {
 
 using Arguments = std::vector<std::string>;
-
-std::string text_of(const std::filesystem::path& path) {
-    std::ostringstream text;
-    text << std::ifstream(path, std::ios::binary).rdbuf();
-    return text.str();
-}
 
 /// An example that runs in `folder`, and prints to the file "log" there.
 pid_t start(const TemporaryFolder& folder, Arguments arguments) {
@@ -46,7 +40,7 @@ pid_t start(const TemporaryFolder& folder, Arguments arguments) {
 std::string run(const TemporaryFolder& folder, const Arguments& arguments, int expected_status = 0) {
     int status = 0;
     waitpid(start(folder, arguments), &status, 0);
-    std::string log = text_of(folder / "log");
+    std::string log = read_bytes(folder / "log");
     INFO(log);
     REQUIRE((WIFEXITED(status) && WEXITSTATUS(status) == expected_status));
     return log;
@@ -95,7 +89,7 @@ std::string run_both_ways(const TemporaryFolder& folder, Arguments arguments) {
     for (const char* file : {"checkpoint.safetensors", "weights.safetensors", "loss.png", "predictions.png"}) {
         INFO(file);
         CHECK(std::filesystem::file_size(folder / "killed" / file) > 0);
-        CHECK((text_of(folder / "killed" / file) == text_of(folder / "unbroken" / file)));
+        CHECK((read_bytes(folder / "killed" / file) == read_bytes(folder / "unbroken" / file)));
     }
     return log;
 }
@@ -114,7 +108,7 @@ TEST_CASE("segment learns, and a kill and a resume change no bit") {
     const TemporaryFolder folder;
     write_stripes(folder);
     run_both_ways(folder, {"segment", "--data", ".", "--steps", "30", "--batch-size", "1", "--test-scenes", "4"});
-    const std::string metrics = text_of(folder / "killed/metrics.csv");
+    const std::string metrics = read_bytes(folder / "killed/metrics.csv");
     CHECK(number_after(metrics, "\n30,loss,") < number_after(metrics, "\n1,loss,") * 0.75);
 }
 

@@ -4,8 +4,8 @@
 
 #include <cmath>
 #include <fstream>
-#include <sstream>
 
+#include "io/bytes.hpp"
 #include "support/testing.hpp"
 #include "tilegrad/tilegrad.hpp"
 
@@ -13,12 +13,6 @@ using namespace tilegrad;
 using namespace tilegrad::testing;
 
 namespace {
-
-std::string text_of(const std::filesystem::path& path) {
-    std::ostringstream text;
-    text << std::ifstream(path, std::ios::binary).rdbuf();
-    return text.str();
-}
 
 /// A run in which every kind of state matters: shuffling, dropout, running statistics, momentum and a schedule.
 struct Run {
@@ -58,7 +52,7 @@ std::string progress_text(const std::function<void(std::FILE*)>& use) {
     std::FILE* log = std::fopen((folder / "log").c_str(), "w");
     use(log);
     std::fclose(log);
-    return text_of(folder / "log");
+    return read_bytes(folder / "log");
 }
 
 }  // namespace
@@ -75,7 +69,7 @@ TEST_CASE("a run resumed at any step ends with the bits of one that never stoppe
         resumed.checkpoint.load();
         resumed.train_until(12);
         INFO("stopped after " << stop);
-        CHECK((text_of(folder / "resumed") == text_of(folder / "unbroken")));
+        CHECK((read_bytes(folder / "resumed") == read_bytes(folder / "unbroken")));
     }
 }
 
@@ -135,17 +129,17 @@ TEST_CASE("CSV rows keep names as text, and a resumed run replaces what came aft
     }
     std::ofstream(path, std::ios::app) << "1";  // The start of row 10, cut off by a kill.
     CsvWriter(path, {.resume_after = 2}).add("loss", 8, 3);
-    CHECK(text_of(path) ==
+    CHECK(read_bytes(path) ==
           "step,name,value\n1,loss,0.1\n2,\"a,\"\"b\"\"\n9\",0.3333333333333333\n2,'=1+1,-2\n3,loss,8\n");
     CsvWriter(path).add("loss", 9, 1);
-    CHECK(text_of(path) == "step,name,value\n1,loss,9\n");
+    CHECK(read_bytes(path) == "step,name,value\n1,loss,9\n");
 }
 
 TEST_CASE("metrics never replace another file, and report a path that cannot be written") {
     const TemporaryFolder folder;
     std::ofstream(folder / "data.csv") << "x,y\n1,2\n";
     CHECK_FAILS(CsvWriter(folder / "data.csv"), "data.csv", "would be lost");
-    CHECK(text_of(folder / "data.csv") == "x,y\n1,2\n");
+    CHECK(read_bytes(folder / "data.csv") == "x,y\n1,2\n");
     CHECK_FAILS(TensorBoardWriter(folder / "data.csv"), "data.csv", "cannot be written");
 }
 
@@ -153,9 +147,9 @@ TEST_CASE("metrics never replace another file, and report a path that cannot be 
 TEST_CASE("an event is framed and encoded as protobuf does it") {
     const TemporaryFolder folder;
     TensorBoardWriter writer(folder / "runs");
-    const std::size_t before = text_of(writer.path()).size();
+    const std::size_t before = read_bytes(writer.path()).size();
     writer.add("loss", 0.5, 300);
-    const std::string record = text_of(writer.path()).substr(before);
+    const std::string record = read_bytes(writer.path()).substr(before);
     using namespace std::string_literals;
     REQUIRE(record.size() == 43);
     CHECK(record.substr(0, 13) == "\x1b\x00\x00\x00\x00\x00\x00\x00\x1a\x0d\x9e\x13\x09"s);

@@ -13,6 +13,7 @@
 namespace tilegrad {
 namespace {
 
+using detail::NamedType;
 using detail::require;
 using detail::StoredType;
 using Kind = StoredType::Kind;
@@ -21,10 +22,6 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t length_offset = magic.size() + 2;
 constexpr std::size_t data_alignment = 64;
 
-struct NamedType {
-    std::string_view name;
-    StoredType type;
-};
 constexpr NamedType types[] = {
     {"b1", {Kind::Bool, 1}},     {"u1", {Kind::Unsigned, 1}}, {"u2", {Kind::Unsigned, 2}},
     {"u4", {Kind::Unsigned, 4}}, {"u8", {Kind::Unsigned, 8}}, {"i1", {Kind::Signed, 1}},

@@ -14,6 +14,7 @@ namespace tilegrad {
 namespace {
 
 using detail::fail;
+using detail::NamedType;
 using detail::require;
 using detail::StoredType;
 using Json = nlohmann::json;
@@ -23,10 +24,6 @@ constexpr std::uint64_t length_bytes = 8;
 constexpr std::uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
 constexpr const char* metadata_key = "__metadata__";
 
-struct NamedType {
-    std::string_view name;
-    StoredType type;
-};
 constexpr NamedType types[] = {
     {"BOOL", {Kind::Bool, 1}},    {"U8", {Kind::Unsigned, 1}},  {"U16", {Kind::Unsigned, 2}},
     {"U32", {Kind::Unsigned, 4}}, {"U64", {Kind::Unsigned, 8}}, {"I8", {Kind::Signed, 1}},

@@ -20,6 +20,12 @@ struct StoredType {
     friend bool operator==(StoredType, StoredType) = default;
 };
 
+/// A row of a format's table of types.
+struct NamedType {
+    std::string_view name;
+    StoredType type;
+};
+
 /// How a file stores `dtype`.
 StoredType stored_type(DType dtype);
 

@@ -7,6 +7,7 @@
 
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/format.hpp"
+#include "tilegrad/nn/evaluation_scope.hpp"
 #include "tilegrad/nn/module_tree.hpp"
 
 namespace tilegrad::nn {
@@ -27,31 +28,21 @@ std::string with_commas(std::int64_t count) {
     return digits;
 }
 
-/// Puts a model into eval mode and notes its outputs' shapes while it lives.
+/// Notes the shape of each module's output while it lives.
 class ShapeProbe {
 public:
-    ShapeProbe(Module& model, OutputShapes& shapes)
+    explicit ShapeProbe(OutputShapes& shapes)
         : watcher_([&shapes](const Module& module, const Tensor& output) {
               if (output.defined()) shapes.emplace(&module, output.shape());
           }),
-          earlier_(std::exchange(detail::output_watcher, &watcher_)) {
-        model.visit([&](const std::string& /*path*/, Module& module) {
-            modes_.emplace_back(&module, module.is_training());
-        });
-        model.eval();
-    }
+          earlier_(std::exchange(detail::output_watcher, &watcher_)) {}
     ShapeProbe(const ShapeProbe&) = delete;
     ShapeProbe& operator=(const ShapeProbe&) = delete;
-    ~ShapeProbe() {
-        detail::output_watcher = earlier_;
-        // Parents come first, so each child has the last word on its own mode.
-        for (const auto& [module, training] : modes_) module->train(training);
-    }
+    ~ShapeProbe() { detail::output_watcher = earlier_; }
 
 private:
     detail::OutputWatcher watcher_;
     const detail::OutputWatcher* earlier_;
-    std::vector<std::pair<Module*, bool>> modes_;
 };
 
 std::string table(const Module& model, const OutputShapes& shapes) {
@@ -87,7 +78,8 @@ std::string summary(const Module& model) { return table(model, {}); }
 
 std::string summary(Module& model, const Tensor& input) {
     OutputShapes shapes;
-    const ShapeProbe probe(model, shapes);
+    const detail::EvaluationScope evaluating(model);
+    const ShapeProbe probe(shapes);
     const NoGrad untracked;
     model(input);
     return table(model, shapes);

@@ -4,6 +4,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/nn/evaluation_scope.hpp"
 #include "tilegrad/onnx.hpp"
 #include "tilegrad/onnx/export/dynamic_batch.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
@@ -136,26 +137,6 @@ private:
     std::vector<Initializer> weights_;
 };
 
-/// Keeps a module in evaluation mode while it lives.
-class EvaluationScope {
-public:
-    explicit EvaluationScope(nn::Module& root) {
-        root.visit([&](const std::string& /*path*/, nn::Module& module) {
-            modes_.emplace_back(&module, module.is_training());
-        });
-        root.eval();
-    }
-    EvaluationScope(const EvaluationScope&) = delete;
-    EvaluationScope& operator=(const EvaluationScope&) = delete;
-    /// Parents come first, so each child's own mode is set last.
-    ~EvaluationScope() {
-        for (const auto& [module, training] : modes_) module->train(training);
-    }
-
-private:
-    std::vector<std::pair<nn::Module*, bool>> modes_;
-};
-
 }  // namespace
 }  // namespace tilegrad::detail::onnx
 
@@ -178,7 +159,7 @@ void save(const std::filesystem::path& path, nn::Module& module, const Tensors& 
     std::vector<detail::onnx::Initializer> weights;
     for (const auto& [name, value] : module.named_parameters()) weights.push_back({name, value, Role::Parameter});
     for (const auto& [name, value] : module.named_buffers()) weights.push_back({name, value, Role::Buffer});
-    const detail::onnx::EvaluationScope evaluating(module);
+    const detail::EvaluationScope evaluating(module);
     const Function function = [&](const Tensors& x) { return module(x[0]); };
     detail::onnx::Exporter(path, function, samples, options, std::move(weights)).write();
 }
