@@ -35,6 +35,8 @@ PAGES = {
     "onnx": "ONNX",
     "mpi": "Replicas",
 }
+# The headers that open their page. The rest follow by name.
+LEADING = {"tensor", "tape", "optimizer", "module", "op"}
 NOTICE = "<!-- Written by ./run docs from the headers' comments. Edit those. -->"
 
 
@@ -125,6 +127,8 @@ def members_of(compound: Element, scope: str) -> list[Item]:
             continue
         item = item_of(node, scope + name, "function" if kind == "friend" else kind)
         spelling = item.declarations[0]
+        if re.match(r"using \w+::", spelling):
+            continue
         is_boilerplate = re.search(r"= (delete|default)$|\boverride$|^friend (?!.*operator)|& other\)", spelling)
         if not item.text and (is_boilerplate or name == "operator="):
             continue
@@ -149,7 +153,7 @@ def public_items(headers: list[str]) -> list[Item]:
                 elif kind in ("class", "struct", "concept") and compound.get("prot") != "private":
                     items.append(item_of(compound, name, "class" if kind == "struct" else kind))
                     items[-1].members = members_of(compound, "")
-    return sorted(items, key=lambda item: (item.header, item.line))
+    return sorted(items, key=lambda item: (Path(item.header).stem not in LEADING, item.header, item.line))
 
 
 def undocumented(items: list[Item], scope: str = "") -> list[str]:
@@ -204,7 +208,7 @@ def page_text(page: str, items: list[Item]) -> tuple[str, str]:
             links[header].setdefault(item.name, f"[`{item.name}`]({target})")
             anchors[anchor] += 1
         blocks += entry(item)
-    rows = [f"| {Path(header).stem} | {' '.join(names.values())} |" for header, names in links.items()]
+    rows = [f"| {Path(header).stem} | {', '.join(names.values())} |" for header, names in links.items()]
     index = "\n".join([f"## [{PAGES[page]}]({page}.md)", "", "| Header | Names |", "|---|---|", *rows])
     return "\n\n".join(filter(None, blocks)) + "\n", index
 
