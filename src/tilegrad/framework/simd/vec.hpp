@@ -167,29 +167,27 @@ V fma(V a, V b, V c) {
     return a * b + c;
 }
 
-/// Lane i is `source[index[i]]`.
+/// Lane i is `source[index[i]]`, for lanes of 4 or 8 bytes.
 template <class V>
 V permute(V source, Mask<V> index) {
-#if defined(__clang__)
+#if !defined(__clang__)
+    return __builtin_shuffle(source, index);
+#elif defined(TILEGRAD_SIMD_BASELINE)
     V result{};
-    for (int lane = 0; lane < lanes<Lane<V>>; ++lane) result[lane] = source[index[lane] & (lanes<Lane<V>> - 1)];
+    for (int lane = 0; lane < lanes<Lane<V>>; ++lane) result[lane] = source[index[lane]];
     return result;
 #else
-    return __builtin_shuffle(source, index);
-#endif
-}
-
-/// Lane i is element `index[i]` of `low` and `high` laid end to end.
-template <class V>
-V permute(V low, V high, Mask<V> index) {
-#if defined(__clang__)
-    return (index & lanes<Lane<V>>) != 0 ? permute(high, index) : permute(low, index);
+    // Clang has no shuffle by run-time indices. A lane of 8 bytes moves as its two words.
+    if constexpr (sizeof(Lane<V>) == 8) index = 2 * index + ((2 * index + 1) << 32);
+#if defined(TILEGRAD_SIMD_AVX512)
+    return reinterpret<V>(_mm512_permutexvar_ps(reinterpret<__m512i>(index), reinterpret<__m512>(source)));
 #else
-    return __builtin_shuffle(low, high, index);
+    return reinterpret<V>(_mm256_permutevar8x32_ps(reinterpret<__m256>(source), reinterpret<__m256i>(index)));
+#endif
 #endif
 }
 
-/// As `permute`, with the index of lane i given by `Index(i)` at compile time.
+/// Lane i is element `Index(i)` of `low` and `high` laid end to end.
 template <auto Index, class V>
 V shuffle(V low, V high) {
     return [&]<int... I>(std::integer_sequence<int, I...>) {
