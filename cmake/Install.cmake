@@ -6,6 +6,7 @@ install(DIRECTORY src/tilegrad TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp")
 install(EXPORT tilegrad-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
 
 if(TARGET tilegrad_onnx)
+  set_property(TARGET tilegrad_onnx APPEND PROPERTY INSTALL_RPATH $ORIGIN)
   install(TARGETS tilegrad_onnx EXPORT tilegrad-onnx-targets)
   install(EXPORT tilegrad-onnx-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
   install(FILES cmake/OnnxLibraries.cmake DESTINATION ${package_folder})
@@ -19,6 +20,7 @@ install(FILES ${PROJECT_BINARY_DIR}/tilegrad-config.cmake ${PROJECT_BINARY_DIR}/
 
 # A file of its own, so that users without MPI can use the rest.
 if(TARGET tilegrad_mpi)
+  set_property(TARGET tilegrad_mpi APPEND PROPERTY INSTALL_RPATH $ORIGIN)
   install(TARGETS tilegrad_mpi EXPORT tilegrad-mpi-targets)
   install(EXPORT tilegrad-mpi-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
 endif()

@@ -40,7 +40,8 @@ endif()
 
 # A multiply-add that the compiler fuses in one loop and not in another would make bits depend on block edges.
 set(code_options -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
-target_compile_options(tilegrad PRIVATE ${code_options})
+# A project that names no kind of build still gets a fast library.
+target_compile_options(tilegrad PRIVATE ${code_options} $<$<STREQUAL:$<CONFIG>,>:-O2>)
 # Kernels rely on inlining in every kind of build: see framework/simd/vec.hpp.
 set(kernel_options -O2)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*address")
