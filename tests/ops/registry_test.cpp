@@ -40,6 +40,7 @@ void for_each_sample(const std::function<void(const Sample&)>& test) {
             for_each_sample_of(op, test);
         }
     }
+    INFO("TILEGRAD_OP must be the name of an op that a TILEGRAD_REGISTER_OPS line lists");
     REQUIRE(ops > 0);
 }
 
