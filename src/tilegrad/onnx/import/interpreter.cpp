@@ -179,8 +179,9 @@ void decide_roles(Graph& graph, const std::vector<std::size_t>& order) {
 const std::map<std::string_view, const Importer*>& importers() {
     static const auto by_op = [] {
         std::map<std::string_view, const Importer*> table;
-        for (const auto family : {elementwise_importers(), reduction_importers(), shape_importers(),
-                                  indexing_importers(), layer_importers(), spatial_importers()}) {
+        for (const auto family :
+             {elementwise_importers(), reduction_importers(), shape_importers(), indexing_importers(),
+              layer_importers(), spatial_importers(), resize_importers()}) {
             for (const Importer& importer : family) table[importer.op] = &importer;
         }
         return table;

@@ -88,8 +88,8 @@ struct Signature {
 
     int required = 1;
     int optional = 0;
-    unsigned trained =
-        all;  ///< One bit per input through which weights are trained; the last is for all later ones.
+    /// One bit per input through which weights are trained; the last is for all later ones.
+    unsigned trained = all;
     int outputs = 1;
 };
 
@@ -105,6 +105,13 @@ std::span<const Importer> shape_importers();
 std::span<const Importer> indexing_importers();
 std::span<const Importer> layer_importers();
 std::span<const Importer> spatial_importers();
+std::span<const Importer> resize_importers();
+
+/// The enumerator whose ONNX spelling the attribute has. The first is the default.
+template <auto... Values>
+auto spelled(NodeReader& node, const std::string& name) {
+    return node.choice<std::common_type_t<decltype(Values)...>>(name, {{to_string(Values), Values}...});
+}
 
 /// A list that newer opsets moved from an attribute to an input: `input` if it is there, else `attribute`.
 Ints list_from(const Tensor& input, const Ints& attribute = {});
