@@ -22,6 +22,10 @@ if(PROJECT_IS_TOP_LEVEL)
   add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
   # GCC 12 sees overlaps that are not there inside std::string's operator+.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    # GCC 15 sees uninitialised members inside std::variant's copy.
+    add_compile_options(-Wno-maybe-uninitialized)
+  endif()
   # Clang warns of what libstdc++ 12 uses inside std::stable_sort.
   add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endif()
