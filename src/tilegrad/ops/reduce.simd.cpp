@@ -1,5 +1,7 @@
 #include "tilegrad/ops/reduce.hpp"
 
+#include <algorithm>
+
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
