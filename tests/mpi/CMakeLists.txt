@@ -11,7 +11,8 @@ set(two_ranks
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMP_NUM_THREADS=1
     # Open MPI does not free all that it allocates.
     LSAN_OPTIONS=detect_leaks=0 ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2)
-add_test(NAME mpi/replicas COMMAND ${two_ranks} $<TARGET_FILE:replicas_test>)
+# Catch2 3 would shuffle the cases, in another way on each rank.
+add_test(NAME mpi/replicas COMMAND ${two_ranks} $<TARGET_FILE:replicas_test> --order decl)
 set_tests_properties(mpi/replicas PROPERTIES PROCESSORS 2)
 
 function(add_failure_test way message)
