@@ -5,15 +5,16 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstdlib>
 #include <deque>
-#include <mutex>
+#include <new>
 
 #if defined(__linux__)
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #endif
 
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/process_lock.hpp"
 
 namespace tilegrad {
 namespace detail {
@@ -44,6 +45,14 @@ constexpr std::size_t class_size(std::size_t bytes) {
     return (std::max<std::size_t>(bytes, 1) + step - 1) & ~(step - 1);
 }
 
+constexpr std::size_t huge_page = 2 * mebibyte;
+
+constexpr std::align_val_t alignment_for(std::size_t bytes) {
+    return std::align_val_t{caches_blocks && bytes >= huge_page ? huge_page : memory_alignment};
+}
+
+void to_system(void* block, std::size_t bytes) noexcept { ::operator delete(block, alignment_for(bytes)); }
+
 std::atomic<std::size_t> live_bytes = 0;
 std::atomic<std::size_t> peak_bytes = 0;
 
@@ -58,7 +67,7 @@ struct SmallCache {
 
     void clear() noexcept {
         for (Free*& list : lists) {
-            while (list != nullptr) std::free(std::exchange(list, list->next));
+            while (list != nullptr) to_system(std::exchange(list, list->next), largest_small_block);
         }
         bytes = 0;
     }
@@ -81,7 +90,7 @@ class LargeCache {
 public:
     /// The block of that class that was freed last, and so is the likeliest to be in the CPU's caches.
     std::byte* take(std::size_t size) {
-        const std::lock_guard lock(mutex_);
+        const ProcessLock<LargeCache> lock;
         most_live_ = std::max(most_live_, live_bytes.load(std::memory_order_relaxed) + size);
         const auto found =
             std::find_if(blocks_.rbegin(), blocks_.rend(), [&](Kept kept) { return kept.size == size; });
@@ -93,11 +102,11 @@ public:
     }
 
     void give(std::byte* block, std::size_t size) noexcept {
-        const std::lock_guard lock(mutex_);
+        const ProcessLock<LargeCache> lock;
         try {
             blocks_.push_back({block, size});
         } catch (const std::bad_alloc&) {
-            return std::free(block);
+            return to_system(block, size);
         }
         bytes_ += size;
         const std::size_t limit = std::clamp(2 * most_live_, least_large_cache_limit, most_large_cache_limit);
@@ -105,13 +114,13 @@ public:
     }
 
     void clear() {
-        const std::lock_guard lock(mutex_);
+        const ProcessLock<LargeCache> lock;
         while (!blocks_.empty()) drop_oldest();
         most_live_ = 0;
     }
 
     std::size_t bytes() {
-        const std::lock_guard lock(mutex_);
+        const ProcessLock<LargeCache> lock;
         return bytes_;
     }
 
@@ -122,12 +131,11 @@ private:
     };
 
     void drop_oldest() noexcept {
-        std::free(blocks_.front().block);
+        to_system(blocks_.front().block, blocks_.front().size);
         bytes_ -= blocks_.front().size;
         blocks_.pop_front();
     }
 
-    std::mutex mutex_;
     std::deque<Kept> blocks_;
     std::size_t bytes_ = 0;
     std::size_t most_live_ = 0;
@@ -139,17 +147,32 @@ LargeCache& large_cache() {
     return *cache;
 }
 
+/// Memory and swap together. A system may grant more than it has, and end the process once that is written.
+std::size_t machine_bytes() {
+#if defined(__linux__)
+    if (struct sysinfo info{}; sysinfo(&info) == 0) return (info.totalram + info.totalswap) * info.mem_unit;
+#endif
+    return SIZE_MAX;
+}
+
 std::byte* from_system(std::size_t bytes) {
-    constexpr std::size_t huge_page = 2 * mebibyte;
-    const std::size_t alignment = caches_blocks && bytes >= huge_page ? huge_page : memory_alignment;
-    void* block = nullptr;
-    if (posix_memalign(&block, alignment, bytes) != 0) {
+    // Asking takes a system call, which only a large block repays.
+    if (bytes > least_large_cache_limit) {
+        const std::size_t most = machine_bytes();
+        require(
+            bytes <= most, "allocate",
+            "out of memory: asked for {} bytes, and this machine has {}; check the shapes, or try a smaller batch",
+            bytes, most);
+    }
+    void* block = ::operator new(bytes, alignment_for(bytes), std::nothrow);
+    if (block == nullptr) {
         release_cached_memory();
-        require(posix_memalign(&block, alignment, bytes) == 0, "allocate",
+        block = ::operator new(bytes, alignment_for(bytes), std::nothrow);
+        require(block != nullptr, "allocate",
                 "out of memory: asked for {} bytes with {} in use; try a smaller batch", bytes, live_bytes.load());
     }
 #if defined(__linux__)
-    if (alignment == huge_page) madvise(block, bytes, MADV_HUGEPAGE);
+    if (caches_blocks && bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
 #endif
     return static_cast<std::byte*>(block);
 }
@@ -181,11 +204,11 @@ std::byte* take_block(std::size_t bytes) {
 }
 
 void give_block(std::byte* block, std::size_t bytes) noexcept {
-    if constexpr (!caches_blocks) return std::free(block);
+    if constexpr (!caches_blocks) return to_system(block, bytes);
     const std::size_t size = class_size(bytes);
     if (size > largest_small_block) return give_large(block, size);
     SmallCache& cache = small_cache;
-    if (cache.bytes + size > cache.limit) return std::free(block);
+    if (cache.bytes + size > cache.limit) return to_system(block, size);
     SmallCache::Free*& list = cache.lists[size / memory_alignment];
     list = new (block) SmallCache::Free{list};
     cache.bytes += size;

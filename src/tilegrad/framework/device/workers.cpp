@@ -1,14 +1,15 @@
 #include "tilegrad/framework/device/workers.hpp"
 
+#include <pthread.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <memory>
-#include <system_error>
+#include <exception>
+#include <new>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace tilegrad::detail {
@@ -71,9 +72,6 @@ public:
         for (std::thread& helper : helpers_) helper.join();
     }
 
-    /// A forked process has the crew's memory, but none of its threads.
-    bool is_of_this_process() const { return process_ == getpid(); }
-
     void run(int workers, void (*job)(const void*, int), const void* context) {
         hire(workers - 1);
         job_ = {job, context, workers};
@@ -94,7 +92,7 @@ private:
             while (std::ssize(helpers_) < count) {
                 helpers_.emplace_back(&Crew::help, this, static_cast<int>(helpers_.size()) + 1, round_.load());
             }
-        } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): those who are there do the work
+        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): those who are there do the work
         }
     }
 
@@ -135,21 +133,31 @@ private:
     std::atomic<bool> stopping_ = false;
     Job job_;
     std::vector<std::thread> helpers_;
-    pid_t process_ = getpid();
 };
 
-struct Dismiss {
-    void operator()(Crew* crew) const {
-        is_working = true;  // Whatever this thread still launches as it ends, it does alone.
-        if (crew->is_of_this_process()) delete crew;
-    }
-};
+constinit thread_local Crew* crew = nullptr;
+
+/// A forked process has the crew's memory, but none of its threads, so it hires another.
+[[maybe_unused]] const bool forgets_crew_in_forks = pthread_atfork(nullptr, nullptr, [] { crew = nullptr; }) == 0;
+
+/// False if there is no memory for a crew.
+bool has_crew() {
+    struct Dismissal {
+        ~Dismissal() {
+            is_working = true;  // Whatever this thread still launches as it ends, it does alone.
+            delete std::exchange(crew, nullptr);
+        }
+    };
+    if (crew != nullptr) return true;
+    thread_local const Dismissal dismissal;
+    crew = new (std::nothrow) Crew;
+    return crew != nullptr;
+}
 
 }  // namespace
 
 void share_work(int workers, void (*job)(const void* context, int worker), const void* context) {
-    if (workers == 1 || is_working) return job(context, 0);
-    thread_local const std::unique_ptr<Crew, Dismiss> crew(new Crew);
+    if (workers == 1 || is_working || !has_crew()) return job(context, 0);
     struct Working {
         Working() { is_working = true; }
         ~Working() { is_working = false; }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <list>
-#include <mutex>
 #include <numeric>
 
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/process_lock.hpp"
 #include "tilegrad/framework/simd/dispatch.hpp"
 
 namespace tilegrad::detail {
@@ -30,7 +30,7 @@ struct TableKey {
 class TableCache {
 public:
     std::shared_ptr<const TapTable> find(const TableKey& key) {
-        const std::lock_guard lock(mutex_);
+        const ProcessLock<TableCache> lock;
         const auto entry = std::ranges::find(entries_, key, &Entry::key);
         if (entry == entries_.end()) return nullptr;
         entries_.splice(entries_.begin(), entries_, entry);
@@ -39,7 +39,7 @@ public:
 
     void add(const TableKey& key, const std::shared_ptr<const TapTable>& table) {
         if (table->bytes() > max_bytes) return;
-        const std::lock_guard lock(mutex_);
+        const ProcessLock<TableCache> lock;
         entries_.push_front({key, table});
         bytes_ += table->bytes();
         while (entries_.size() > max_entries || bytes_ > max_bytes) {
@@ -57,7 +57,6 @@ private:
         std::shared_ptr<const TapTable> table;
     };
 
-    std::mutex mutex_;
     std::list<Entry> entries_;
     std::size_t bytes_ = 0;
 };
@@ -215,8 +214,7 @@ std::shared_ptr<const LaneTable> TapTable::lane_table(std::int64_t width, std::i
     if (width * element_bytes >= level.vector_bytes || level.lane_kernel(arithmetic(), element_bytes) == nullptr) {
         return nullptr;
     }
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
+    const ProcessLock<LaneTable> lock;
     if (!lane_table_ || !lane_table_->is_for(width, element_bytes)) {
         lane_table_ = std::make_shared<const LaneTable>(*this, width, element_bytes);
     }
@@ -224,7 +222,8 @@ std::shared_ptr<const LaneTable> TapTable::lane_table(std::int64_t width, std::i
 }
 
 std::shared_ptr<const TapTable> tap_table(const AxisRule& rule, bool transposed, DType dtype) {
-    static TableCache cache;
+    // Never destroyed: another thread, or the destructor of a static, may resize while the program exits.
+    static TableCache& cache = *new TableCache;
     const TableKey key{rule, transposed, dtype};
     if (auto kept = cache.find(key)) return kept;
     auto table = (transposed ? TapTable(rule).transposed() : TapTable(rule)).finished(dtype);
