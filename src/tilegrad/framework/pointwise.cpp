@@ -5,6 +5,7 @@
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/launch_queue.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
@@ -114,20 +115,17 @@ bool is_plain_row(const TensorBody& x, const TensorBody& model, DType compute) {
            (model.row_major ? x.row_major : x.strides == model.strides);
 }
 
-/// Calls the kernel on the tensors as they lie, if that is all that a launch would do.
-bool runs_at_once(const Pointwise& pointwise, TensorRefs inputs, TensorRefs outputs, const double* constants) {
+/// Fills `rows` with the tensors as they lie, if a launch would do nothing but call the kernel on those.
+bool lie_as_rows(const Pointwise& pointwise, TensorRefs inputs, TensorRefs outputs, void** rows) {
     const TensorBody& model = outputs[0]->body();
     if (!runs_inline(static_cast<double>(model.numel) * pointwise.cost)) return false;
     if (!model.row_major && !is_dense(*outputs[0])) return false;
-    void* rows[max_row_operands];
-    void** next = rows;
     for (const TensorRefs tensors : {inputs, outputs}) {
         for (const Tensor* tensor : tensors) {
             if (!is_plain_row(tensor->body(), model, pointwise.compute)) return false;
-            *next++ = tensor->body().data;
+            *rows++ = tensor->body().data;
         }
     }
-    pointwise.kernel(rows, model.numel, constants);
     return true;
 }
 
@@ -185,7 +183,9 @@ Tensor result_for(std::string_view op, TensorRefs inputs, DType dtype, bool reus
                                       bool reuse_first) {
     Tensor output = result_for(pointwise.name, inputs, result, reuse_first);
     const Tensor* const outputs[] = {&output};
-    if (!runs_at_once(pointwise, inputs, outputs, pointwise.constants.data())) {
+    if (void* rows[max_row_operands]; lie_as_rows(pointwise, inputs, outputs, rows)) {
+        pointwise.kernel(rows, output.numel(), pointwise.constants.data());
+    } else {
         launch_rows(pointwise, inputs, outputs, false, {});
     }
     return output;
@@ -215,9 +215,13 @@ void update_rows(const Pointwise& pointwise, TensorRefs inputs, TensorRefs targe
     for (const Tensor* target : targets) note_write(pointwise.name, *target);
     const double* constants = live_constants.defined() ? reinterpret_cast<const double*>(live_constants.body().data)
                                                        : pointwise.constants.data();
-    if (!runs_at_once(pointwise, inputs, targets, constants)) {
-        launch_rows(pointwise, inputs, targets, true, live_constants);
+    RowCall call{pointwise.kernel, {}, targets[0]->numel(), constants};
+    // A queue would outlive constants that are not in a tensor.
+    const bool is_queued = active_queue != nullptr;
+    if ((is_queued && !live_constants.defined()) || !lie_as_rows(pointwise, inputs, targets, call.rows)) {
+        return launch_rows(pointwise, inputs, targets, true, live_constants);
     }
+    is_queued ? active_queue->add(call) : call.kernel(call.rows, call.count, constants);
 }
 
 }  // namespace tilegrad::detail

@@ -7,6 +7,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/launch_queue.hpp"
 #include "tilegrad/framework/state.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/optim/group.hpp"
@@ -109,6 +110,8 @@ void Optimizer::add(const Tensors& parameters, detail::UpdateRule rule) {
 }
 
 void Optimizer::step() {
+    // A step that fails must not leave some parameters a step ahead of the others.
+    detail::LaunchQueue queue;
     bool any_due = false;
     for (const detail::ParameterGroup& group : groups_) {
         const detail::Positions due = detail::due_members(group);
@@ -121,6 +124,7 @@ void Optimizer::step() {
         any_due, group_at(0).rule.name,
         "no parameter has a gradient. In each step make a Tape, run the model, and call tape.backward(loss), "
         "step() and zero_grad(), in that order. Frozen parameters get no gradient");
+    queue.run();
 }
 
 void Optimizer::zero_grad() {

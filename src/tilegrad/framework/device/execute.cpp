@@ -23,9 +23,17 @@ int workers_used(const Plan& plan, const DeviceOptions& device) {
     return std::min(tiles_used(plan, device), device.workers);
 }
 
-std::size_t scratch_per_worker(const Plan& plan, const DeviceOptions& device) {
-    return device.isolated ? 0 : round_up(plan.scratch_bytes, memory_alignment);
+std::size_t scratch_per_worker(const Plan& plan, Placement operands, const DeviceOptions& device) {
+    return device.isolated ? isolation_bytes(plan, operands, device)
+                           : round_up(plan.scratch_bytes, memory_alignment);
 }
+
+/// The next tile of one worker's run.
+struct alignas(memory_alignment) Cursor {
+    int next;
+};
+
+std::size_t cursor_bytes(int workers) { return workers > 1 ? workers * sizeof(Cursor) : 0; }
 
 /// The bytes of one group's partial sums for `operand`.
 std::size_t partial_bytes(const Placed& operand) {
@@ -50,8 +58,10 @@ public:
           device_(device),
           tiles_(tiles_used(plan, device)),
           workers_(workers_used(plan, device)),
-          scratch_(workspace),
-          partials_(workspace + workers_ * scratch_per_worker(plan, device)),
+          scratch_step_(scratch_per_worker(plan, operands, device)),
+          cursors_(reinterpret_cast<Cursor*>(workspace)),
+          scratch_(workspace + cursor_bytes(workers_)),
+          partials_(scratch_ + workers_ * scratch_step_),
           uses_(uses) {}
 
     void run() const {
@@ -68,22 +78,17 @@ public:
 private:
     /// Each worker starts on a run of tiles of its own, so that it meets the data that it wrote in the op before.
     void run_on_workers() const {
-        struct Cursor {
-            int next;
-            char own_cache_line[60];
-        };
-        SmallVector<Cursor, 16> cursors(workers_);
         const auto first_tile = [&](int worker) {
             return static_cast<int>(std::int64_t{tiles_} * worker / workers_);
         };
-        for (int worker = 0; worker < workers_; ++worker) cursors[worker].next = first_tile(worker);
+        for (int worker = 0; worker < workers_; ++worker) new (cursors_ + worker) Cursor{first_tile(worker)};
         std::atomic<bool> failed = false;
         std::exception_ptr failure;
         share_work(workers_, [&](int worker) {
             try {
                 for (int turn = 0; turn < workers_; ++turn) {
                     const int owner = (worker + turn) % workers_;
-                    const std::atomic_ref next(cursors[owner].next);
+                    const std::atomic_ref next(cursors_[owner].next);
                     for (int tile = next++; tile < first_tile(owner + 1) && !failed; tile = next++) {
                         run_tile(tile, worker);
                     }
@@ -152,8 +157,7 @@ private:
                                        operand.dtype, rank, origin, shape, operand.strides->data()}
                                 : View{});
         }
-        const Block block{ranges.data(), views.data(), scratch_ + worker * scratch_per_worker(plan_, device_),
-                          first};
+        const Block block{ranges.data(), views.data(), scratch_ + worker * scratch_step_, first};
         if (use != nullptr) count_bytes(block, *use);
         device_.isolated ? run_isolated(plan_, operands_, block, kernel_) : kernel_(block);
     }
@@ -200,6 +204,8 @@ private:
     const DeviceOptions& device_;
     int tiles_;
     int workers_;
+    std::size_t scratch_step_;
+    Cursor* cursors_;
     std::byte* scratch_;
     std::byte* partials_;
     TileUse* uses_;
@@ -217,7 +223,8 @@ LaunchObserver::~LaunchObserver() {
 }
 
 std::size_t workspace_bytes(const Plan& plan, Placement operands, const DeviceOptions& device) {
-    std::size_t bytes = workers_used(plan, device) * scratch_per_worker(plan, device);
+    const int workers = workers_used(plan, device);
+    std::size_t bytes = cursor_bytes(workers) + workers * scratch_per_worker(plan, operands, device);
     if (plan.groups > 1) {
         for (const Placed& operand : operands) bytes += (plan.groups - 1) * partial_bytes(operand);
     }

@@ -4,7 +4,7 @@
 
 namespace tilegrad::detail {
 
-/// The working memory that `execute` needs: scratch for each worker, and the partial sums.
+/// The working memory that `execute` needs: scratch or a tile for each worker, and the partial sums.
 std::size_t workspace_bytes(const Plan& plan, Placement operands, const DeviceOptions& device);
 
 /// Deals the plan's tasks to tiles, runs them on the workers, and waits.

@@ -1,8 +1,6 @@
 #include "tilegrad/framework/device/isolation.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <vector>
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
@@ -25,10 +23,8 @@ Shape distinct_shape(const View& view) {
 
 /// The place of one box, or of the scratch, in a tile's memory.
 struct Room {
-    std::size_t offset = 0;
-    std::size_t bytes = 0;
-    Shape shape;
-    Ints strides;
+    std::byte* start;
+    std::size_t bytes;
 };
 
 bool is_untouched(const std::byte* guard) {
@@ -41,50 +37,57 @@ std::size_t box_bytes(const View& view) {
     return element_count("tile", distinct_shape(view)) * size_of(view.dtype);
 }
 
+std::size_t isolation_bytes(const Plan& plan, Placement operands, const DeviceOptions& device) {
+    std::size_t whole = round_up(plan.scratch_bytes, memory_alignment);
+    for (const Placed& operand : operands) {
+        if (!operand.defined) continue;
+        const View all{nullptr, operand.dtype,         operand.rank(),
+                       nullptr, operand.shape->data(), operand.strides->data()};
+        whole += round_up(box_bytes(all), memory_alignment);
+    }
+    return round_up(std::min(whole, device.tile_memory), memory_alignment) +
+           (2 * operands.size() + 3) * guard_bytes;
+}
+
 void run_isolated(const Plan& plan, Placement operands, const Block& block, const Kernel& kernel) {
     const std::size_t count = operands.size();
-    std::vector<Room> rooms(count + 1);
-    std::size_t total = guard_bytes;
+    SmallVector<Room, 11> rooms;
+    std::byte* end = block.scratch + guard_bytes;
+    std::size_t axis_count = 0;
     for (std::size_t i = 0; i <= count; ++i) {
-        Room& room = rooms[i];
-        if (i == count) {
-            room.bytes = plan.scratch_bytes;
-        } else if (operands[i].defined) {
-            const View& view = block.views[i];
-            room.bytes = box_bytes(view);
-            room.shape = distinct_shape(view);
-            room.strides = dense_strides(room.shape, memory_order(*operands[i].shape, *operands[i].strides));
-            for (int axis = 0; axis < view.rank; ++axis) {
-                if (view.strides[axis] == 0) room.strides[axis] = 0;
-            }
-        }
-        room.offset = total;
-        total += round_up(room.bytes, memory_alignment) + 2 * guard_bytes;
+        const std::size_t bytes = i == count            ? plan.scratch_bytes
+                                  : operands[i].defined ? box_bytes(block.views[i])
+                                                        : 0;
+        rooms.push_back({end, bytes});
+        end += round_up(bytes, memory_alignment) + 2 * guard_bytes;
+        if (i < count) axis_count += operands[i].rank();
     }
-    const Buffer memory(total);
-    std::fill_n(memory.data(), total, poison);
+    std::fill(block.scratch, end, poison);
 
-    std::vector<View> copies(block.views, block.views + count);
+    SmallVector<View, 10> copies(block.views, block.views + count);
+    SmallVector<std::int64_t, 48> strides;
+    strides.reserve(axis_count);
     const auto side = [](const View& view) { return Strided{view.bytes, view.dtype, view.strides}; };
     for (std::size_t i = 0; i < count; ++i) {
         if (!operands[i].defined) continue;
-        copies[i].bytes = memory.data() + rooms[i].offset;
-        copies[i].strides = rooms[i].strides.data();
-        if (is_copied_in(operands[i].access, block.first)) {
-            copy_box(rooms[i].shape, side(block.views[i]), side(copies[i]));
-        }
+        const View& view = block.views[i];
+        const Shape shape = distinct_shape(view);
+        const Ints dense = dense_strides(shape, memory_order(*operands[i].shape, *operands[i].strides));
+        copies[i].bytes = rooms[i].start;
+        copies[i].strides = strides.end();
+        for (int axis = 0; axis < view.rank; ++axis) strides.push_back(view.strides[axis] == 0 ? 0 : dense[axis]);
+        if (is_copied_in(operands[i].access, block.first)) copy_box(shape, side(view), side(copies[i]));
     }
-    kernel({block.ranges, copies.data(), memory.data() + rooms[count].offset, block.first});
+    kernel({block.ranges, copies.data(), rooms[count].start, block.first});
     for (std::size_t i = 0; i <= count; ++i) {
-        const std::byte* start = memory.data() + rooms[i].offset;
-        if (is_untouched(start - guard_bytes) && is_untouched(start + rooms[i].bytes)) continue;
+        if (is_untouched(rooms[i].start - guard_bytes) && is_untouched(rooms[i].start + rooms[i].bytes)) continue;
         if (i == count) fail(plan.name, "the kernel wrote outside its {} bytes of scratch", plan.scratch_bytes);
-        fail(plan.name, "the kernel wrote outside its box {} of operand {}; declare a wider reach", rooms[i].shape,
-             i);
+        fail(plan.name, "the kernel wrote outside its box {} of operand {}; declare a wider reach",
+             distinct_shape(block.views[i]), i);
     }
     for (std::size_t i = 0; i < count; ++i) {
         if (operands[i].defined && operands[i].access != Operand::Access::Read) {
-            copy_box(rooms[i].shape, side(copies[i]), side(block.views[i]));
+            copy_box(distinct_shape(block.views[i]), side(copies[i]), side(block.views[i]));
         }
     }
 }

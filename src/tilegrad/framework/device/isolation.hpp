@@ -13,7 +13,10 @@ constexpr bool is_copied_in(Operand::Access access, bool first_stage) {
     return access == Operand::Access::Read || access == Operand::Access::Update || !first_stage;
 }
 
-/// Runs `kernel` on copies of the block's boxes, and copies the outputs back.
+/// The memory that `run_isolated` needs for any block of `plan`.
+std::size_t isolation_bytes(const Plan& plan, Placement operands, const DeviceOptions& device);
+
+/// Runs `kernel` on copies of the block's boxes, which it makes in `block.scratch`, and copies the outputs back.
 ///
 /// Whatever else the kernel can reach reads as NaN, so a halo that is too small shows in the results. A write
 /// next to a box fails.

@@ -3,6 +3,7 @@
 #include "tilegrad/framework/device/execute.hpp"
 #include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/launch_queue.hpp"
 #include "tilegrad/framework/memory.hpp"
 
 namespace tilegrad {
@@ -41,6 +42,7 @@ void launch(const Work& work, const Kernel& kernel) {
     const detail::Plan plan = detail::make_plan(work, operands, device);
     if (detail::active_trace != nullptr)
         return detail::active_trace->note_launch(work, plan, operands, kernel, device);
+    if (detail::active_queue != nullptr) return detail::active_queue->add(work, plan, operands, kernel);
     const detail::Buffer workspace(detail::workspace_bytes(plan, operands, device));
     detail::execute(plan, operands, kernel, device, workspace.data());
 }
