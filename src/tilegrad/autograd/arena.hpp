@@ -2,17 +2,18 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
 namespace tilegrad::detail {
 
-/// Memory that is handed out in order and taken back all at once. What it holds never moves.
+/// Memory that is handed out in order and taken back from the end. What it holds never moves.
 class Arena {
 public:
     /// Room for `bytes`, aligned for any type.
     void* allocate(std::size_t bytes) {
-        bytes = (bytes + alignof(std::max_align_t) - 1) & ~(alignof(std::max_align_t) - 1);
+        bytes = aligned(bytes);
         if (bytes > left_) [[unlikely]] {
             open_chunk(bytes);
         }
@@ -21,16 +22,38 @@ public:
         return next_ - bytes;
     }
 
-    /// Starts again from the first chunk, and frees what an ordinary step would not need.
+    /// Takes back whatever was handed out after the `bytes` at `last`.
+    void rewind_to(void* last, std::size_t bytes) noexcept {
+        auto* const place = static_cast<std::byte*>(last);
+        const auto holds_place = [&](const Chunk& chunk) {
+            return !std::less()(place, chunk.data.get()) && std::less()(place, chunk.data.get() + chunk.bytes);
+        };
+        while (!holds_place(chunks_[used_chunks_ - 1])) close_chunk();
+        const Chunk& chunk = chunks_[used_chunks_ - 1];
+        next_ = place + aligned(bytes);
+        left_ = chunk.data.get() + chunk.bytes - next_;
+    }
+
+    /// Starts again from the first chunk.
     void rewind() noexcept {
+        while (used_chunks_ > 0) close_chunk();
         if (chunks_.size() > most_kept_chunks) chunks_.erase(chunks_.begin() + most_kept_chunks, chunks_.end());
-        used_chunks_ = 0;
         left_ = 0;
     }
 
 private:
     static constexpr std::size_t chunk_bytes = 65536;
     static constexpr std::size_t most_kept_chunks = 128;
+
+    static constexpr std::size_t aligned(std::size_t bytes) {
+        return (bytes + alignof(std::max_align_t) - 1) & ~(alignof(std::max_align_t) - 1);
+    }
+
+    /// Frees the last chunk in use, if an ordinary step would not need it.
+    void close_chunk() noexcept {
+        Chunk& chunk = chunks_[--used_chunks_];
+        if (chunk.bytes > chunk_bytes || used_chunks_ >= most_kept_chunks) chunk = {};
+    }
 
     [[gnu::noinline]] void open_chunk(std::size_t least_bytes) {
         if (used_chunks_ == chunks_.size()) chunks_.emplace_back();

@@ -26,6 +26,22 @@ Tensor owned_like(Tensor gradient, const Tensor& leaf) {
     return result;
 }
 
+/// `leaf.grad()` plus `gradient`. The leaf keeps its own as it is, in case a later leaf's sum fails.
+Tensor new_total(const Tensor& leaf, Tensor gradient) {
+    Tensor& earlier = leaf.body().grad;
+    if (active_trace != nullptr) [[unlikely]] {
+        active_trace->note_gradient_change(leaf, false);
+        // A replay must find the sum where it left it. No kernel runs now.
+        if (earlier.defined()) {
+            accumulate(earlier, gradient);
+            return earlier;
+        }
+    }
+    Tensor total = owned_like(std::move(gradient), leaf);
+    if (earlier.defined()) accumulate(total, earlier);
+    return total;
+}
+
 /// Tells the observers of a rule's start, and of its end even if it throws.
 class ObservedRule {
 public:
@@ -133,15 +149,12 @@ void Pass::into_leaves(const Slot& y, const Tensor& dy) {
     }
     walk(y, dy);
     for (const Slot* slot : leaves) {
-        Tensor gradient = std::move(gradients_[slot->index]);
-        if (!gradient.defined()) continue;
-        if (active_trace != nullptr) active_trace->note_gradient_change(slot->source, false);
-        Tensor& total = slot->source.body().grad;
-        if (total.defined()) {
-            accumulate(total, gradient);
-        } else {
-            total = owned_like(std::move(gradient), slot->source);
-        }
+        Tensor& gradient = gradients_[slot->index];
+        if (gradient.defined()) gradient = new_total(slot->source, std::move(gradient));
+    }
+    for (const Slot* slot : leaves) {
+        Tensor& total = gradients_[slot->index];
+        if (total.defined()) slot->source.body().grad = std::move(total);
     }
 }
 

@@ -23,7 +23,7 @@ public:
     Pass& operator=(const Pass&) = delete;
     ~Pass();
 
-    /// Adds to `grad()` of every leaf that `y` depends on. If a rule throws, no leaf has changed.
+    /// Adds to `grad()` of every leaf that `y` depends on. If it throws, no leaf has changed.
     void into_leaves(const Slot& y, const Tensor& dy);
     /// The gradient for each of `inputs`.
     Tensors for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const> inputs);

@@ -13,8 +13,13 @@ namespace {
 constexpr std::size_t most_kept_capacity = 65536;
 
 std::atomic<std::uint64_t> last_id = 0;
-/// This thread's recordings, running or waiting to be used again.
-thread_local std::vector<std::unique_ptr<Recording>> recordings;
+// Plain data, so that tapes still work in the destructors that run as a thread or the program ends.
+/// The list of this thread's recordings, running or waiting to be used again.
+constinit thread_local Recording* first_recording = nullptr;
+constinit thread_local bool thread_is_ending = false;
+
+/// What a tensor's mark says of the slot that an op gave it.
+std::uint64_t mark_of(const Slot& slot) { return std::uint64_t{slot.epoch} << 32U | slot.index; }
 
 void save_if(std::uint32_t wanted, std::size_t position, const Tensor& x, Link& link) {
     if (((wanted >> std::min<std::size_t>(position, 31)) & 1U) == 0 || !x.defined()) return;
@@ -33,10 +38,17 @@ void save_if(std::uint32_t wanted, std::size_t position, const Tensor& x, Link& 
          position, maker.name());
 }
 
+/// Makes sure that the next `push_back` cannot fail.
 template <class T>
-void empty_out(std::vector<T>& list) noexcept {
-    list.clear();
-    if (list.capacity() > most_kept_capacity) list = std::vector<T>();
+void make_room(std::vector<T>& list) {
+    if (list.size() == list.capacity()) [[unlikely]] {
+        list.reserve(2 * list.size() + 16);
+    }
+}
+
+template <class T>
+void drop_spare_room(std::vector<T>& list) noexcept {
+    if (list.empty() && list.capacity() > most_kept_capacity) list = std::vector<T>();
 }
 
 }  // namespace
@@ -46,33 +58,63 @@ void empty_out(std::vector<T>& list) noexcept {
     return std::hash<std::string_view>()({reinterpret_cast<const char*>(storage.data), storage.bytes});
 }
 
-Recording* Recording::join(Tape& tape) {
-    Recording* recording = active_recording;
-    if (recording == nullptr) {
-        const auto idle = std::ranges::find_if(recordings, [](const auto& known) { return known->tapes_.empty(); });
-        recording =
-            (idle != recordings.end() ? *idle : recordings.emplace_back(std::make_unique<Recording>())).get();
-        recording->id_ = ++last_id;
-        recording->first_slot_ = 0;
+Recording& Recording::idle() {
+    for (Recording* known = first_recording; known != nullptr; known = known->next_) {
+        if (known->tapes_.empty()) return *known;
     }
-    recording->tapes_.push_back(&tape);
-    tape.first_entry_ = recording->entries_.size();
-    return active_recording = recording;
+    struct Closer {
+        ~Closer() { end_thread(); }
+    };
+    if (!thread_is_ending) thread_local const Closer closer;
+    auto fresh = std::make_unique<Recording>();
+    fresh->tapes_.reserve(1);  // So that `join` cannot fail, and leave it without an owner.
+    fresh->home_ = thread_is_ending ? nullptr : &active_recording;
+    fresh->next_ = first_recording;
+    return *(first_recording = fresh.release());
+}
+
+void Recording::end_thread() noexcept {
+    thread_is_ending = true;
+    for (Recording* next = first_recording; next != nullptr;) {
+        Recording* recording = std::exchange(next, next->next_);
+        recording->home_ = nullptr;
+        if (recording->tapes_.empty()) recording->unlink_and_delete();
+    }
+}
+
+void Recording::unlink_and_delete() noexcept {
+    Recording** link = &first_recording;
+    while (*link != nullptr && *link != this) link = &(*link)->next_;
+    if (*link == this) *link = next_;
+    delete this;
+}
+
+Recording* Recording::join(Tape& tape) {
+    Recording& recording = active_recording != nullptr ? *active_recording : idle();
+    recording.tapes_.push_back(&tape);
+    if (recording.id_ == 0) recording.id_ = ++last_id;
+    tape.first_entry_ = recording.entries_.size();
+    return active_recording = &recording;
 }
 
 void Recording::leave(Tape& tape) noexcept {
     std::erase(tapes_, &tape);
     if (!tapes_.empty()) return;
-    if (active_recording == this) active_recording = nullptr;
-    clear();
+    // The tape may have been handed to another thread.
+    if (Recording*& active = home_ != nullptr ? *home_ : active_recording; active == this) active = nullptr;
+    for (auto entry = entries_.begin(); live_entries_ > 0; ++entry) release(**entry);
+    truncate(0);
     hooks.clear();
+    drop_spare_room(hooks);
     id_ = 0;
+    if (home_ == nullptr) unlink_and_delete();
 }
 
 [[gnu::noinline]] Recording* Recording::find(std::uint64_t id) noexcept {
     if (id == 0) return nullptr;
-    const auto found = std::ranges::find_if(recordings, [id](const auto& known) { return known->id_ == id; });
-    return found == recordings.end() ? nullptr : found->get();
+    Recording* known = first_recording;
+    while (known != nullptr && known->id_ != id) known = known->next_;
+    return known;
 }
 
 bool Recording::tracks(const Tensor& x) const {
@@ -82,9 +124,10 @@ bool Recording::tracks(const Tensor& x) const {
 
 Slot* Recording::made_slot(const Tensor& x) const {
     const TapeMark& mark = x.body().mark;
-    if (mark.recording != id_ || mark.slot < first_slot_) return nullptr;
-    Slot* slot = slots_[mark.slot - first_slot_];
-    return slot->origin == Slot::Origin::Op ? slot : nullptr;
+    const auto index = static_cast<std::uint32_t>(mark.slot);
+    if (mark.recording != id_ || index >= slots_.size()) return nullptr;
+    Slot* slot = slots_[index];
+    return slot->origin == Slot::Origin::Op && slot->epoch == mark.slot >> 32U ? slot : nullptr;
 }
 
 const Slot* Recording::known_slot(const Tensor& x) const {
@@ -122,8 +165,9 @@ Slot* Recording::slot_of(const Tensor& x) {
 Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin) {
     const TensorBody& body = x.body();
     const Layout layout = body.row_major ? Layout::ChannelsFirst : x.layout();
+    make_room(slots_);
     auto* slot = new (arena_.allocate(sizeof(Slot)))
-        Slot{slots_.size(), entries_.size(), origin, body.dtype, layout, body.shape, Tensor()};
+        Slot{slots_.size(), entries_.size(), origin, body.dtype, layout, epoch_, body.shape, Tensor()};
     return slots_.emplace_back(slot);
 }
 
@@ -151,11 +195,12 @@ Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin) {
         new (outputs + i) Link{carries_gradient(y) ? add_slot(y, Slot::Origin::Op) : nullptr};
     }
     void* op = arena_.allocate(call.type.size);
-    entries_.push_back(new (arena_.allocate(sizeof(Entry)))
-                           Entry{&call.type, op, {inputs, input_count}, {outputs, output_count}});
+    void* entry = arena_.allocate(sizeof(Entry));
+    make_room(entries_);
+    call.type.move_to(call.op, op);
 
     // Nothing fails from here on, so the entry is whole before any tensor points to it.
-    call.type.move_to(call.op, op);
+    entries_.push_back(new (entry) Entry{&call.type, op, {inputs, input_count}, {outputs, output_count}});
     ++live_entries_;
     const Saves saves = call.type.saves;
     for (std::size_t i = 0; saves.inputs != 0 && i < input_count; ++i)
@@ -164,7 +209,7 @@ Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin) {
         save_if(saves.outputs, i, call.outputs[i], outputs[i]);
         if (outputs[i].slot == nullptr) continue;
         TensorBody& body = call.outputs[i].body();
-        body.mark = {id_, first_slot_ + outputs[i].slot->index, body.storage->version};
+        body.mark = {id_, mark_of(*outputs[i].slot), body.storage->version};
     }
 }
 
@@ -190,20 +235,38 @@ void Recording::sweep() noexcept {
     for (auto entry = entries_.begin(); live_entries_ > 0 && entry != entries_.end(); ++entry) {
         if (std::ranges::any_of((*entry)->inputs, is_dead_end)) release(**entry);
     }
-    if (live_entries_ == 0) clear();
+    // An op that no pass reaches, as in a step that failed, must not keep those of all later steps on the list.
+    std::size_t count = live_entries_ == 0 ? 0 : entries_.size();
+    while (count > 0 && entries_[count - 1]->is_released()) --count;
+    truncate(count);
 }
 
-void Recording::clear() noexcept {
-    for (auto entry = entries_.begin(); live_entries_ > 0; ++entry) release(**entry);
-    if (!hooks.empty()) std::erase_if(hooks, [](const Hook& hook) { return hook.made != nullptr; });
-    for (Slot* slot : slots_) slot->~Slot();
-    first_slot_ += slots_.size();
-    empty_out(entries_);
-    empty_out(slots_);
-    sources_.clear();
+void Recording::truncate(std::size_t entry_count) noexcept {
+    std::size_t slot_count = 0;
+    if (entry_count > 0) {
+        for (const Link& link : entries_[entry_count - 1]->outputs) {
+            if (link.slot != nullptr) slot_count = link.slot->index + 1;
+        }
+    }
+    std::erase_if(hooks, [&](const Hook& hook) { return hook.made != nullptr && hook.made->index >= slot_count; });
+    if (slot_count > 0) {
+        std::erase_if(sources_, [&](const auto& source) {
+            return source.second == nullptr || source.second->index >= slot_count;
+        });
+    } else if (sources_.bucket_count() > most_kept_capacity) {
+        sources_ = decltype(sources_)();
+    } else {
+        sources_.clear();
+    }
     recent_sources_ = {};
-    arena_.rewind();
-    for (Tape* tape : tapes_) tape->first_entry_ = 0;
+    for (const Slot* slot : std::span(slots_).subspan(slot_count)) slot->~Slot();
+    slots_.resize(slot_count);
+    entries_.resize(entry_count);
+    drop_spare_room(slots_);
+    drop_spare_room(entries_);
+    entry_count > 0 ? arena_.rewind_to(entries_.back(), sizeof(Entry)) : arena_.rewind();
+    ++epoch_;
+    for (Tape* tape : tapes_) tape->first_entry_ = std::min(tape->first_entry_, entry_count);
 }
 
 }  // namespace tilegrad::detail

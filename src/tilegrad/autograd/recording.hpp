@@ -25,6 +25,7 @@ struct Slot {
     Origin origin;
     DType dtype;
     Layout layout;
+    std::uint32_t epoch;  ///< Tells it from the slots that had its index before.
     Shape shape;
     Tensor source;  ///< The tensor itself, if it came from outside or requires a gradient.
 };
@@ -66,11 +67,11 @@ public:
     Recording() = default;
     Recording(const Recording&) = delete;
     Recording& operator=(const Recording&) = delete;
-    ~Recording() { clear(); }
+    ~Recording() = default;
 
     /// Adds `tape` to the active recording, or to a new one that becomes active.
     static Recording* join(Tape& tape);
-    /// Takes `tape` off. The recording ends with its last tape.
+    /// Takes `tape` off. The recording ends with its last tape, and may then be gone.
     void leave(Tape& tape) noexcept;
     /// The recording of this thread with `id`, if it has not ended.
     static Recording* find(std::uint64_t id) noexcept;
@@ -104,7 +105,7 @@ public:
     bool is_kept() const;
     /// Frees the op and the saved tensors of `entry`.
     void release(Entry& entry) noexcept;
-    /// Frees the entries that depend on freed ones, and starts afresh if none is left.
+    /// Frees the entries that depend on freed ones, and takes the freed ones off the end.
     void sweep() noexcept;
 
     int running_passes = 0;
@@ -113,10 +114,19 @@ public:
 private:
     Slot* add_slot(const Tensor& x, Slot::Origin origin);
     Slot* source_slot(const Tensor& x);
-    void clear() noexcept;
+    /// Drops the entries from `entry_count` on, which are all freed, and the slots that came with them.
+    void truncate(std::size_t entry_count) noexcept;
+    /// A recording of this thread that has no tape, made if need be.
+    static Recording& idle();
+    /// Deletes this thread's idle recordings, and leaves the others to their tapes.
+    static void end_thread() noexcept;
+    void unlink_and_delete() noexcept;
 
     std::uint64_t id_ = 0;
-    std::uint64_t first_slot_ = 0;  ///< Marks count slots from the recording's start, across `clear`.
+    std::uint32_t epoch_ = 0;    ///< Goes up whenever slots are dropped.
+    Recording* next_ = nullptr;  ///< In its thread's list.
+    /// Its thread's `active_recording`, or null if that thread has ended.
+    Recording** home_ = nullptr;
     std::size_t live_entries_ = 0;
     Arena arena_;
     std::vector<Entry*> entries_;

@@ -99,7 +99,7 @@ NoGrad::NoGrad() noexcept
     : paused_(std::exchange(active_recording, nullptr)), paused_id_(paused_ == nullptr ? 0 : paused_->id()) {}
 
 // The paused tape may have ended in the meantime.
-NoGrad::~NoGrad() { active_recording = paused_ != nullptr && paused_->id() == paused_id_ ? paused_ : nullptr; }
+NoGrad::~NoGrad() { active_recording = Recording::find(paused_id_) == paused_ ? paused_ : nullptr; }
 
 bool is_tracked(const Tensor& x) {
     return active_recording != nullptr && x.defined() && active_recording->tracks(x);
