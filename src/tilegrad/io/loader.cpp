@@ -113,7 +113,7 @@ std::int64_t DataLoader::size() const {
 }
 
 DataLoader::Iterator DataLoader::begin() {
-    const bool left_early = !std::exchange(resuming_, false) && batches_done_ > 0;
+    const bool left_early = !resuming_ && batches_done_ > 0;
     if (left_early) {
         ++epoch_;
         batches_done_ = 0;
@@ -128,6 +128,7 @@ DataLoader::Iterator DataLoader::begin() {
             std::max(options_.prefetch, options_.workers), options_.workers);
     }
     ++iterator;
+    resuming_ = false;
     return iterator;
 }
 
