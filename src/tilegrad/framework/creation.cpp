@@ -79,8 +79,10 @@ Tensor from_buffer(void* data, const Shape& shape, DType dtype, BufferOptions op
                 "strides {} for shape {} are negative or too large", strides, shape);
         span += (shape[axis] - 1) * strides[axis];
     }
-    auto* storage = detail::Storage::borrow(data, span * size_of(dtype), std::move(options.on_release));
-    return detail::adopt_storage(storage, storage->data, dtype, shape, strides);
+    // The storage comes last, so that no failure calls `on_release`.
+    Tensor result = detail::adopt_storage(nullptr, static_cast<std::byte*>(data), dtype, shape, strides);
+    result.body().storage = detail::Storage::borrow(data, span * size_of(dtype), std::move(options.on_release));
+    return result;
 }
 
 Tensor detail::from_values(const void* values, std::size_t count, DType dtype, const Shape& shape) {

@@ -26,7 +26,12 @@ Storage* new_storage(std::size_t bytes) {
 Storage* Storage::allocate(std::size_t bytes) {
     Storage* storage = new_storage(bytes);
     if (active_trace != nullptr) [[unlikely]] {
-        active_trace->note_new_storage(*storage);
+        try {
+            active_trace->note_new_storage(*storage);
+        } catch (...) {
+            storage->release();
+            throw;
+        }
     }
     return storage;
 }

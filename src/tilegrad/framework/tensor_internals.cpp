@@ -93,10 +93,11 @@ Tensor new_tensor_like(const Tensor& model, DType dtype) {
 Tensor adopt_storage(Storage* storage, std::byte* data, DType dtype, const Shape& shape, const Ints& strides) {
     Tensor result = new_handle();
     TensorBody& body = result.body();
+    set_axes(body, shape, strides);
+    // Last, so that after a failure the reference is still the caller's.
     body.storage = storage;
     body.data = data;
     body.dtype = dtype;
-    set_axes(body, shape, strides);
     return result;
 }
 

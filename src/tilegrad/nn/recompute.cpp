@@ -38,20 +38,21 @@ void restore_random_state(const Tensor& words) {
 }
 
 Tensor run_again(const Function& function, const Tensors& inputs, const Tensor& first_random_state) {
+    // After a failure, a kernel might fail too.
+    const RandomState on_failure = random_state();
     const Tensor present_random_state = noted_random_state();
-    restore_random_state(first_random_state);
     ++second_runs;
-    Tensor output;
-    std::exception_ptr failure;
     try {
-        output = function(inputs);
+        restore_random_state(first_random_state);
+        Tensor output = function(inputs);
+        restore_random_state(present_random_state);
+        --second_runs;
+        return output;
     } catch (...) {
-        failure = std::current_exception();
+        set_random_state(on_failure);
+        --second_runs;
+        throw;
     }
-    --second_runs;
-    restore_random_state(present_random_state);
-    if (failure) std::rethrow_exception(failure);
-    return output;
 }
 
 bool holds(const Tensors& tensors, const Tensor& x) {

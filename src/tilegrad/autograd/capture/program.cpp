@@ -88,12 +88,12 @@ std::unique_ptr<Replay> capture(const Streams& streams, const Program::Body& fun
         }
         settle_gradients(trace);
         require_nothing_escaped(trace);
+        return std::make_unique<Replay>(trace.buffers, std::move(trace.launches), std::move(inputs),
+                                        std::move(outputs));
     } catch (...) {
         drop_traced_gradients(trace);
         throw;
     }
-    return std::make_unique<Replay>(trace.buffers, std::move(trace.launches), std::move(inputs),
-                                    std::move(outputs));
 }
 
 void require_matching(const Ports& ports, const NamedTensors& inputs) {

@@ -99,7 +99,25 @@ void Replay::run_launches() {
     }
 }
 
+NamedTensors Replay::output_handles() const {
+    NamedTensors results;
+    for (const auto& [name, port] : outputs_) {
+        const Home& home = homes_[port.buffer];
+        Storage* storage = home.owner.body().storage;
+        Tensor output = adopt_storage(storage, home.data + port.offset, port.dtype, port.shape, port.strides);
+        storage->references.retain();
+        results.emplace(name, std::move(output));
+    }
+    return results;
+}
+
 NamedTensors Replay::run(const NamedTensors& inputs) {
+    struct LetsGoOfInputs {
+        Replay& replay;
+        ~LetsGoOfInputs() {
+            for (const auto& [name, port] : replay.inputs_) replay.homes_[port.buffer].owner = Tensor();
+        }
+    } const at_end{*this};
     for (const auto& [name, port] : outputs_) {
         Home& home = homes_[port.buffer];
         // The last run's memory serves again, unless the caller still has that output.
@@ -108,18 +126,10 @@ NamedTensors Replay::run(const NamedTensors& inputs) {
         home.data = home.owner.body().data;
     }
     for (const auto& [name, port] : inputs_) bind_input(port, inputs.at(name));
+    // Made first, so that a run which has changed the weights does not fail for lack of a handle.
+    NamedTensors results = output_handles();
     for (const std::size_t buffer : written_in_place_) ++homes_[buffer].owner.body().storage->version;
     run_launches();
-
-    NamedTensors results;
-    for (const auto& [name, port] : outputs_) {
-        const Home& home = homes_[port.buffer];
-        Storage* storage = home.owner.body().storage;
-        storage->references.retain();
-        results.emplace(name,
-                        adopt_storage(storage, home.data + port.offset, port.dtype, port.shape, port.strides));
-    }
-    for (const auto& [name, port] : inputs_) homes_[port.buffer].owner = Tensor();
     return results;
 }
 

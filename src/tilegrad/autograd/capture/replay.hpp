@@ -43,6 +43,8 @@ private:
 
     void place_buffers();
     void bind_input(const Port& port, const Tensor& given);
+    /// Handles to where this run's outputs will be.
+    NamedTensors output_handles() const;
     void run_launches();
 
     std::vector<TracedBuffer> buffers_;

@@ -70,9 +70,10 @@ private:
     }
 
     std::size_t row_for(std::string_view name, OpPhase phase) {
-        const auto [place, is_new] = rows_.try_emplace({std::string(name), phase}, record_.rows.size());
-        if (is_new) record_.rows.push_back({{std::string(name), phase}});
-        return place->second;
+        std::pair key(std::string(name), phase);
+        if (const auto known = rows_.find(key); known != rows_.end()) return known->second;
+        record_.rows.push_back({{key.first, phase}});
+        return rows_[std::move(key)] = record_.rows.size() - 1;
     }
 
     /// An op that threw is never closed, and is dropped here.
@@ -103,6 +104,7 @@ private:
         KernelEvent event{{since_start(report.begin), since_start(report.end)},
                           std::string(report.name),
                           static_cast<int>(tiles)};
+        row.loads.bytes_exchanged.reserve(tiles);  // The two lists must grow together or not at all.
         row.loads.peak_bytes.resize(std::max(tiles, row.loads.peak_bytes.size()));
         row.loads.bytes_exchanged.resize(row.loads.peak_bytes.size());
         std::size_t busiest = 0;

@@ -23,16 +23,16 @@ Trace::~Trace() {
 
 std::size_t Trace::buffer_of(const Tensor& x) {
     Storage* storage = x.body().storage;
-    const auto [place, is_new] = positions_.try_emplace(storage, buffers.size());
-    if (is_new) buffers.push_back({Origin::Outside, storage->bytes, storage, x.detach()});
-    return place->second;
+    if (const auto known = positions_.find(storage); known != positions_.end()) return known->second;
+    buffers.push_back({Origin::Outside, storage->bytes, storage, x.detach()});
+    return positions_[storage] = buffers.size() - 1;
 }
 
 void Trace::note_new_storage(Storage& storage) {
     const std::size_t position = buffers.size();
     buffers.push_back({Origin::Kernels, storage.bytes, &storage, Tensor()});
-    positions_[&storage] = position;
     storage.on_release = [this, position] { positions_.erase(std::exchange(buffers[position].storage, nullptr)); };
+    positions_[&storage] = position;
 }
 
 void Trace::note_launch(const Work& work, const Plan& plan, Placement operands, const Kernel& kernel,
