@@ -36,6 +36,7 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
+add_subdirectory(robustness)
 add_subdirectory(parity)
 add_subdirectory(docs)
 
