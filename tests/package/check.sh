@@ -1,10 +1,14 @@
 #!/usr/bin/env bash
 # Builds and runs a training loop outside the checkout, against tilegrad as a user would get it.
 #
-#   check.sh installed BUILD              an install of BUILD, moved to another prefix
-#   check.sh packed BUILD                 the archive that CPack makes of BUILD
-#   check.sh subdirectory|fetch [FLAG]... the sources, which it compiles anew; FLAGs go to CMake
-#   check.sh unobtrusive                  as subdirectory, but stops after checking what the user's project got
+#   check.sh installed BUILD   an install of BUILD, moved to another prefix
+#   check.sh packed BUILD      the archive that CPack makes of BUILD
+#   check.sh system            the package that this machine has, such as CPack's for Debian
+#   check.sh subdirectory      the sources, which it compiles anew
+#   check.sh fetch             the same for the last commit, through FetchContent
+#   check.sh unobtrusive       as subdirectory, but stops after checking what the user's project got
+#
+# Further flags go to CMake: -DBUILD_SHARED_LIBS=ON for the sources, or '-DCOMPONENTS=onnx;mpi' for a package.
 set -euo pipefail
 
 way=$1
@@ -19,13 +23,14 @@ case $way in
     installed)
         cmake --install "$1" --prefix first >/dev/null
         mv first prefix
-        flags=("-DCMAKE_PREFIX_PATH=$work/prefix")
+        flags=("-DCMAKE_PREFIX_PATH=$work/prefix" "${@:2}")
         ;;
     packed)
         cpack --config "$1/CPackConfig.cmake" -G TGZ -B archive >/dev/null
         mkdir prefix && tar -xf archive/*.tar.gz -C prefix --strip-components=1
-        flags=("-DCMAKE_PREFIX_PATH=$work/prefix")
+        flags=("-DCMAKE_PREFIX_PATH=$work/prefix" "${@:2}")
         ;;
+    system) flags=("$@") ;;
     subdirectory | unobtrusive) flags=(-DWAY=subdirectory "-DSOURCE=$root" "$@") ;;
     fetch) flags=(-DWAY=fetch "-DSOURCE=file://$root" "$@") ;;
     *) echo "check.sh: unknown way '$way'" >&2 && exit 2 ;;
@@ -40,5 +45,7 @@ if grep '"command".*source/main.cpp' build/compile_commands.json | sed "s|${CXXF
 fi
 [[ $way == unobtrusive ]] && exit
 
-cmake --build build --target train --parallel "$(getconf _NPROCESSORS_ONLN)"
+cmake --build build --parallel "$(getconf _NPROCESSORS_ONLN)"
 build/train
+[[ ! -e build/components ]] || build/components
+if [[ $* == *BUILD_SHARED_LIBS=ON* ]]; then ldd build/train | grep libtilegrad.so; fi
