@@ -31,7 +31,6 @@ template <class T>
 struct Add {
     using Element = T;
     static void move(T* in_table, const T* picks, std::int64_t count) {
-#pragma omp simd
         for (std::int64_t i = 0; i < count; ++i) in_table[i] += picks[i];
     }
 };
