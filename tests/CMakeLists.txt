@@ -18,6 +18,18 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND CMAKE_CXX_COMPILER_VERSION MATCHES "^
   target_compile_options(xtensor INTERFACE -fno-relaxed-template-template-args -Wno-deprecated)
 endif()
 
+# Runs a test once more at each SIMD level below the best that is built.
+function(tilegrad_test_lower_levels name program)
+  set(levels baseline avx2)
+  set(next_levels avx2 avx512)
+  foreach(level next IN ZIP_LISTS levels next_levels)
+    if(TARGET tilegrad_${next})
+      add_test(NAME ${name}@${level} COMMAND ${program})
+      set_tests_properties(${name}@${level} PROPERTIES ENVIRONMENT TILEGRAD_SIMD=${level})
+    endif()
+  endforeach()
+endfunction()
+
 # FOLDER/NAME_test.cpp becomes the program NAME_test. Those that reach kernels run at every SIMD level.
 set(test_folders framework autograd ops optim nn io)
 list(TRANSFORM test_folders APPEND "/*_test.cpp" OUTPUT_VARIABLE patterns)
@@ -28,17 +40,16 @@ foreach(source IN LISTS test_sources)
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${program})
-  if(source MATCHES "^(framework|ops|optim)/" AND TARGET tilegrad_avx2)
-    foreach(level avx2 baseline)
-      add_test(NAME ${name}@${level} COMMAND ${program})
-      set_tests_properties(${name}@${level} PROPERTIES ENVIRONMENT TILEGRAD_SIMD=${level})
-    endforeach()
+  if(source MATCHES "^(framework|ops|optim)/")
+    tilegrad_test_lower_levels(${name} ${program})
   endif()
 endforeach()
 
 add_subdirectory(robustness)
 add_subdirectory(parity)
-add_subdirectory(docs)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  add_subdirectory(docs) # These programs are only compiled.
+endif()
 
 if(TILEGRAD_BUILD_EXAMPLES)
   add_subdirectory(examples)

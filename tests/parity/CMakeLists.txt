@@ -8,12 +8,7 @@ target_compile_options(parity_cases PUBLIC -O0)
 add_executable(replay_test replay_test.cpp)
 target_link_libraries(replay_test PRIVATE parity_cases test_support)
 add_test(NAME parity/replay COMMAND replay_test)
-if(TARGET tilegrad_avx2)
-  foreach(level avx2 baseline)
-    add_test(NAME parity/replay@${level} COMMAND replay_test)
-    set_tests_properties(parity/replay@${level} PROPERTIES ENVIRONMENT TILEGRAD_SIMD=${level})
-  endforeach()
-endif()
+tilegrad_test_lower_levels(parity/replay replay_test)
 
 # NAME.cpp becomes the target parity_NAME and the program NAME.
 add_custom_target(parity_programs)
