@@ -4,6 +4,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <new>
 
 #include "tilegrad/framework/fail.hpp"
 
@@ -26,6 +27,13 @@ struct BlasMatrix {
     std::int64_t step;
 };
 
+/// oneDNN generates its kernels in its first call, and crashes if it finds no memory for them. This throws first.
+bool has_room_to_start() {
+    void* volatile room = ::operator new(std::size_t{64} << 20U);
+    ::operator delete(room);
+    return true;
+}
+
 }  // namespace
 
 bool suits_sgemm(const Plane& matrix, std::int64_t rows, std::int64_t columns) {
@@ -36,6 +44,7 @@ bool suits_sgemm(const Plane& matrix, std::int64_t rows, std::int64_t columns) {
 
 void sgemm(std::int64_t rows, std::int64_t columns, std::int64_t depth, const Plane& a, const Plane& b,
            const Plane& c, bool accumulates) {
+    [[maybe_unused]] static const bool has_started = has_room_to_start();
     const BlasMatrix left(a, rows, depth);
     const BlasMatrix right(b, depth, columns);
     const BlasMatrix result(c, rows, columns);
