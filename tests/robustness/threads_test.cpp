@@ -25,7 +25,7 @@ constexpr int thread_count = 4;
 
 /// Runs `job(0)` to `job(3)` at once, then one after the other, and wants the same bits from both. The threads come
 /// first, so that they meet whatever the library sets up on first use.
-Verdict same_as_alone(const std::function<std::string(int thread)>& job) {
+void check_same_as_alone(const std::function<std::string(int thread)>& job) {
     std::latch start(thread_count);
     std::vector<std::future<std::string>> results;
     results.reserve(thread_count);
@@ -38,9 +38,10 @@ Verdict same_as_alone(const std::function<std::string(int thread)>& job) {
     for (const auto& result : results) result.wait();
     for (int thread = 0; thread < thread_count; ++thread) {
         const std::string bits = results[thread].get();
-        if (bits.empty() || bits != job(thread)) return {"thread " + std::to_string(thread) + " got other bits"};
+        const bool is_same = !bits.empty() && bits == job(thread);
+        CAPTURE(thread);
+        CHECK(is_same);
     }
-    return {};
 }
 
 Device device_of(int thread) {
@@ -72,14 +73,14 @@ bool holds_in_fork(const std::function<bool()>& job) {
 }  // namespace
 
 TEST_CASE("threads that each train a model get the bits that they get alone") {
-    CHECK(same_as_alone([](int thread) {
+    check_same_as_alone([](int thread) {
         const DeviceScope scope(device_of(thread));
         return trained(thread);
-    }));
+    });
 }
 
 TEST_CASE("threads may each capture, profile and replay a step") {
-    CHECK(same_as_alone([](int thread) {
+    check_same_as_alone([](int thread) {
         const DeviceScope scope(device_of(thread));
         Trainer trainer(thread, {4, 3, 12, 12});
         const Profiler profiler;
@@ -89,7 +90,7 @@ TEST_CASE("threads may each capture, profile and replay a step") {
         std::int64_t kernels = 0;
         for (const OpProfile& op : profiler.ops()) kernels += op.kernels;
         return bits_of(trainer.state()) + std::to_string(kernels);
-    }));
+    });
 }
 
 TEST_CASE("threads may share a model for inference, eagerly or through programs of their own") {
@@ -99,7 +100,7 @@ TEST_CASE("threads may share a model for inference, eagerly or through programs 
     trainer.model.eval();
     encoder.eval();
     const std::string before = bits_of(trainer.state());
-    CHECK(same_as_alone([&](int thread) {
+    check_same_as_alone([&](int thread) {
         const DeviceScope scope(device_of(thread));
         manual_seed(thread);
         // The encoder's products are large enough for oneDNN.
@@ -109,7 +110,7 @@ TEST_CASE("threads may share a model for inference, eagerly or through programs 
                         [&](const NamedTensors& in) { return NamedTensors{{"y", trainer.model(in.at("x"))}}; });
         outputs.push_back(program.run({{"x", trainer.batch.at("x")}}).at("y"));
         return bits_of(outputs);
-    }));
+    });
     CHECK((bits_of(trainer.state()) == before));
 }
 
@@ -118,7 +119,7 @@ TEST_CASE("threads may share a model from an ONNX file") {
     onnx::Model model = onnx::load(TILEGRAD_TESTS_FOLDER "/onnx/files/pytorch.onnx");
     model.eval();
     const Tensor x = load_safetensors(TILEGRAD_TESTS_FOLDER "/onnx/files/pytorch.safetensors").at("x");
-    CHECK(same_as_alone([&](int thread) { return bits_of(Tensors{model(x * (thread + 1)), model(x)}); }));
+    check_same_as_alone([&](int thread) { return bits_of(Tensors{model(x * (thread + 1)), model(x)}); });
 }
 #endif
 
@@ -126,7 +127,7 @@ TEST_CASE("threads may take gradients for shared weights, each on its own tape")
     Trainer trainer(1);
     trainer.model.norm.eval();
     const Tensors weights = trainer.model.parameters();
-    CHECK(same_as_alone([&](int thread) {
+    check_same_as_alone([&](int thread) {
         const DeviceScope scope(device_of(thread));
         manual_seed(thread);
         Tape outer;
@@ -134,7 +135,7 @@ TEST_CASE("threads may take gradients for shared weights, each on its own tape")
         const Tensor loss = cross_entropy(trainer.model(trainer.batch.at("x")), trainer.batch.at("y"));
         const Tensors first = inner.gradient(loss, weights);
         return bits_of(first) + bits_of(outer.gradient(sum(first[0] * first[0]), weights));
-    }));
+    });
 }
 
 TEST_CASE("threads may run every registered op and its rule on the same inputs") {
@@ -142,7 +143,7 @@ TEST_CASE("threads may run every registered op and its rule on the same inputs")
     for (const RegisteredOp& op : registered_ops()) {
         for (Sample& sample : op.samples()) samples.push_back(std::move(sample));
     }
-    CHECK(same_as_alone([&](int /*thread*/) {
+    check_same_as_alone([&](int /*thread*/) {
         manual_seed(1);
         std::string bits;
         for (const Sample& sample : samples) {
@@ -156,12 +157,12 @@ TEST_CASE("threads may run every registered op and its rule on the same inputs")
             bits += bits_of(Tensors{y}) + bits_of(inputs);
         }
         return bits;
-    }));
+    });
 }
 
 TEST_CASE("threads may crowd each other's tables out of the resize cache") {
     const Tensor x = randn({1, 2, 40});
-    CHECK(same_as_alone([&](int thread) {
+    check_same_as_alone([&](int thread) {
         // One table serves both layouts, and keeps the lanes of the last.
         const Tensor input = x.to(thread % 2 == 0 ? Layout::ChannelsFirst : Layout::ChannelsLast);
         Tensors outputs;
@@ -169,7 +170,7 @@ TEST_CASE("threads may crowd each other's tables out of the resize cache") {
             outputs.push_back(interpolate(input, {.size = {length}, .mode = Interpolation::Linear}));
         }
         return bits_of(outputs);
-    }));
+    });
 }
 
 TEST_CASE("threads may each prefetch from one data set") {
@@ -179,13 +180,13 @@ TEST_CASE("threads may each prefetch from one data set") {
             interpolate(unsqueeze(photos[index], 0), {.size = {12}, .mode = Interpolation::Cubic});
         return Example{dropout(larger[0], 0.1), randint(0, 5, {})};
     });
-    CHECK(same_as_alone([&](int thread) {
+    check_same_as_alone([&](int thread) {
         Trainer trainer(thread);
         DataLoader loader(data, {.batch_size = 3, .shuffle = true, .workers = 1 + thread % 2});
         loader.begin();  // A loop that is left early stops its threads.
         for (const auto& [x, y] : loader) trainer.step(x, y);
         return bits_of(trainer.state());
-    }));
+    });
 }
 
 TEST_CASE("threads that never seed themselves draw different numbers") {
