@@ -121,6 +121,11 @@ TEST_CASE("damaged images are refused") {
     CHECK(refuses(read_image, jpeg.replace(size_offset, 4, "\0\x40\0\x40"s), "premature end"));
 }
 
+TEST_CASE("a PNG chunk that claims more bytes than the file has is refused before libpng makes room for it") {
+    std::string png = read_bytes(fixture("orientation2.png"));
+    CHECK(refuses(read_image, png.replace(png.find("eXIf") - 4, 4, big_endian(INT32_MAX)), "chunk's length"));
+}
+
 TEST_CASE("a folder's images are found among other files") {
     const TemporaryFolder folder;
     for (const char* name : {"b.PNG", "a.jpeg", "notes.txt", "._a.jpeg", ".cache/c.png", "d.png/e.Jpg"})

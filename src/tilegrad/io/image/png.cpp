@@ -71,6 +71,10 @@ private:
         if (count > unread.size()) png_error(png, "the file is truncated");
         std::memcpy(target, unread.data(), count);
         unread.remove_prefix(count);
+        // For text and EXIF, libpng allocates the length that a chunk claims before it reads the chunk.
+        if ((png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 && png_get_uint_32(target) > unread.size()) {
+            png_error(png, "the file is truncated, or a chunk's length is corrupt");
+        }
     }
     [[noreturn]] static void on_error(png_structp png, png_const_charp message) {
         auto& reader = *static_cast<PngReader*>(png_get_error_ptr(png));
