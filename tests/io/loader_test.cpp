@@ -135,6 +135,14 @@ TEST_CASE("a restored loader goes on where the saved one was") {
     CHECK(loader.epoch() == 2);
 }
 
+TEST_CASE("a saved epoch that could not be counted on from is refused") {
+    DataLoader loader(noisy(10));
+    NamedTensors state = loader.state_dict();
+    state["epoch"] = from_vector<std::int64_t>({INT64_MAX}, {});
+    CHECK_FAILS(loader.load_state_dict(state), "DataLoader", "epoch is 9223372036854775807");
+    CHECK(loader.epoch() == 0);
+}
+
 TEST_CASE("a loop that is left early does not shorten the next") {
     DataLoader loader(TensorDataset(arange(4)), {.batch_size = 2});
     DataLoader::Iterator abandoned = loader.begin();

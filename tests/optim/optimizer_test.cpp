@@ -175,6 +175,26 @@ TEST_CASE("a fresh optimizer and schedule go on from saved states with the same 
     }
 }
 
+TEST_CASE("a state with an impossible step count or rate is refused, and changes nothing") {
+    optim::Adam optimizer({leaf(ones({2}))}, {.lr = 0.5});
+    optim::Schedule schedule(optimizer, optim::constant());
+    const auto load_with = [](auto& object, const std::string& key, Number value) {
+        NamedTensors state = object.state_dict();
+        state[key] = full_like(state[key], value);
+        object.load_state_dict(state);
+    };
+    for (const std::int64_t count : {std::int64_t{-1}, std::int64_t{INT64_MAX}}) {
+        CHECK_FAILS(load_with(optimizer, "0.steps", count), "Adam", "step count is " + std::to_string(count));
+        CHECK_FAILS(load_with(schedule, "steps", count), "Schedule", "step count is " + std::to_string(count));
+    }
+    CHECK_FAILS(load_with(schedule, "base_lrs", NAN), "Schedule", "rate");
+    CHECK_FAILS(load_with(schedule, "base_lrs", -1), "Schedule", "rate -1");
+    schedule.step();
+    CHECK(schedule.steps_taken() == 1);
+    CHECK(optimizer.lr() == 0.5);
+    CHECK(has_values(optimizer.state_dict().at("0.steps"), {0}));
+}
+
 TEST_CASE("curves hold where PyTorch would refuse or divide by zero") {
     CHECK(optim::one_cycle(10).lr(50, 1) == optim::one_cycle(10).lr(9, 1));
     for (const std::int64_t steps : {1, 2, 10}) {

@@ -179,7 +179,9 @@ void DataLoader::load_state_dict(const NamedTensors& state) {
                 "the state was saved inside an epoch with {} {}, but this loader has {}", key, value(state, key),
                 value(own, key));
     }
-    require(epoch >= 0 && batches_done >= 0 && batches_done <= size(), subject,
+    require(epoch >= 0 && epoch <= detail::max_elements, subject, "the saved epoch is {}; expected 0 to 2^48",
+            epoch);
+    require(batches_done >= 0 && batches_done <= size(), subject,
             "the state is at batch {} of epoch {}, but epochs have {} batches", batches_done, epoch, size());
     epoch_ = epoch;
     batches_done_ = batches_done;

@@ -43,4 +43,7 @@ struct ParameterGroup {
     Tensor constants;  ///< One UpdateConstants per member, as float64.
 };
 
+/// Fails unless a run can have taken these numbers of steps, and can go on counting.
+void require_step_counts(std::string_view subject, const Tensor& saved);
+
 }  // namespace tilegrad::detail

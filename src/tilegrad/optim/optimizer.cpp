@@ -77,6 +77,14 @@ void require_new_leaves(std::string_view name, const Tensors& parameters, const 
 }
 
 }  // namespace
+
+void require_step_counts(std::string_view subject, const Tensor& saved) {
+    for (const std::int64_t count : saved.to_vector<std::int64_t>()) {
+        require(count >= 0 && count <= max_elements, subject,
+                "a saved step count is {}, so nothing was loaded; expected 0 to 2^48", count);
+    }
+}
+
 }  // namespace tilegrad::detail
 
 namespace tilegrad::optim {
@@ -181,6 +189,9 @@ NamedTensors Optimizer::state_dict() const {
 void Optimizer::load_state_dict(const NamedTensors& state) {
     const NamedTensors own = state_dict();
     detail::require_fit(group_at(0).rule.name, detail::compare_states(own, state));
+    for (std::size_t g = 0; g < groups_.size(); ++g) {
+        detail::require_step_counts(groups_[g].rule.name, state.at(fmt::format("{}.steps", g)));
+    }
     detail::copy_state(own, state);
 }
 

@@ -28,6 +28,13 @@ double along_cosine(double from, double to, double progress) {
     return to + (from - to) * (1 + std::cos(std::numbers::pi * progress)) / 2;
 }
 
+double checked_lr(const Curve& curve, std::int64_t step, double base_lr) {
+    const double lr = curve.lr(step, base_lr);
+    require(std::isfinite(lr) && lr >= 0, "Schedule",
+            "the curve gives the rate {} at step {}, expected a finite value of 0 or more", lr, step);
+    return lr;
+}
+
 }  // namespace
 
 Curve constant() {
@@ -132,10 +139,7 @@ void Schedule::advance(std::int64_t steps) {
     launch(work, [steps, curve = curve_](const Block& block) {
         const std::int64_t step = *block.views[0].data<std::int64_t>() += steps;
         for (std::int64_t group = 0; group < block.ranges[0].end; ++group) {
-            const double lr = curve.lr(step, block.views[1].at<double>(group));
-            require(std::isfinite(lr) && lr >= 0, "Schedule",
-                    "the curve gives the rate {} at step {}, expected a finite value of 0 or more", lr, step);
-            *block.views[2 + 2 * group].data<double>() = lr;
+            *block.views[2 + 2 * group].data<double>() = checked_lr(curve, step, block.views[1].at<double>(group));
             if (curve.momentum) *block.views[3 + 2 * group].data<double>() = curve.momentum(step);
         }
     });
@@ -146,6 +150,11 @@ NamedTensors Schedule::state_dict() const { return {{"steps", steps_}, {"base_lr
 void Schedule::load_state_dict(const NamedTensors& state) {
     const NamedTensors own = state_dict();
     detail::require_fit("Schedule", detail::compare_states(own, state));
+    detail::require_step_counts("Schedule", state.at("steps"));
+    // A state that the curve refuses must change nothing.
+    for (const double base_lr : state.at("base_lrs").to_vector<double>()) {
+        checked_lr(curve_, state.at("steps").item<std::int64_t>(), base_lr);
+    }
     detail::copy_state(own, state);
     advance(0);
 }
