@@ -188,6 +188,12 @@ TEST_CASE("matmul and linear follow the definition at any size and layout") {
     }
 }
 
+TEST_CASE("a product without elements takes no time, however long its other axes are") {
+    constexpr std::int64_t huge = std::int64_t{1} << 44;
+    CHECK(matmul(ones({0, huge}), ones({huge, 0})).shape() == Shape{0, 0});
+    CHECK(matmul(ones({0, 0}), ones({0, huge})).shape() == Shape{0, huge});
+}
+
 TEST_CASE("matmul treats vectors as NumPy does") {
     const Tensor matrix = reshape(arange(6, DType::Float32), {2, 3});
     CHECK(same_bits(matmul(matrix, ones({3})), floats({3, 12}, {2})));

@@ -173,6 +173,16 @@ TEST_CASE("an empty batch gives an empty result and a gradient of zeros") {
     CHECK(close(weight.grad(), zeros({3, 2, 3, 3})));
 }
 
+TEST_CASE("empty operands with huge axes neither overflow nor take long") {
+    const Tensor weight = ones({0, std::int64_t{1} << 40, 1});
+    CHECK_FAILS(conv(ones({1, 1, 3}), weight, {}, {.groups = INT32_MAX}), "conv", "2^48 channels");
+    CHECK_FAILS(conv_transpose(ones({1, 0, 3}), weight, {}, {.groups = INT32_MAX}), "conv_transpose",
+                "2^48 channels");
+    constexpr std::int64_t stride = 1 << 20;
+    CHECK(conv_transpose(ones({0, 1, 2, 2}), ones({1, 1, 1, 1}), {}, {.stride = {stride}}).shape() ==
+          Shape{0, 1, stride + 1, stride + 1});
+}
+
 TEST_CASE("operands that do not fit are errors that name the shapes") {
     const Tensor weight = ones({8, 3, 3, 3});
     CHECK_FAILS(conv(ones({1, 32, 32, 3}), weight), "conv", "32 channels", "expects 3", "permute");

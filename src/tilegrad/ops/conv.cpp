@@ -139,6 +139,8 @@ Ints checked_kernel(std::string_view op, const Tensor& x, const Tensor& weight, 
     require(groups >= 1 && groups <= INT32_MAX && weight.shape()[0] % groups == 0, op,
             "got {} groups; expected a positive number that divides axis 0 of the weight {}", groups,
             weight.shape());
+    require(weight.shape()[1] <= max_elements / groups, op,
+            "{} groups of the weight {} would have more than 2^48 channels", groups, weight.shape());
     return {weight.shape().begin() + 2, weight.shape().end()};
 }
 

@@ -123,6 +123,7 @@ Tensor convolve_back(std::string_view op, const Tensor& y, const Tensor& weight,
     const Setup setup(geometry, in_channels, weight.shape()[0], common_dtype(y, weight, bias));
     const Tensor x = new_tensor(op, with_axes({y.shape()[0], in_channels}, geometry.window, &WindowAxis::input),
                                 setup.dtype, Layout::ChannelsLast);
+    if (x.numel() == 0) return converted(x, setup.result);
     Tensor all_taps = grouped(weight, 0, setup.groups);
     if (!setup.depthwise) all_taps = permuted_view(all_taps, {0, 2, 1, 3, 4, 5});
     const Tensor start = grouped_bias(bias, setup);

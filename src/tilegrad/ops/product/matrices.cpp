@@ -151,6 +151,7 @@ Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b, 
     const Shape batch =
         broadcast_shapes(op, {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
     const Tensor c = new_tensor(op, with_last_two(batch, rows, columns), dtype);
+    if (c.numel() == 0) return converted(c, result);
     if (batch.empty() &&
         runs_inline(multiply_add_cost * static_cast<double>(c.numel()) * static_cast<double>(depth + 1))) {
         const Buffer scratch(panel_bytes(dtype, depth));
