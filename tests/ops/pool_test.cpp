@@ -295,6 +295,17 @@ TEST_CASE("outputs that are too large are refused before any work") {
     CHECK(has_values(max_pool(line({1, 2}), {.kernel = {INT32_MAX}, .padding = {INT32_MAX / 2}}), {2}));
 }
 
+TEST_CASE("the gradient of a huge dilated window does not walk its taps") {
+    // The first window ends on position 0, and the second holds the 500 odd ones.
+    const auto pool = [](const Tensor& x) {
+        return avg_pool(x,
+                        {.kernel = {1 << 30}, .stride = {INT32_MAX}, .padding = {INT32_MAX - 1}, .dilation = {2}});
+    };
+    std::vector<double> expected{7};
+    for (int position = 1; position < 1000; ++position) expected.push_back(position % 2);
+    CHECK(has_values(gradient_of(pool, ones({1, 1, 1000}), line({7, 500})), expected, 1e-6));
+}
+
 TEST_CASE("max_unpool checks its indices and size") {
     const Tensor x = zeros({1, 2, 2});
     const Tensor indices = from_vector<std::int64_t>({0, 3, 1, 4}, {1, 2, 2});

@@ -33,14 +33,15 @@ Sources covering_windows(const PoolAxis& axis, std::int64_t input) {
         const std::int64_t first = padded < axis.kernel ? 0 : quotient(padded - axis.kernel, axis.stride) + 1;
         return {first, std::max<std::int64_t>(last - first + 1, 0), padded - first * axis.stride};
     }
-    for (std::int64_t tap = std::min(axis.kernel - 1, padded / axis.dilation); tap >= 0; --tap) {
-        const std::int64_t start = padded - tap * axis.dilation;
-        const std::int64_t first = start / axis.stride;
-        if (first > last) break;
-        if (start % axis.stride == 0)
+    // Looks for a start that is both a window's and a tap's. Each turn goes to the next of one, then of the other.
+    for (std::int64_t tap = std::min(axis.kernel - 1, padded / axis.dilation);;) {
+        const std::int64_t first = ceil_div(padded - tap * axis.dilation, axis.stride);
+        if (first > last) return {};
+        const std::int64_t distance = padded - first * axis.stride;
+        tap = distance / axis.dilation;
+        if (distance % axis.dilation == 0)
             return {first, (last - first) / axis.source_step(Direction::Backward) + 1, tap};
     }
-    return {};
 }
 
 Pooling unset_windows(std::string_view op, const Tensor& x) {
