@@ -61,6 +61,10 @@ if(TARGET tilegrad::onnx)
   add_subdirectory(onnx)
 endif()
 add_subdirectory(package)
+# The fuzz targets replace operator new, which ThreadSanitizer does not allow.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  add_subdirectory(fuzz)
+endif()
 
 if(TARGET tilegrad_avx512 AND NOT CMAKE_CXX_FLAGS MATCHES "-march=")
   add_test(NAME framework/simd_symbols

@@ -1,0 +1,27 @@
+# NAME_fuzz.cpp becomes the program NAME_fuzz: a libFuzzer target in the preset `fuzz`, and a short test elsewhere.
+find_package(ZLIB REQUIRED)
+
+add_library(fuzz_support OBJECT choices.cpp harness.cpp libfuzzer_entry.cpp)
+target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(fuzz_support PUBLIC tilegrad::tilegrad fmt::fmt ZLIB::ZLIB)
+target_compile_definitions(fuzz_support PUBLIC TILEGRAD_TESTS_FOLDER="${PROJECT_SOURCE_DIR}/tests")
+target_compile_options(fuzz_support PUBLIC -O0)
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  target_link_options(fuzz_support PUBLIC -fsanitize=fuzzer)
+  set(short_run -runs=2000 -seed=1)
+else()
+  target_sources(fuzz_support PRIVATE short_run.cpp)
+endif()
+
+function(tilegrad_add_fuzz_target name)
+  add_executable(${name}_fuzz ${name}_fuzz.cpp)
+  target_link_libraries(${name}_fuzz PRIVATE fuzz_support ${ARGN})
+  add_test(NAME fuzz/${name} COMMAND ${name}_fuzz ${short_run})
+endfunction()
+
+tilegrad_add_fuzz_target(arrays)
+tilegrad_add_fuzz_target(images)
+tilegrad_add_fuzz_target(ops)
+if(TARGET tilegrad::onnx)
+  tilegrad_add_fuzz_target(onnx tilegrad::onnx)
+endif()
