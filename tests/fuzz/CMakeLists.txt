@@ -20,6 +20,7 @@ function(tilegrad_add_fuzz_target name)
 endfunction()
 
 tilegrad_add_fuzz_target(arrays)
+tilegrad_add_fuzz_target(checkpoints)
 tilegrad_add_fuzz_target(images)
 tilegrad_add_fuzz_target(ops)
 if(TARGET tilegrad::onnx)
