@@ -38,6 +38,10 @@ Vec<T> from_batch(xsimd::batch<T, Architecture> batch) {
     }                                                    \
     static_assert(true)
 
+#if defined(__aarch64__)
+// xsimd 8 only estimates the root of a float here.
+inline Vec<float> sqrt(Vec<float> x) { return vsqrtq_f32(x); }
+#endif
 TILEGRAD_FROM_XSIMD(sqrt);
 TILEGRAD_FROM_XSIMD(sin);
 TILEGRAD_FROM_XSIMD(cos);
