@@ -1,7 +1,11 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(dnnl REQUIRED)
-find_package(xtl QUIET) # Debian's xsimd links it without finding it.
+# Debian's xsimd links xtl, but neither installs nor finds it. We use nothing that needs it.
+find_package(xtl QUIET)
+if(NOT TARGET xtl)
+  add_library(xtl INTERFACE IMPORTED)
+endif()
 find_package(xsimd REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
