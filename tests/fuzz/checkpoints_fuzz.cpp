@@ -70,8 +70,8 @@ std::string changed_checkpoint(Choices choices) {
 void try_input(std::string_view bytes) { resume_from(scratch_file(changed_checkpoint(Choices(bytes)))); }
 
 std::vector<std::string> seeds() {
-    std::vector<std::string> all;
-    for (std::uint64_t seed = 0; seed < 16; ++seed) all.push_back(noise(seed, 24));
+    std::vector<std::string> all(16);
+    for (std::size_t seed = 0; seed < all.size(); ++seed) all[seed] = noise(seed, 24);
     return all;
 }
 
