@@ -17,6 +17,7 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/simd/level.hpp"
 #include "tilegrad/framework/tensor.hpp"
+#include "tilegrad/framework/warning.hpp"
 #include "tilegrad/io/checkpoint.hpp"
 #include "tilegrad/io/dataset.hpp"
 #include "tilegrad/io/idx.hpp"
