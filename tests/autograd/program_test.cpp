@@ -181,24 +181,4 @@ TEST_CASE("what a replay could not repeat is an error") {
     CHECK_FAILS(of_one_input([&](const Tensor& x) { return x * state[0].item<double>(); }),
                 "read during the trace");
     CHECK_FAILS(of_one_input([&](const Tensor& x) { return state = state + x; }), "add", "outlives", "copy_from()");
-
-    const Tensor weight = ones({2}).set_requires_grad();
-    const auto accumulating = [&](const Tensor& x) {
-        Tape tape;
-        tape.backward(sum(weight * x));
-        return x;
-    };
-    CHECK_FAILS(of_one_input(accumulating), "zero_grad()");
-    CHECK_FALSE(weight.grad().defined());
-    weight.set_grad(zeros_like(weight));
-    Program program = of_one_input(accumulating);
-    run_on(program, {1, 2});
-    run_on(program, {10, 20});
-    CHECK(has_values(weight.grad(), {11, 22}));
-    const auto consuming = [&](const Tensor& x) {
-        Tensor y = x * weight.grad();
-        weight.set_grad({});
-        return y;
-    };
-    CHECK_FAILS(of_one_input(consuming), "from before the trace");
 }

@@ -137,3 +137,18 @@ TEST_CASE("rearranging and indexing explain what they refuse") {
 
 }  // namespace
 }  // namespace tilegrad::testing
+
+TEST_CASE("a mask or a list of rows indexes a tensor") {
+    const Tensor x = reshape(arange(6, DType::Float32), {3, 2}).set_requires_grad();
+    const Tensor rows = from_vector<bool>({true, false, true}, {3});
+    CHECK(close(x[rows], floats({0, 1, 4, 5}, {2, 2})));
+    CHECK(close(x[from_vector({-1, 0}, {2})], floats({4, 5, 0, 1}, {2, 2})));
+    CHECK(close(transpose(x)[transpose(x) > 2], floats({4, 3, 5}, {3})));
+    CHECK(x[x > 9].shape() == Shape{0});
+    Tape tape;
+    CHECK(has_values(tape.gradient(sum(x[x > 2] * 2), {x})[0], {0, 0, 0, 2, 2, 2}));
+    CHECK_FAILS(index_select(x, 0, rows), "index_select", "bool", "x[mask]");
+    CHECK_FAILS(x[slice(rows, 0, 0, 2)], "mask has shape (2)", "(3, 2)");
+    CHECK_FAILS(x[rows.to(DType::UInt8)], "uint8");
+    CHECK_FAILS(x[from_vector({3}, {1})], "3");
+}

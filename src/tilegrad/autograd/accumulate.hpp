@@ -6,5 +6,7 @@ namespace tilegrad::detail {
 
 /// Points `total` at its sum with `part`, which has its shape and dtype. A sole owner keeps its memory.
 void accumulate(Tensor& total, const Tensor& part);
+/// The same for a dense sole owner, always in its memory, and unseen by tapes and observers.
+void accumulate_in_place(const Tensor& total, const Tensor& part);
 
 }  // namespace tilegrad::detail

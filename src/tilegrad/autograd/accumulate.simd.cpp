@@ -46,6 +46,8 @@ void accumulate(Tensor& total, const Tensor& part) {
     total = run_op(Accumulate{}, total, part);
 }
 
+void accumulate_in_place(const Tensor& total, const Tensor& part) { Accumulate::forward(total, part); }
+
 TILEGRAD_REGISTER_OPS(accumulate, Accumulate);
 #endif
 

@@ -103,6 +103,7 @@ private:
 
     detail::Pass& pass_;
     const detail::Entry& entry_;
+    mutable std::uint32_t asked_outputs_ = 0;  ///< One bit for each whose gradient the rule has asked about.
 };
 
 namespace detail {
@@ -169,6 +170,11 @@ public:
     /// Called around the backward rule of the op with `name`.
     virtual void before_backward(std::string_view /*name*/) {}
     virtual void after_backward(std::string_view /*name*/) {}
+
+    /// Called as `target` is overwritten. `value` has its shape, or is empty unless a tape records its way there.
+    virtual void on_write(const Tensor& /*target*/, const Tensor& /*value*/) {}
+    /// Whether it holds on to the handles that it is shown, so that their counts say nothing of the user's.
+    virtual bool keeps_tensors() const { return false; }
 
     OpObserver* outer() const { return outer_; }
 

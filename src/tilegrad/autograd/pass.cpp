@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "tilegrad/autograd/accumulate.hpp"
+#include "tilegrad/autograd/cut_paths.hpp"
 #include "tilegrad/autograd/nan_watch.hpp"
+#include "tilegrad/autograd/unrecorded_reads.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/trace.hpp"
-#include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
 
 namespace tilegrad {
 namespace detail {
@@ -28,17 +30,12 @@ Tensor owned_like(Tensor gradient, const Tensor& leaf) {
 
 /// `leaf.grad()` plus `gradient`. The leaf keeps its own as it is, in case a later leaf's sum fails.
 Tensor new_total(const Tensor& leaf, Tensor gradient) {
-    Tensor& earlier = leaf.body().grad;
-    if (active_trace != nullptr) [[unlikely]] {
-        active_trace->note_gradient_change(leaf, false);
-        // A replay must find the sum where it left it. No kernel runs now.
-        if (earlier.defined()) {
-            accumulate(earlier, gradient);
-            return earlier;
-        }
-    }
+    const Tensor earlier_in_run =
+        active_trace != nullptr ? active_trace->note_gradient(leaf, GradientUse::Add) : Tensor();
     Tensor total = owned_like(std::move(gradient), leaf);
-    if (earlier.defined()) accumulate(total, earlier);
+    if (const Tensor& earlier = leaf.body().grad; earlier.defined()) accumulate(total, earlier);
+    // A run that finds no gradient skips this kernel, so the sum must be where the first term was.
+    if (earlier_in_run.defined()) accumulate_in_place(total, earlier_in_run);
     return total;
 }
 
@@ -59,6 +56,9 @@ public:
 private:
     std::string_view name_;
 };
+
+/// As in `Saves`, the last bit stands for all later positions too.
+std::uint32_t bit_for(std::size_t position) { return 1U << std::min<std::size_t>(position, 31); }
 
 // Rules ask these things for every op, so the errors are kept out of line.
 
@@ -102,13 +102,27 @@ const Link& link_at(const Entry& entry, std::span<const Link> links, const char*
     return links[position];
 }
 
-const Tensor& saved_tensor(const Entry& entry, std::span<const Link> links, std::uint32_t saves, const char* kind,
-                           int position) {
+const Tensor& saved_tensor(const Recording& recording, const Entry& entry, std::span<const Link> links,
+                           std::uint32_t saves, const char* kind, int position) {
     const Link& link = link_at(entry, links, kind, position);
-    if (link.saved.defined() ? link.is_stale() : ((saves >> std::min(position, 31)) & 1U) == 0) {
+    if (link.saved.defined() ? link.is_stale() && !recording.is_intact(link) : (saves & bit_for(position)) == 0) {
         fail_on_saved_tensor(entry, link, kind, position);
     }
     return link.saved;
+}
+
+/// A saved output gets a gradient in higher derivatives, even if nothing but the op's own rule uses it.
+[[gnu::noinline]] void warn_of_ignored_outputs(const Entry& entry, std::uint32_t asked, const Tensors& gradients) {
+    for (std::size_t i = 0; i < entry.outputs.size(); ++i) {
+        const Link& link = entry.outputs[i];
+        if (link.slot == nullptr || !link.saved.defined() || !gradients[link.slot->index].defined()) continue;
+        if ((asked & bit_for(i)) != 0) continue;
+        warn(entry.name(),
+             "a gradient has reached its saved output {0}, but its backward rule ignores dy({0}), so derivatives "
+             "through that output are lost. Use dy({0}), compute the tensor again when step.is_recorded(), or "
+             "detach() it where it is used",
+             i);
+    }
 }
 
 const Slot& input_slot(const Entry& entry, int position) {
@@ -147,6 +161,7 @@ void Pass::into_leaves(const Slot& y, const Tensor& dy) {
         const bool leads_on = slot->origin != Slot::Origin::Outside;
         interest_[slot->index] = is_leaf ? Interest::Target : leads_on ? Interest::OnPath : Interest::None;
     }
+    warn_of_cut_paths(recording_, options_, y, std::nullopt);
     walk(y, dy);
     for (const Slot* slot : leaves) {
         Tensor& gradient = gradients_[slot->index];
@@ -154,7 +169,9 @@ void Pass::into_leaves(const Slot& y, const Tensor& dy) {
     }
     for (const Slot* slot : leaves) {
         Tensor& total = gradients_[slot->index];
-        if (total.defined()) slot->source.body().grad = std::move(total);
+        if (!total.defined()) continue;
+        if (!options_.recorded) recording_.note_unrecorded_gradient(total);
+        slot->source.body().grad = std::move(total);
     }
 }
 
@@ -164,6 +181,7 @@ Tensors Pass::for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const>
     }
     for (const Slot* slot : inputs) interest_[slot->index] = Interest::Target;
     find_paths(y.entry);
+    warn_of_cut_paths(recording_, options_, y, inputs);
     walk(y, dy);
     Tensors results;
     for (const Slot* slot : inputs) {
@@ -172,6 +190,7 @@ Tensors Pass::for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const>
             results.push_back(zeros_for(*slot));
         } else {
             results.push_back(is_dense(gradient) && is_sole_owner(gradient) ? gradient : gradient.clone());
+            if (!options_.recorded) recording_.note_unrecorded_gradient(results.back());
         }
     }
     return results;
@@ -237,6 +256,13 @@ void Pass::run_observed_rule(const Entry& entry, BackwardStep& step) {
     }
 }
 
+[[gnu::noinline]] void Pass::run_recorded_rule(const Entry& entry, BackwardStep& step) {
+    UnrecordedReads reads;
+    reads_ = &reads;
+    run_observed_rule(entry, step);
+    reads_ = nullptr;
+}
+
 void Pass::run_rule(Entry& entry) {
     if (entry.type->backward == nullptr) [[unlikely]] {
         fail(entry.name(),
@@ -251,11 +277,14 @@ void Pass::run_rule(Entry& entry) {
         }
     }
     BackwardStep step(*this, entry);
-    if (innermost_observer == nullptr) {
+    if (options_.recorded) {
+        run_recorded_rule(entry, step);
+    } else if (innermost_observer == nullptr) {
         entry.type->backward(entry.op, step);
     } else {
         run_observed_rule(entry, step);
     }
+    if (entry.outputs.size() > 1) warn_of_ignored_outputs(entry, step.asked_outputs_, gradients_);
     for (const Link& link : entry.outputs) {
         if (link.slot != nullptr && interest_[link.slot->index] != Interest::Target) {
             gradients_[link.slot->index] = Tensor();
@@ -284,21 +313,25 @@ inline void Pass::add(const Slot& slot, Tensor& gradient) {
 
 bool BackwardStep::has_dy(int output) const {
     const detail::Slot* slot = detail::link_at(entry_, entry_.outputs, "output", output).slot;
+    asked_outputs_ |= detail::bit_for(output);
     return slot != nullptr && pass_.gradients_[slot->index].defined();
 }
 
 const Tensor& BackwardStep::dy(int output) const {
     const detail::Slot* slot = detail::link_at(entry_, entry_.outputs, "output", output).slot;
+    asked_outputs_ |= detail::bit_for(output);
     if (slot != nullptr && pass_.gradients_[slot->index].defined()) return pass_.gradients_[slot->index];
     return detail::zeros_in_place(entry_, output, pass_.gradients_);
 }
 
 const Tensor& BackwardStep::input(int position) const {
-    return detail::saved_tensor(entry_, entry_.inputs, entry_.type->saves.inputs, "input", position);
+    return detail::saved_tensor(pass_.recording_, entry_, entry_.inputs, entry_.type->saves.inputs, "input",
+                                position);
 }
 
 const Tensor& BackwardStep::output(int position) const {
-    return detail::saved_tensor(entry_, entry_.outputs, entry_.type->saves.outputs, "output", position);
+    return detail::saved_tensor(pass_.recording_, entry_, entry_.outputs, entry_.type->saves.outputs, "output",
+                                position);
 }
 
 int BackwardStep::input_count() const { return static_cast<int>(entry_.inputs.size()); }
@@ -317,6 +350,9 @@ void BackwardStep::give(int input, Tensor gradient) {
     if (!pass_.wants(slot) || !gradient.defined()) return;
     if (gradient.shape() != slot->shape || !is_floating(gradient.dtype()))
         detail::fail_on_gradient(entry_, input, gradient);
+    if (pass_.reads_ != nullptr) [[unlikely]] {
+        gradient = pass_.reads_->guarded(entry_.name(), gradient);
+    }
     pass_.add(*slot, gradient);
 }
 

@@ -7,6 +7,8 @@
 
 namespace tilegrad::detail {
 
+class UnrecordedReads;
+
 /// Which entries a pass walks, and what becomes of them.
 struct PassOptions {
     std::string_view caller;  ///< "backward" or "gradient", for errors.
@@ -38,6 +40,7 @@ private:
     void find_paths(std::size_t last_entry);
     void walk(const Slot& y, const Tensor& dy);
     void run_rule(Entry& entry);
+    void run_recorded_rule(const Entry& entry, BackwardStep& step);
     void run_observed_rule(const Entry& entry, BackwardStep& step);
     /// May take `gradient` over.
     void add(const Slot& slot, Tensor& gradient);
@@ -47,7 +50,8 @@ private:
     Recording& recording_;
     PassOptions options_;
     Recording* interrupted_;
-    Tensors gradients_;  ///< By slot.
+    const UnrecordedReads* reads_ = nullptr;  ///< Those of the running rule, if an outer tape records it.
+    Tensors gradients_;                       ///< By slot.
     std::vector<Interest> interest_;
     std::vector<std::pair<const Slot*, GradientHook>> hooks_;  ///< Those that have not run yet.
 };

@@ -10,7 +10,7 @@
 namespace tilegrad {
 
 namespace detail {
-class Replay;
+struct Capture;
 }
 
 /// What every tensor that is fed to one input of a Program is like.
@@ -25,13 +25,15 @@ using Streams = std::map<std::string, Stream>;
 /// A function that is traced once and replayed many times, with no shape logic, tape or allocation.
 ///
 /// The function may be a whole training step. Tensors that it captures, such as weights and optimizer state, are
-/// read and written in place by every run. Its C++ control flow and plain numbers are fixed by the trace.
+/// read and written in place by every run, and so are the gradients of leaves. Its C++ control flow and plain
+/// numbers are fixed by the trace.
 class Program {
 public:
     /// The function that is traced.
     using Body = std::function<NamedTensors(const NamedTensors& inputs)>;
 
-    /// Calls `function` once to plan its kernels for the current device. None runs, so no tensor changes.
+    /// Calls `function` to plan its kernels for the current device. None runs, so no tensor changes. A function
+    /// that keeps an input, or assigns one captured tensor to another, is called twice, to see if that matters.
     Program(const Streams& inputs, const Body& function);
     Program(Program&& other) noexcept;
     Program& operator=(Program&& other) noexcept;
@@ -46,9 +48,9 @@ public:
     std::size_t arena_bytes() const;
 
 private:
-    detail::Replay& replay() const;
+    detail::Capture& capture() const;
 
-    std::unique_ptr<detail::Replay> replay_;
+    std::unique_ptr<detail::Capture> capture_;
 };
 
 }  // namespace tilegrad

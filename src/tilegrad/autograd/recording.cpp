@@ -4,6 +4,9 @@
 #include <atomic>
 #include <memory>
 
+#include "tilegrad/autograd/saved_index.hpp"
+#include "tilegrad/autograd/write_log.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
 
 namespace tilegrad::detail {
@@ -33,10 +36,13 @@ void save_if(std::uint32_t wanted, std::size_t position, const Tensor& x, Link& 
 [[noreturn, gnu::noinline]] void fail_on_overwritten_input(const OpCall& call, std::size_t position,
                                                            const Entry& maker) {
     fail(call.name(),
-         "input {} was overwritten after {} made it, so its gradient would be wrong; write to a clone(), or "
+         "input {} was overwritten after {} made it, in a way that no tape records (under NoGrad, through detach() "
+         "or through a pointer), so its gradient would be wrong; write with copy_from() while the tape runs, or "
          "detach() it",
          position, maker.name());
 }
+
+bool carries_gradient(const Tensor& y) { return y.defined() && is_floating(y.dtype()); }
 
 /// Makes sure that the next `push_back` cannot fail.
 template <class T>
@@ -57,6 +63,9 @@ void drop_spare_room(std::vector<T>& list) noexcept {
     const Storage& storage = *saved.body().storage;
     return std::hash<std::string_view>()({reinterpret_cast<const char*>(storage.data), storage.bytes});
 }
+
+Recording::Recording() = default;
+Recording::~Recording() = default;
 
 Recording& Recording::idle() {
     for (Recording* known = first_recording; known != nullptr; known = known->next_) {
@@ -93,6 +102,7 @@ Recording* Recording::join(Tape& tape) {
     Recording& recording = active_recording != nullptr ? *active_recording : idle();
     recording.tapes_.push_back(&tape);
     if (recording.id_ == 0) recording.id_ = ++last_id;
+    recording.watches_inputs_ |= active_trace != nullptr;
     tape.first_entry_ = recording.entries_.size();
     return active_recording = &recording;
 }
@@ -103,6 +113,8 @@ void Recording::leave(Tape& tape) noexcept {
     // The tape may have been handed to another thread.
     if (Recording*& active = home_ != nullptr ? *home_ : active_recording; active == this) active = nullptr;
     for (auto entry = entries_.begin(); live_entries_ > 0; ++entry) release(**entry);
+    writes_.reset();
+    watches_inputs_ = takes_gradients_ = false;
     truncate(0);
     hooks.clear();
     drop_spare_room(hooks);
@@ -122,8 +134,7 @@ bool Recording::tracks(const Tensor& x) const {
     return body.requires_grad || body.mark.recording == id_ || find(body.mark.recording) != nullptr;
 }
 
-Slot* Recording::made_slot(const Tensor& x) const {
-    const TapeMark& mark = x.body().mark;
+Slot* Recording::made_slot(const TapeMark& mark) const {
     const auto index = static_cast<std::uint32_t>(mark.slot);
     if (mark.recording != id_ || index >= slots_.size()) return nullptr;
     Slot* slot = slots_[index];
@@ -171,8 +182,7 @@ Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin) {
     return slots_.emplace_back(slot);
 }
 
-[[gnu::flatten]] void Recording::record(const OpCall& call) {
-    const auto carries_gradient = [](const Tensor& y) { return y.defined() && is_floating(y.dtype()); };
+[[gnu::flatten]] void Recording::add_entry(const OpCall& call) {
     if (std::ranges::none_of(call.outputs, carries_gradient) ||
         std::ranges::none_of(call.inputs, [this](const Tensor* x) { return x->defined() && tracks(*x); })) {
         return;
@@ -213,6 +223,67 @@ Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin) {
     }
 }
 
+void Recording::catch_up_and_record(const OpCall& call) {
+    if (std::ranges::none_of(call.outputs, carries_gradient)) return;
+    for (const Tensor* x : call.inputs) {
+        if (!x->defined()) continue;
+        catch_up(*x);
+        if (active_trace != nullptr) active_trace->note_trainability(*x);
+    }
+    record_as_is(call);
+}
+
+void Recording::record_as_is(const OpCall& call) {
+    const bool takes_gradient = std::ranges::any_of(
+        call.inputs, [this](const Tensor* x) { return x->defined() && comes_from_gradient(*x) && !tracks(*x); });
+    const std::size_t count = entries_.size();
+    add_entry(call);
+    if (!takes_gradient) return;
+    if (entries_.size() > count) {
+        entries_.back()->takes_gradient = takes_gradients_ = true;
+        return;
+    }
+    for (const Tensor& y : call.outputs) {
+        if (carries_gradient(y)) y.body().gradient_of = id_;
+    }
+}
+
+void Recording::note_unrecorded_gradient(const Tensor& gradient) {
+    gradient.body().gradient_of = id_;
+    watches_inputs_ = true;
+}
+
+WriteLog& Recording::writes() {
+    if (!writes_) writes_ = std::make_unique<WriteLog>(*this);
+    watches_inputs_ = true;
+    return *writes_;
+}
+
+SavedIndex& Recording::saved() {
+    if (!saved_) saved_ = std::make_unique<SavedIndex>(*this);
+    return *saved_;
+}
+
+void Recording::catch_up(const Tensor& x) {
+    if (writes_) writes_->catch_up(x);
+}
+
+bool Recording::has_written(const Tensor& x) const { return writes_ && writes_->covers(x); }
+
+bool Recording::is_source_data(const Tensor& x) const {
+    const TensorBody& body = x.body();
+    if (body.mark.recording != id_ && tracks(x)) return true;
+    if (body.storage->references.is_sole() || has_written(x)) return false;
+    return std::ranges::any_of(sources_, [&](const auto& source) {
+        return source.second != nullptr && source.second->origin == Slot::Origin::Outside &&
+               source.first->storage == body.storage && source.first->family == body.family;
+    });
+}
+
+bool Recording::is_intact(const Link& link) const {
+    return !link.is_stale() || (writes_ && writes_->has_left_alone(link));
+}
+
 bool Recording::is_kept() const {
     return std::ranges::any_of(tapes_, [](const Tape* tape) { return tape->options_.keep; });
 }
@@ -239,6 +310,7 @@ void Recording::sweep() noexcept {
     std::size_t count = live_entries_ == 0 ? 0 : entries_.size();
     while (count > 0 && entries_[count - 1]->is_released()) --count;
     truncate(count);
+    if (writes_) writes_->sweep();
 }
 
 void Recording::truncate(std::size_t entry_count) noexcept {
@@ -259,6 +331,7 @@ void Recording::truncate(std::size_t entry_count) noexcept {
         sources_.clear();
     }
     recent_sources_ = {};
+    saved_.reset();
     for (const Slot* slot : std::span(slots_).subspan(slot_count)) slot->~Slot();
     slots_.resize(slot_count);
     entries_.resize(entry_count);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -11,6 +12,9 @@
 #include "tilegrad/autograd/op.hpp"
 
 namespace tilegrad::detail {
+
+class SavedIndex;
+class WriteLog;
 
 /// A tensor whose gradient can be asked for. It keeps what rules need to know, not the data.
 struct Slot {
@@ -49,6 +53,7 @@ struct Entry {
     void* op;  ///< Null once a pass has freed the entry.
     std::span<Link> inputs;
     std::span<Link> outputs;
+    bool takes_gradient = false;  ///< An input came from an earlier pass, and counts as a constant.
 
     bool is_released() const { return op == nullptr; }
     std::string_view name() const { return type->name(op); }
@@ -64,10 +69,10 @@ struct Hook {
 /// The entries and slots that a thread's tapes have gathered.
 class Recording {
 public:
-    Recording() = default;
+    Recording();
     Recording(const Recording&) = delete;
     Recording& operator=(const Recording&) = delete;
-    ~Recording() = default;
+    ~Recording();
 
     /// Adds `tape` to the active recording, or to a new one that becomes active.
     static Recording* join(Tape& tape);
@@ -85,22 +90,46 @@ public:
     const std::vector<Entry*>& entries() const { return entries_; }
     const std::vector<Slot*>& slots() const { return slots_; }
 
+    /// Records the writes that have changed `x`. The functions below know only of those that are recorded.
+    void catch_up(const Tensor& x);
     /// Whether gradients flow to `x`.
     bool tracks(const Tensor& x) const;
     /// The slot of `x`, made if need be, or null if no gradient flows to it.
     Slot* slot_of(const Tensor& x);
     /// The slot of `x` if one of this recording's entries made it.
-    Slot* made_slot(const Tensor& x) const;
+    Slot* made_slot(const Tensor& x) const { return made_slot(x.body().mark); }
+    Slot* made_slot(const TapeMark& mark) const;
     /// The slot of `x`, or null if no entry has made or used it.
     const Slot* known_slot(const Tensor& x) const;
     /// Whether an entry made `x`, and a pass has freed it.
     bool has_released(const Tensor& x) const;
 
     /// Adds an entry for `call` if gradients flow through it.
-    void record(const OpCall& call);
+    void record(const OpCall& call) { watches_inputs_ ? catch_up_and_record(call) : add_entry(call); }
+    /// The same, without catching up on the inputs.
+    void record_as_is(const OpCall& call);
+
+    /// The log of writes, made if need be.
+    WriteLog& writes();
+    /// The index of saved tensors, made if need be.
+    SavedIndex& saved();
+    /// Whether the log has a write to the storage of `x`.
+    bool has_written(const Tensor& x) const;
+    /// Whether `x` is, or is a view of, a tensor whose gradient comes from outside, such as a leaf.
+    bool is_source_data(const Tensor& x) const;
+    /// Whether the tensor that `link` saved still has its values.
+    bool is_intact(const Link& link) const;
+
+    /// `gradient` comes from a pass that nothing recorded, so later ops take it for a constant.
+    void note_unrecorded_gradient(const Tensor& gradient);
+    /// Whether `x` is such a gradient, or was computed from one.
+    bool comes_from_gradient(const Tensor& x) const { return x.body().gradient_of == id_; }
+    /// Whether some entry has `takes_gradient`.
+    bool takes_gradients() const { return takes_gradients_; }
 
     /// Whether a tape that is older than `tape` shares the recording.
     bool has_outer(const Tape& tape) const { return tapes_.front() != &tape; }
+    bool has_nested_tapes() const { return tapes_.size() > 1; }
     /// Whether one of the tapes allows several passes.
     bool is_kept() const;
     /// Frees the op and the saved tensors of `entry`.
@@ -112,6 +141,8 @@ public:
     std::vector<Hook> hooks;
 
 private:
+    void add_entry(const OpCall& call);
+    void catch_up_and_record(const OpCall& call);
     Slot* add_slot(const Tensor& x, Slot::Origin origin);
     Slot* source_slot(const Tensor& x);
     /// Drops the entries from `entry_count` on, which are all freed, and the slots that came with them.
@@ -128,6 +159,11 @@ private:
     /// Its thread's `active_recording`, or null if that thread has ended.
     Recording** home_ = nullptr;
     std::size_t live_entries_ = 0;
+    /// There are writes, unrecorded gradients or a trace. Without them, an op's inputs need no second look.
+    bool watches_inputs_ = false;
+    bool takes_gradients_ = false;
+    std::unique_ptr<WriteLog> writes_;
+    std::unique_ptr<SavedIndex> saved_;
     Arena arena_;
     std::vector<Entry*> entries_;
     std::vector<Slot*> slots_;

@@ -24,15 +24,19 @@ Tensor unit_gradient(std::string_view caller, const Tensor& y) {
 }
 
 /// The slot where a pass from `y` starts.
-const Slot& start_of_pass(std::string_view caller, const Tape& tape, const Recording& recording, const Tensor& y,
+const Slot& start_of_pass(std::string_view caller, const Tape& tape, Recording& recording, const Tensor& y,
                           const Tensor& dy) {
     require(Recording::find(recording.id()) == &recording, caller,
             "this tape belongs to another thread; expected each thread to make its own");
     require(y.defined() && dy.defined(), caller, "the output or its gradient is an empty handle; expected tensors");
     require(is_floating(y.dtype()), caller, "the loss is {}; expected a floating dtype", y.dtype());
+    recording.catch_up(y);
     require(!recording.has_released(y), caller,
             "an earlier pass has freed the ops that made this tensor; for several passes, make the tape with "
             "Tape({{.keep = true}})");
+    require(tape.recorded(y) || !recording.comes_from_gradient(y), caller,
+            "this tape did not record the loss, which comes from one of its own gradients. To differentiate a "
+            "gradient, take it with a second Tape, made inside this one");
     require(
         tape.recorded(y), caller,
         "this tape did not record the loss. Make the Tape before the forward pass, outside any NoGrad, and call "
@@ -74,6 +78,7 @@ Tensors Tape::gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy)
     SmallVector<Slot*> slots;
     for (const Tensor& input : inputs) {
         require(input.defined(), "gradient", "input {} is an empty handle; expected a tensor", slots.size());
+        recording_->catch_up(input);
         Slot* slot = recording_->slot_of(input);
         require(slot != nullptr, "gradient",
                 "the tape does not track input {} ({} {}); call set_requires_grad() on it before the forward pass",
@@ -85,7 +90,9 @@ Tensors Tape::gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy)
 }
 
 bool Tape::recorded(const Tensor& y) const {
-    const Slot* slot = y.defined() ? recording_->made_slot(y) : nullptr;
+    if (!y.defined()) return false;
+    recording_->catch_up(y);
+    const Slot* slot = recording_->made_slot(y);
     return slot != nullptr && slot->entry >= first_entry_;
 }
 
@@ -102,7 +109,9 @@ NoGrad::NoGrad() noexcept
 NoGrad::~NoGrad() { active_recording = Recording::find(paused_id_) == paused_ ? paused_ : nullptr; }
 
 bool is_tracked(const Tensor& x) {
-    return active_recording != nullptr && x.defined() && active_recording->tracks(x);
+    if (active_recording == nullptr || !x.defined()) return false;
+    active_recording->catch_up(x);
+    return active_recording->tracks(x);
 }
 
 void on_gradient(const Tensor& x, GradientHook hook) {

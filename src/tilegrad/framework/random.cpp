@@ -3,17 +3,20 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <numeric>
 #include <optional>
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad {
 
+using detail::active_trace;
 using detail::random_word;
 using detail::require;
 
@@ -26,6 +29,16 @@ constinit thread_local std::optional<RandomState> thread_state;
 RandomState& own_state() {
     if (!thread_state) thread_state = RandomState{.seed = random_word(latest_seed.load(), unseeded_threads++)};
     return *thread_state;
+}
+
+/// In the `draws` of a state that stands for one which each run of a Program notes. The other bits say which.
+constexpr std::uint64_t traced_state = std::uint64_t{1} << 63U;
+
+/// Calls `change` now, or in each run of the Program that is being traced. One block runs on the calling thread.
+template <class Change>
+void change_state(Change change) {
+    if (active_trace == nullptr) return change();
+    launch({.name = "set_random_state"}, [=](const Block& /*block*/) { change(); });
 }
 
 /// The top `bits` bits of `word`, as a number in [0, 1).
@@ -84,13 +97,42 @@ Range exact_integers(DType dtype) {
 }  // namespace
 
 void manual_seed(std::uint64_t seed) {
-    latest_seed = seed;
-    unseeded_threads = 0;
-    thread_state = RandomState{.seed = seed};
+    change_state([seed] {
+        latest_seed = seed;
+        unseeded_threads = 0;
+        thread_state = RandomState{.seed = seed};
+    });
 }
 
-RandomState random_state() { return own_state(); }
-void set_random_state(const RandomState& state) { thread_state = state; }
+RandomState random_state() {
+    if (active_trace == nullptr) return own_state();
+    const Tensor bytes = detail::new_tensor("random_state", {sizeof(RandomState)}, DType::UInt8);
+    launch({.name = "random_state", .space = {Axis::whole(bytes.numel())}, .operands = {writes(bytes)}},
+           [](const Block& block) { std::memcpy(block.views[0].bytes, &own_state(), sizeof(RandomState)); });
+    active_trace->random_states.push_back(bytes);
+    return {.seed = own_state().seed, .draws = traced_state | (active_trace->random_states.size() - 1)};
+}
+
+void set_random_state(const RandomState& state) {
+    if (active_trace == nullptr || (state.draws & traced_state) == 0)
+        return change_state([state] { thread_state = state; });
+    const std::uint64_t position = state.draws - traced_state;
+    require(position < active_trace->random_states.size() && state.seed == own_state().seed, "set_random_state",
+            "inside a Program, a state from random_state() cannot be changed; pass it on as it is, or make a new "
+            "RandomState");
+    const Tensor bytes = active_trace->random_states[position];
+    launch({.name = "set_random_state", .space = {Axis::whole(bytes.numel())}, .operands = {reads(bytes)}},
+           [](const Block& block) { std::memcpy(&own_state(), block.views[0].bytes, sizeof(RandomState)); });
+}
+
+SeedScope::~SeedScope() {
+    try {
+        set_random_state(earlier_);
+    } catch (...) {
+        // Only a trace can fail here.
+        active_trace->failure = std::current_exception();
+    }
+}
 
 Tensor detail::next_random_key() {
     Tensor key = new_tensor("random_key", {}, DType::Int64);

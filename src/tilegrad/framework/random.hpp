@@ -10,6 +10,9 @@ namespace tilegrad {
 struct RandomState {
     std::uint64_t seed = 0;   ///< Chooses the stream.
     std::uint64_t draws = 0;  ///< Random tensors made since seeding.
+    /// Loaders made since seeding that shuffle and have no seed of their own. Each takes another stream.
+    std::uint64_t shuffled_loaders = 0;
+    std::uint64_t other_loaders = 0;  ///< Likewise, of those that do not shuffle.
 
     friend bool operator==(const RandomState&, const RandomState&) = default;
 };
@@ -29,7 +32,7 @@ public:
     }
     SeedScope(const SeedScope&) = delete;
     SeedScope& operator=(const SeedScope&) = delete;
-    ~SeedScope() { set_random_state(earlier_); }
+    ~SeedScope();
 
 private:
     RandomState earlier_;

@@ -1,6 +1,10 @@
 #include "tilegrad/framework/state.hpp"
 
+#include <unordered_set>
+
+#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad {
 
@@ -39,10 +43,23 @@ void require_fit(std::string_view subject, const StateMismatch& mismatch) {
 }
 
 void copy_state(const NamedTensors& own, const NamedTensors& saved) {
-    for (const auto& [key, tensor] : own) {
+    // Null stands for all borrowed memory, where two storages can overlap.
+    const auto memory_of = [](const Tensor& x) { return x.body().storage->borrowed ? nullptr : x.body().storage; };
+    std::unordered_set<const Storage*> written;
+    for (const auto& [key, target] : own) written.insert(memory_of(target));
+    std::vector<std::pair<const Tensor*, Tensor>> copies;
+    for (const auto& [key, target] : own) {
         const auto found = saved.find(key);
-        if (found != saved.end() && found->second.defined()) tensor.copy_from(found->second.detach());
+        if (found == saved.end() || !found->second.defined()) continue;
+        Tensor source = found->second.detach();
+        // A source that is also a target could be overwritten before its turn.
+        if (written.contains(memory_of(source))) {
+            source = new_tensor_like(source, source.dtype());
+            copy("copy", found->second, source);
+        }
+        copies.emplace_back(&target, std::move(source));
     }
+    for (const auto& [target, source] : copies) target->copy_from(source);
 }
 
 }  // namespace detail

@@ -13,7 +13,8 @@ public:
     void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
     /// True for the last owner. A sole owner has nobody to race with, and skips the costly atomic write.
     bool release() noexcept { return is_sole() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
-    bool is_sole() const noexcept { return count_.load(std::memory_order_acquire) == 1; }
+    bool is_sole() const noexcept { return count() == 1; }
+    std::int32_t count() const noexcept { return count_.load(std::memory_order_acquire); }
 
 private:
     std::atomic<std::int32_t> count_ = 1;
@@ -25,6 +26,9 @@ struct Storage {
     std::uint32_t version = 0;                   ///< Goes up with every write.
     std::atomic<std::int32_t> open_writers = 0;  ///< Mutable views that can write at any time, unseen.
     bool borrowed = false;                       ///< The bytes are a caller's.
+    std::atomic<bool> holds_weights = false;     ///< A leaf or a module's buffer has been on it.
+    std::atomic<bool> was_detached = false;      ///< More than one family of tensors has been on it.
+    bool is_superseded = false;                  ///< Its tensor has moved to other storage, in another dtype.
     std::byte* data = nullptr;
     std::size_t bytes = 0;
     std::function<void()> on_release;  ///< Tells the caller that borrowed bytes are no longer needed.

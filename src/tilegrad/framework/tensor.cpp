@@ -1,9 +1,9 @@
 #include "tilegrad/framework/tensor.hpp"
 
 #include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/read_observer.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad {
@@ -43,28 +43,20 @@ bool Tensor::is_contiguous(Layout layout) const {
     return true;
 }
 
-const Tensor& Tensor::copy_from(const Tensor& source) const {
-    detail::note_write("copy_from", *this);
-    if (source.body().storage != body().storage) {
-        detail::copy("copy_from", source, *this);
-    } else {
-        const Tensor apart = empty_like(source);
-        detail::copy("copy_from", source, apart);
-        detail::copy("copy_from", apart, *this);
-    }
-    return *this;
-}
-
-const Tensor& Tensor::fill(Number value) const {
-    detail::note_write("fill", *this);
-    detail::fill("fill", value, *this);
-    return *this;
-}
-
 Tensor& Tensor::set_requires_grad(bool required) {
+    detail::TensorBody& self = body();
     if (required) detail::require_floating("set_requires_grad", "tensor", *this);
-    body().requires_grad = required;
+    if (active_trace != nullptr) active_trace->meets_first(&self);
+    if (required) self.storage->holds_weights.store(true, std::memory_order_relaxed);
+    if (self.mark.recording == 0) self.mark.version = self.storage->version;
+    self.requires_grad = required;
+    self.is_declared = true;
     return *this;
+}
+
+Tensor Tensor::grad() const {
+    if (active_trace != nullptr) active_trace->note_gradient(*this, detail::GradientUse::Read);
+    return body().grad;
 }
 
 void Tensor::set_grad(Tensor gradient) const {
@@ -73,18 +65,30 @@ void Tensor::set_grad(Tensor gradient) const {
                 "the gradient is {} {}; expected {} {}, as the tensor is", gradient.dtype(), gradient.shape(),
                 dtype(), shape());
         // A tensor that owned itself would never be freed.
-        if (gradient.body_ == body_ || gradient.grad().defined()) gradient = gradient.detach();
+        if (gradient.body_ == body_ || gradient.body().grad.defined()) gradient = gradient.detach();
     }
-    if (active_trace != nullptr) active_trace->note_gradient_change(*this, true);
+    if (active_trace != nullptr) {
+        active_trace->note_gradient(*this,
+                                    gradient.defined() ? detail::GradientUse::Set : detail::GradientUse::Drop);
+    } else {
+        body().awaits_program = false;
+    }
     body().grad = std::move(gradient);
 }
 
-Tensor Tensor::detach() const { return detail::alias(*this); }
+Tensor Tensor::detach() const {
+    static constinit std::atomic<std::uint32_t> last_family = 0;
+    Tensor result = detail::alias(*this);
+    result.body().family = last_family.fetch_add(1, std::memory_order_relaxed) + 1;
+    body().storage->was_detached.store(true, std::memory_order_relaxed);
+    return result;
+}
 
 void* Tensor::host_address(DType expected, bool for_writing) const {
     require(dtype() == expected, "data", "the tensor is {}, but was asked for {}; convert it with to()", dtype(),
             expected);
     if (active_trace != nullptr) active_trace->note_host_access(*this, for_writing);
+    detail::ReadObserver::report(*this);
     if (for_writing) detail::note_write("mutable_data", *this);
     return body().data;
 }
@@ -92,6 +96,7 @@ void* Tensor::host_address(DType expected, bool for_writing) const {
 void Tensor::read_values(void* target, DType dtype) const {
     const detail::TensorBody& self = body();
     if (active_trace != nullptr) active_trace->note_host_access(*this, false);
+    detail::ReadObserver::report(*this);
     const Ints row_major = detail::dense_strides(self.shape);
     detail::copy_box(self.shape, {self.data, self.dtype, self.strides.data()},
                      {static_cast<std::byte*>(target), dtype, row_major.data()});

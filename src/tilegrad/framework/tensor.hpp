@@ -21,19 +21,29 @@ namespace detail {
 struct TensorBody;
 /// A handle that takes over the one reference of a new body.
 inline Tensor adopt_body(TensorBody* body) noexcept;
+
+/// How many Programs are being traced, on any thread. A trace cannot replay assignments, so it looks out for them.
+inline constinit std::atomic<int> running_traces = 0;
+void note_assignment(const Tensor& target, const Tensor& value) noexcept;
 }  // namespace detail
 
 /// A cheap handle to an n-dimensional array. Copies and views share the data.
 ///
-/// Tapes record `to`, `contiguous`, `clone` and `operator[]`. All other ops are free functions.
+/// Tapes record `to`, `contiguous`, `clone`, `operator[]`, `copy_from` and `fill`. All other ops are free
+/// functions.
 class Tensor {
 public:
     /// An empty handle. Only `defined()` may be asked of it.
     Tensor() noexcept = default;
     Tensor(const Tensor& other) noexcept;
     Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
-    Tensor& operator=(Tensor other) & noexcept {
-        std::swap(body_, other.body_);
+    Tensor& operator=(const Tensor& other) & noexcept { return *this = Tensor(other); }
+    Tensor& operator=(Tensor&& other) & noexcept {
+        if (detail::running_traces.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+            detail::note_assignment(*this, other);
+        }
+        Tensor taken(std::move(other));
+        std::swap(body_, taken.body_);
         return *this;
     }
     ~Tensor();
@@ -67,6 +77,9 @@ public:
     Tensor clone() const;
     /// The view at `index` of the first axis; a negative index counts from the end.
     Tensor operator[](std::int64_t index) const;
+    /// A copy of the rows that an integer `index` names, or of the places where a bool `index` is true. A mask has
+    /// the shape of the first axes, which become one.
+    Tensor operator[](const Tensor& index) const;
 
     /// The value of a tensor with one element, converted to `T`.
     template <class T>
@@ -85,9 +98,10 @@ public:
         return static_cast<T*>(host_address(dtype_of<T>, true));
     }
 
-    /// Overwrites the elements with those of `source`, broadcast and converted. No tape records it.
+    /// Overwrites the elements with those of `source`, broadcast and converted. A tape records that
+    /// for every view of the data, unless the data is a leaf's.
     const Tensor& copy_from(const Tensor& source) const;
-    /// Overwrites every element with `value`. No tape records it.
+    /// Overwrites every element with `value`. It is recorded as `copy_from` is.
     const Tensor& fill(Number value) const;
 
     /// Makes this a leaf that tapes differentiate for, or stops it being one.
@@ -135,7 +149,7 @@ namespace detail {
 struct TapeMark {
     std::uint64_t recording = 0;
     std::uint64_t slot = 0;
-    std::uint32_t version = 0;
+    std::uint32_t version = 0;  ///< Of the storage. The slot, or the lack of one, accounts for the writes up to it.
 };
 
 /// What the copies of one Tensor handle share. A view has a body of its own, on the same storage.
@@ -144,12 +158,17 @@ struct TensorBody {
     DType dtype = DType::Float32;
     bool row_major = true;
     bool requires_grad = false;
+    bool is_declared = false;  ///< `set_requires_grad` has been called on it, to train it or to freeze it.
+    bool is_view = false;
+    bool awaits_program = false;  ///< It has no gradient yet, but the first run of a Program will give it one.
+    std::uint32_t family = 0;     ///< Tensors of one family see each other's recorded writes. `detach` starts one.
     std::int64_t numel = 0;
     std::byte* data = nullptr;
     Storage* storage = nullptr;
     Shape shape;
     Ints strides;
     TapeMark mark;
+    std::uint64_t gradient_of = 0;  ///< The recording whose unrecorded pass these values come from, if any.
     Tensor grad;
 };
 
@@ -191,7 +210,6 @@ inline const Ints& Tensor::strides() const { return body().strides; }
 inline std::int64_t Tensor::numel() const { return body().numel; }
 inline DType Tensor::dtype() const { return body().dtype; }
 inline bool Tensor::requires_grad() const { return body().requires_grad; }
-inline Tensor Tensor::grad() const { return body().grad; }
 
 template <class T>
 T Tensor::item() const {

@@ -48,6 +48,8 @@ void share_storage(TensorBody& body, const TensorBody& base) {
     body.storage = base.storage;
     body.data = base.data;
     body.dtype = base.dtype;
+    body.family = base.family;
+    body.mark.version = base.storage->version;
 }
 
 Tensor new_dense_tensor(const Shape& shape, const Ints& strides, DType dtype) {
@@ -112,6 +114,7 @@ Tensor strided_view(const Tensor& base, const Shape& shape, const Ints& strides,
     TensorBody& body = result.body();
     share_storage(body, base.body());
     set_axes(body, shape, strides);
+    body.is_view = true;
     if (body.numel > 0) body.data += offset * static_cast<std::int64_t>(size_of(body.dtype));
     return result;
 }

@@ -16,7 +16,7 @@ Tensor new_tensor_like(const Tensor& model, DType dtype);
 
 /// A tensor that takes over one reference to `storage`, and starts at `data`.
 Tensor adopt_storage(Storage* storage, std::byte* data, DType dtype, const Shape& shape, const Ints& strides);
-/// A handle of its own to the elements of `x`, which no tape knows.
+/// A handle of its own to the elements of `x`, which no tape knows. Unlike `detach`, it stays in the family of `x`.
 Tensor alias(const Tensor& x);
 /// Other axes over the data of `base`, starting `offset` elements after its first.
 Tensor strided_view(const Tensor& base, const Shape& shape, const Ints& strides, std::int64_t offset = 0);

@@ -12,8 +12,9 @@ namespace {
 
 constexpr const char* version_key = "tilegrad_checkpoint";
 constexpr const char* version = "1";
-/// It has no dot, so no part's key can equal it.
+// These have no dot, so no part's key can equal them.
 constexpr const char* random_key = "random_state";
+constexpr const char* loaders_key = "loader_counts";  ///< Optional.
 
 const Tensor& value_in(const NamedTensors& state, int rank) {
     const auto found = state.find("value");
@@ -48,13 +49,24 @@ void require_known_version(const std::filesystem::path& path) {
                     found->second, version);
 }
 
+Tensor pair_of(std::uint64_t first, std::uint64_t second) {
+    return from_vector({static_cast<std::int64_t>(first), static_cast<std::int64_t>(second)}, {2});
+}
+
 RandomState random_state_in(const NamedTensors& file, const std::filesystem::path& path) {
-    const auto found = file.find(random_key);
-    detail::require(
-        found != file.end() && found->second.shape() == Shape{2} && found->second.dtype() == DType::Int64,
-        path.string(), "the checkpoint lacks '{}', two int64 values", random_key);
-    const auto words = found->second.to_vector<std::uint64_t>();
-    return {words[0], words[1]};
+    const auto read_pair = [&](const char* key, std::uint64_t& first, std::uint64_t& second) {
+        const auto found = file.find(key);
+        detail::require(
+            found != file.end() && found->second.shape() == Shape{2} && found->second.dtype() == DType::Int64,
+            path.string(), "the checkpoint lacks '{}', two int64 values", key);
+        const auto words = found->second.to_vector<std::uint64_t>();
+        first = words[0];
+        second = words[1];
+    };
+    RandomState state = random_state();
+    read_pair(random_key, state.seed, state.draws);
+    if (file.contains(loaders_key)) read_pair(loaders_key, state.shuffled_loaders, state.other_loaders);
+    return state;
 }
 
 }  // namespace
@@ -86,9 +98,8 @@ Checkpoint& Checkpoint::add(Part part) {
 
 void Checkpoint::save() const {
     const RandomState random = random_state();
-    NamedTensors file{
-        {random_key,
-         from_vector({static_cast<std::int64_t>(random.seed), static_cast<std::int64_t>(random.draws)}, {2})}};
+    NamedTensors file{{random_key, pair_of(random.seed, random.draws)},
+                      {loaders_key, pair_of(random.shuffled_loaders, random.other_loaders)}};
     for (const Part& part : parts_) {
         for (const auto& [key, tensor] : part.get()) file.emplace(part.name + '.' + key, tensor);
     }

@@ -1,6 +1,7 @@
 #include "tilegrad/io/loader.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <span>
 
@@ -8,9 +9,9 @@
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/device.hpp"
-#include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/io/prefetcher.hpp"
 
 namespace tilegrad {
@@ -40,6 +41,26 @@ void put_row(Tensor& stacked, std::int64_t row, std::span<const std::int64_t> in
                      role, indices[row], describe(x), indices[0], describe(place));
     }
     detail::copy(subject, x, place);
+}
+
+/// The first loader of each kind since seeding takes the seed itself, and each later one another.
+std::uint64_t next_seed(bool shuffles) {
+    RandomState state = random_state();
+    const std::uint64_t earlier = (shuffles ? state.shuffled_loaders : state.other_loaders)++;
+    set_random_state(state);
+    return earlier == 0 ? state.seed : detail::random_word(~state.seed, 2 * earlier + (shuffles ? 1 : 0));
+}
+
+/// Shards must agree on a seed, so without one of their own they cannot take a new one for each loader.
+void warn_if_repeated(const LoaderOptions& options, std::int64_t examples) {
+    static constinit thread_local std::array<std::int64_t, 4> last{};
+    const std::array<std::int64_t, 4> now{options.shard, options.shards, examples,
+                                          static_cast<std::int64_t>(random_state().seed)};
+    if (std::exchange(last, now) != now) return;
+    detail::warn(
+        subject,
+        "this shuffled shard has no seed, so it repeats the order of the loader before it. Keep one loader "
+        "for all epochs, or give each its own seed, the same on every replica");
 }
 
 }  // namespace
@@ -104,7 +125,8 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptio
     require(options.workers >= 1 && options.workers <= max_workers, subject,
             "workers is {}; expected 1 to {}. To load on the loop's own thread, set prefetch to 0", options.workers,
             max_workers);
-    if (!options.seed) options_.seed = options.shards == 1 ? random_state().seed : 0;
+    may_repeat_ = !options.seed && options.shards > 1 && options.shuffle;
+    if (!options.seed) options_.seed = options.shards == 1 ? next_seed(options.shuffle) : 0;
 }
 
 std::int64_t DataLoader::size() const {
@@ -113,6 +135,7 @@ std::int64_t DataLoader::size() const {
 }
 
 DataLoader::Iterator DataLoader::begin() {
+    if (may_repeat_ && loop_ == 0) warn_if_repeated(options_, dataset_->size());
     const bool left_early = !resuming_ && batches_done_ > 0;
     if (left_early) {
         ++epoch_;

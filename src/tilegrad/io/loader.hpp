@@ -15,8 +15,8 @@ namespace tilegrad {
 struct LoaderOptions {
     std::int64_t batch_size = 1;  ///< Of each shard.
     bool shuffle = false;         ///< A new order in every epoch.
-    /// Decides the orders and the data set's random numbers. Empty: the seed of `manual_seed`, or 0 if there are
-    /// several shards, which must agree on it.
+    /// Decides the orders and the data set's random numbers. Empty: another for each loader, from the seed of
+    /// `manual_seed`; or 0 if there are several shards, which must agree on it.
     std::optional<std::uint64_t> seed;
     bool drop_last = false;  ///< Leave out a short last batch.
     int prefetch = 2;        ///< Batches made ahead of the loop. 0: each is made when asked for, by the caller.
@@ -91,6 +91,7 @@ private:
     std::int64_t batches_done_ = 0;
     std::uint64_t loop_ = 0;  ///< Goes up whenever earlier iterators must stop.
     bool resuming_ = false;
+    bool may_repeat_ = false;  ///< An earlier loader may have had the same orders.
 };
 
 }  // namespace tilegrad

@@ -112,7 +112,7 @@ LoaderOptions Replicas::shard(LoaderOptions options) const {
 void Replicas::broadcast(nn::Module& model) {
     if (!exchange_) return;
     const NoGrad untracked;
-    const RandomState own = random_state();
+    RandomState own = random_state();
     const Tensor random =
         from_vector({static_cast<std::int64_t>(own.seed), static_cast<std::int64_t>(own.draws)}, {2});
     Tensors tensors = model.parameters();
@@ -128,8 +128,10 @@ void Replicas::broadcast(nn::Module& model) {
     }
     // Rank 0 keeps its stream, so its checkpoint is enough to derive all the others again.
     const auto words = random.to_vector<std::uint64_t>();
-    if (!is_first())
-        set_random_state({detail::random_word(~words[0], static_cast<std::uint64_t>(rank())), words[1]});
+    if (is_first()) return;
+    own.seed = detail::random_word(~words[0], static_cast<std::uint64_t>(rank()));
+    own.draws = words[1];
+    set_random_state(own);
 }
 
 void Replicas::average_gradients(const Tensors& parameters, double weight) {

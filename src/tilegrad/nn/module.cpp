@@ -5,12 +5,33 @@
 #include <algorithm>
 #include <cstdlib>
 #include <typeinfo>
+#include <unordered_map>
 #include <unordered_set>
 
+#include "tilegrad/autograd/recording.hpp"
 #include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/nn/module_tree.hpp"
+#include "tilegrad/ops/compare.hpp"
+#include "tilegrad/ops/reduce.hpp"
+
+namespace tilegrad::detail {
+
+bool ModuleTree::adopt_assigned(Slot& slot) {
+    if (!slot.is_parameter || slot.is_frozen || !slot.value.defined()) return true;
+    const TensorBody& body = slot.value.body();
+    // A weight that a running tape has computed passes its gradient on, as in a hypernetwork.
+    if (body.is_declared || !is_floating(body.dtype) || Recording::find(body.mark.recording) != nullptr)
+        return true;
+    if (body.storage->holds_weights && !body.storage->references.is_sole()) return false;
+    if (repeats_elements(slot.value)) slot.value = slot.value.detach().clone();
+    slot.value.set_requires_grad();
+    return true;
+}
+
+}  // namespace tilegrad::detail
 
 namespace tilegrad::nn {
 namespace {
@@ -21,7 +42,8 @@ using detail::ModuleTree;
 template <class Visitor>
 void each_parameter(const Module& root, const Visitor& visitor) {
     std::unordered_set<const detail::TensorBody*> seen;
-    ModuleTree::each_slot(root, [&](const std::string& path, const ModuleTree::Slot& slot) {
+    ModuleTree::each_slot(root, [&](const std::string& path, ModuleTree::Slot& slot) {
+        ModuleTree::adopt_assigned(slot);
         if (slot.is_parameter && seen.insert(&slot.value.body()).second) visitor(path, slot.value);
     });
 }
@@ -37,7 +59,37 @@ void convert_in_place(const Tensor& tensor, DType dtype) {
     std::swap(body.data, other.data);
     std::swap(body.storage, other.storage);
     std::swap(body.strides, other.strides);
+    other.storage->is_superseded = true;
+    body.storage->holds_weights = true;
+    body.mark = {};
     if (body.grad.defined()) body.grad = detail::converted(body.grad, dtype);
+}
+
+/// Takes the keys of a shared parameter out of `own` where `state` has another of its keys instead.
+void drop_absent_tied_keys(const Module& root, NamedTensors& own, const NamedTensors& state) {
+    std::unordered_map<const detail::TensorBody*, std::vector<std::string>> keys;
+    ModuleTree::each_slot(root, [&](const std::string& path, const ModuleTree::Slot& slot) {
+        if (own.contains(path)) keys[&slot.value.body()].push_back(path);
+    });
+    for (auto& [body, tied] : keys) {
+        const auto absent =
+            std::ranges::partition(tied, [&](const std::string& key) { return state.contains(key); });
+        if (absent.size() == tied.size()) continue;
+        const std::string& last = *std::max_element(tied.begin(), absent.begin());
+        for (const std::string& key : std::ranges::subrange(tied.begin(), absent.begin())) {
+            const Tensor& a = state.at(key);
+            const Tensor& b = state.at(last);
+            if (key == last || !a.defined() || !b.defined() || a.shape() != b.shape() || detail::active_trace)
+                continue;
+            if (sum(where(a == a, a != b, b == b)).item<std::int64_t>() == 0)
+                continue;  // NaN counts as equal to NaN.
+            detail::warn("load_state_dict",
+                         "'{}' and '{}' are one shared tensor, but the state has different values for them, and "
+                         "those of the second are loaded. Do not share it, or erase one of the keys",
+                         key, last);
+        }
+        for (const std::string& key : absent) own.erase(key);
+    }
 }
 
 /// What to change so that a state loads.
@@ -116,6 +168,7 @@ StateMismatch Module::load_state_dict(const NamedTensors& state, const LoadOptio
     ModuleTree::each_slot(*this, [&](const std::string& path, const Slot& slot) {
         if (slot.persistence == Persistence::Optional && !state.contains(path)) own.erase(path);
     });
+    drop_absent_tied_keys(*this, own, state);
     StateMismatch mismatch = detail::compare_states(own, state);
     if (options.strict ? !mismatch.empty() : !mismatch.misshapen.empty()) {
         detail::fail("load_state_dict", "the saved state does not fit, so nothing was loaded:\n{}\n{}", mismatch,
@@ -126,21 +179,39 @@ StateMismatch Module::load_state_dict(const NamedTensors& state, const LoadOptio
 }
 
 void Module::train(bool training) {
-    training_ = training;
+    if (detail::active_trace != nullptr) detail::active_trace->meets_first(training_.get());
+    *training_ = training;
     for (const auto& child : children_) child->train(training);
 }
 
+bool Module::is_training() const {
+    if (detail::active_trace != nullptr) {
+        detail::active_trace->note_flag(
+            training_, fmt::format("it was made with {0} in {1} mode, and its runs stay in that mode, though the "
+                                   "module has left it. Make a Program for each mode, and call {2}() at the start "
+                                   "of its function",
+                                   describe(), *training_ ? "training" : "eval", *training_ ? "train" : "eval"));
+    }
+    return *training_;
+}
+
 void Module::freeze() {
-    for (Tensor& parameter : parameters()) parameter.set_requires_grad(false).set_grad({});
+    ModuleTree::each_slot(*this, [](const std::string& /*path*/, Slot& slot) {
+        slot.is_frozen = true;
+        if (slot.is_parameter) slot.value.set_requires_grad(false).set_grad({});
+    });
 }
 
 void Module::unfreeze() {
-    for (Tensor& parameter : parameters()) parameter.set_requires_grad();
+    ModuleTree::each_slot(*this, [](const std::string& /*path*/, Slot& slot) {
+        slot.is_frozen = false;
+        if (slot.is_parameter) slot.value.set_requires_grad();
+    });
 }
 
 void Module::zero_grad() {
-    for (const Slot& slot : slots_) {
-        if (slot.is_parameter && slot.value.defined()) slot.value.set_grad({});
+    for (const auto& slot : slots_) {
+        if (slot->is_parameter && slot->value.defined()) slot->value.set_grad({});
     }
     for (const auto& child : children_) child->zero_grad();
 }
@@ -155,14 +226,18 @@ Tensor& Module::add_parameter(std::string name, Tensor value) {
     require_free(name);
     if (value.defined()) {
         detail::require_floating("add_parameter", name, value);
-        if (!value.requires_grad()) value = value.detach().set_requires_grad();
+        if (!value.requires_grad()) value = detail::alias(value).set_requires_grad();
     }
-    return slots_.emplace_back(Slot{std::move(name), std::move(value), true, Persistence::Required}).value;
+    return slots_
+        .emplace_back(std::make_shared<Slot>(Slot{std::move(name), std::move(value), true, Persistence::Required}))
+        ->value;
 }
 
 Tensor& Module::add_buffer(std::string name, Tensor value, Persistence persistence) {
     require_free(name);
-    return slots_.emplace_back(Slot{std::move(name), std::move(value), false, persistence}).value;
+    if (value.defined()) value.body().storage->holds_weights = true;
+    return slots_.emplace_back(std::make_shared<Slot>(Slot{std::move(name), std::move(value), false, persistence}))
+        ->value;
 }
 
 Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
@@ -173,7 +248,7 @@ Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
 
 void Module::require_free(const std::string& name) const {
     detail::require(!name.empty(), "Module", "a child, parameter or buffer needs a name");
-    const bool taken = std::ranges::any_of(slots_, [&](const Slot& slot) { return slot.name == name; }) ||
+    const bool taken = std::ranges::any_of(slots_, [&](const auto& slot) { return slot->name == name; }) ||
                        std::ranges::any_of(children_, [&](const auto& child) { return child->name_ == name; });
     detail::require(!taken, "Module", "the name '{}' is already taken in this module", name);
 }

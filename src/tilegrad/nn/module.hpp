@@ -10,7 +10,6 @@
 
 #include <concepts>
 #include <functional>
-#include <list>
 #include <memory>
 #include <string>
 #include <vector>
@@ -69,6 +68,7 @@ public:
     /// The parameters and persistent buffers under PyTorch's keys. They share the module's data.
     NamedTensors state_dict() const;
     /// Copies `state` in, converting dtypes. A mismatch fails with every key at fault, and changes nothing.
+    /// A shared parameter needs only one of its keys.
     StateMismatch load_state_dict(const NamedTensors& state, const LoadOptions& options = {});
 
     /// Puts this module and all below it into training mode, in which they start, or takes them out of it.
@@ -76,7 +76,7 @@ public:
     /// Short for `train(false)`: dropout is off, and batch norm uses its running statistics.
     void eval() { train(false); }
     /// Whether the module is in training mode.
-    bool is_training() const { return training_; }
+    bool is_training() const;
 
     /// Stops the parameters here and below from getting gradients and updates. It leaves the mode as it is.
     void freeze();
@@ -94,7 +94,7 @@ protected:
         return static_cast<Child&>(adopt(std::move(name), std::make_unique<Child>(std::move(child))));
     }
     /// Makes `value` a trained tensor of this module. An empty handle stands for one that is left out, such as a
-    /// bias. Assign another parameter to the result to share it.
+    /// bias. Assign another parameter to the result to share it, or any other tensor to train that one instead.
     Tensor& add_parameter(std::string name, Tensor value);
     /// Makes `value` a tensor of this module that is not trained.
     Tensor& add_buffer(std::string name, Tensor value, Persistence persistence = Persistence::Required);
@@ -111,15 +111,17 @@ private:
         Tensor value;
         bool is_parameter;
         Persistence persistence;
+        bool is_frozen = false;  ///< By `freeze`, which also holds for a tensor that is assigned later.
     };
 
     Module& adopt(std::string name, std::unique_ptr<Module> child);
     void require_free(const std::string& name) const;
 
     std::string name_;  ///< In its parent.
-    std::list<Slot> slots_;
+    // Programs watch the slots and the mode for changes, and may outlive the module.
+    std::vector<std::shared_ptr<Slot>> slots_;
+    const std::shared_ptr<bool> training_ = std::make_shared<bool>(true);
     std::vector<std::unique_ptr<Module>> children_;
-    bool training_ = true;
 };
 
 }  // namespace tilegrad::nn

@@ -3,7 +3,8 @@
 #include <typeinfo>
 
 #include "tilegrad/autograd/tape.hpp"
-#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/device/trace.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/nn/dropout.hpp"
 #include "tilegrad/nn/module_tree.hpp"
 
@@ -56,6 +57,36 @@ void require_harmless(const Module& stray, const Module& model) {
     }
 }
 
+using Slot = detail::ModuleTree::Slot;
+
+/// The parameter in `slot` was assigned the data of another weight, which no tape has seen.
+void report_borrowed_weight(const Module& module, const Slot& slot) {
+    detail::require(
+        slot.value.body().family != 0, module.describe(),
+        "its '{}' is a view of another weight that was taken outside the tape, so its gradient would be "
+        "lost. Take the view inside forward(), assign the parameter itself to share it, or assign a "
+        "clone(). If it is not to be trained, freeze() it",
+        slot.name);
+    detail::warn(module.describe(),
+                 "its '{}' is the detached data of another weight, and is not trained. Assign the parameter itself "
+                 "to share it, or a clone() to train it apart. If it is not to be trained, freeze() it",
+                 slot.name);
+}
+
+/// A run keeps the tensor that the trace has found in `slot`.
+void watch(detail::Trace& trace, const std::shared_ptr<Slot>& slot) {
+    if (!slot->value.defined() || !trace.is_outside(slot->value) || !trace.meets_first(slot.get())) return;
+    trace.guards.emplace_back([watched = std::weak_ptr(slot), data = slot->value.body().data] {
+        const std::shared_ptr<Slot> now = watched.lock();
+        if (now == nullptr || (now->value.defined() && now->value.body().data == data)) return;
+        detail::warn(
+            "Program",
+            "a layer's '{}' has been assigned another tensor since the Program was made, but its runs go on "
+            "with the old one. Write the values with copy_from(), or make the Program again",
+            now->name);
+    });
+}
+
 }  // namespace
 
 Tensor Module::operator()(Tensor x) {
@@ -66,6 +97,11 @@ Tensor Module::call(const std::function<Tensor()>& compute) {
     const Running running(*this);
     if (name_.empty() && Running::outermost != this) require_harmless(*this, *Running::outermost);
     try {
+        for (const auto& slot : slots_) {
+            if (detail::active_recording != nullptr && !detail::ModuleTree::adopt_assigned(*slot))
+                report_borrowed_weight(*this, *slot);
+            if (detail::active_trace != nullptr) watch(*detail::active_trace, slot);
+        }
         Tensor y = compute();
         if (detail::output_watcher != nullptr) (*detail::output_watcher)(*this, y);
         return y;

@@ -34,12 +34,15 @@ struct ModuleTree {
     template <class Visitor>
     static void each_slot(const nn::Module& root, const Visitor& visitor) {
         const auto own_slots = [&](const Place& place, const nn::Module& module) {
-            for (const Slot& slot : module.slots_) {
-                if (slot.value.defined()) visitor(joined(place.path, slot.name), slot);
+            for (const auto& slot : module.slots_) {
+                if (slot->value.defined()) visitor(joined(place.path, slot->name), *slot);
             }
         };
         each_module(root, own_slots, {});
     }
+
+    /// Makes a leaf of a plain tensor that was assigned to a parameter. False if that is another weight's data.
+    static bool adopt_assigned(Slot& slot);
 
     static const std::string& name_of(const nn::Module& module) { return module.name_; }
 };

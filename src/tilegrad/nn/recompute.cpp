@@ -5,8 +5,6 @@
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/recording.hpp"
 #include "tilegrad/autograd/registry.hpp"
-#include "tilegrad/framework/creation.hpp"
-#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/ops/activation.hpp"
@@ -17,42 +15,14 @@ namespace {
 
 constinit thread_local int second_runs = 0;
 
-// The random state is moved by kernels, so that a captured step repeats the moves. A kernel of one block runs on
-// the calling thread, whose state it is.
-
-Tensor noted_random_state() {
-    Tensor words = empty({2}, DType::Int64);
-    launch({.name = "note_random_state", .space = {Axis::whole(2)}, .operands = {writes(words)}},
-           [](const Block& block) {
-               block.views[0].at<std::uint64_t>(0) = random_state().seed;
-               block.views[0].at<std::uint64_t>(1) = random_state().draws;
-           });
-    return words;
-}
-
-void restore_random_state(const Tensor& words) {
-    launch({.name = "restore_random_state", .space = {Axis::whole(2)}, .operands = {reads(words)}},
-           [](const Block& block) {
-               set_random_state({block.views[0].at<std::uint64_t>(0), block.views[0].at<std::uint64_t>(1)});
-           });
-}
-
-Tensor run_again(const Function& function, const Tensors& inputs, const Tensor& first_random_state) {
-    // After a failure, a kernel might fail too.
-    const RandomState on_failure = random_state();
-    const Tensor present_random_state = noted_random_state();
-    ++second_runs;
-    try {
-        restore_random_state(first_random_state);
-        Tensor output = function(inputs);
-        restore_random_state(present_random_state);
-        --second_runs;
-        return output;
-    } catch (...) {
-        set_random_state(on_failure);
-        --second_runs;
-        throw;
-    }
+Tensor run_again(const Function& function, const Tensors& inputs, const RandomState& first_random_state) {
+    struct Counted {
+        Counted() { ++second_runs; }
+        ~Counted() { --second_runs; }
+    } const counted;
+    const SeedScope restores_state(0);
+    set_random_state(first_random_state);
+    return function(inputs);
 }
 
 bool holds(const Tensors& tensors, const Tensor& x) {
@@ -88,11 +58,21 @@ struct Recompute {
     Function function;
     std::ptrdiff_t input_count;
     const Recording* recording;
-    Tensor random_state = noted_random_state();
+    RandomState random_state = tilegrad::random_state();
 
     Tensor forward(const Tensors& tensors) const {
         const UndeclaredGuard guard(recording, tensors);
-        return function({tensors.begin(), tensors.begin() + input_count});
+        const Tensors inputs(tensors.begin(), tensors.begin() + input_count);
+        std::vector<std::uint32_t> versions;
+        for (const Tensor& x : inputs) versions.push_back(x.defined() ? x.body().storage->version : 0);
+        Tensor output = function(inputs);
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            require(!inputs[i].defined() || inputs[i].body().storage->version == versions[i], name,
+                    "the function overwrites input {}, which its second run needs; write `x = x + y` in place of "
+                    "`x += y`, or clone() the input first",
+                    i);
+        }
+        return output;
     }
 
     void backward(BackwardStep& step) const {
@@ -143,7 +123,8 @@ Tensor recompute(Module& block, const Tensor& x) {
         detail::require(
             block.is_training() == training, "recompute",
             "the block's mode has changed since the forward pass; call train() or eval() after backward");
-        return block(inputs[0]);
+        // Without a tape, the block's `x += layer(x)` would overwrite what the second run needs.
+        return block(inputs[0].clone());
     };
     return recompute(run, {x}, block.parameters());
 }

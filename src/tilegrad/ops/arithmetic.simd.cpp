@@ -194,25 +194,6 @@ Tensor operand_for(const Tensor& x, Number number) {
     return full({}, number, x.dtype() == DType::Bool ? DType::Int64 : x.dtype());
 }
 
-template <class Compute>
-Tensor& assign(std::string_view op, Tensor& a, const Compute& compute) {
-    const Tensor result = compute();
-    require(result.shape() == a.shape(), op, "the result has shape {}; expected that of the left side, {}",
-            result.shape(), a.shape());
-    require(is_floating(a.dtype()) || !is_floating(result.dtype()), op,
-            "the result is {}, which the left side, of {}, cannot hold; convert it with to() first", result.dtype(),
-            a.dtype());
-    if (!is_tracked(result)) {
-        a.copy_from(result);
-        return a;
-    }
-    require(
-        !a.requires_grad(), op,
-        "the left side is a leaf that the running tape tracks; update it inside a NoGrad scope, or after the tape "
-        "has ended");
-    return a = result.to(a.dtype());
-}
-
 }  // namespace
 
 TILEGRAD_REGISTER_OPS(arithmetic, Add, Subtract, Multiply, Divide, AddNumber, SubtractFromNumber, MultiplyByNumber,
@@ -220,7 +201,6 @@ TILEGRAD_REGISTER_OPS(arithmetic, Add, Subtract, Multiply, Divide, AddNumber, Su
 
 }  // namespace detail
 
-using detail::assign;
 using detail::operand_for;
 using detail::stays_integral;
 
@@ -247,17 +227,6 @@ Tensor operator/(const Tensor& a, Number b) { return run_op(detail::DivideByNumb
 Tensor operator/(Number a, const Tensor& b) { return run_op(detail::DivideNumber{{a.real()}}, b); }
 
 Tensor operator-(const Tensor& x) { return x * -1; }
-
-// clang-format off
-Tensor& operator+=(Tensor& a, const Tensor& b) { return assign("+=", a, [&] { return a + b; }); }
-Tensor& operator-=(Tensor& a, const Tensor& b) { return assign("-=", a, [&] { return a - b; }); }
-Tensor& operator*=(Tensor& a, const Tensor& b) { return assign("*=", a, [&] { return a * b; }); }
-Tensor& operator/=(Tensor& a, const Tensor& b) { return assign("/=", a, [&] { return a / b; }); }
-Tensor& operator+=(Tensor& a, Number b) { return assign("+=", a, [&] { return a + b; }); }
-Tensor& operator-=(Tensor& a, Number b) { return assign("-=", a, [&] { return a - b; }); }
-Tensor& operator*=(Tensor& a, Number b) { return assign("*=", a, [&] { return a * b; }); }
-Tensor& operator/=(Tensor& a, Number b) { return assign("/=", a, [&] { return a / b; }); }
-// clang-format on
 
 }  // namespace tilegrad
 #endif

@@ -6,6 +6,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/ops/arithmetic.hpp"
 #include "tilegrad/ops/compare.hpp"
 #include "tilegrad/ops/lines/folding.hpp"
 #include "tilegrad/ops/lines/picks.hpp"
@@ -15,9 +16,17 @@
 namespace tilegrad::detail {
 namespace {
 
+void require_positions(std::string_view op, const Tensor& index) {
+    require(
+        index.dtype() != DType::Bool, op,
+        "the index is bool, but must hold positions. To pick the places where a mask is true, write x[mask]; to "
+        "change them, where(mask, a, b)");
+    require_integers(op, "index", index);
+}
+
 /// Fails unless `index` holds integers and lies within `x` on every axis but `skipped`.
 void require_within(std::string_view op, const Tensor& index, std::string_view role, const Tensor& x, int skipped) {
-    require_integers(op, "index", index);
+    require_positions(op, index);
     bool fits = index.rank() == x.rank();
     for (int axis = 0; fits && axis < x.rank(); ++axis) fits = axis == skipped || index.size(axis) <= x.size(axis);
     require(fits, op, "the index has shape {}, but needs as many axes as the {} of shape {}, and {} may be longer",
@@ -114,7 +123,7 @@ Tensor shared_index(const Tensor& index) {
 }
 
 Tensor select_positions(std::string_view op, const Tensor& x, int axis, const Tensor& index) {
-    require_integers(op, "index", index);
+    require_positions(op, index);
     const Folding folding(x, axis);
     const Tensor y = folding.allocate(op, x.shape(), index.numel(), x.dtype());
     take(op, folding.fold(x), shared_index(index), folding.fold(y));
@@ -233,6 +242,29 @@ Tensor scatter_add(const Tensor& x, std::int64_t axis, const Tensor& index, cons
 
 Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& index) {
     return run_op(detail::IndexSelect{checked_axis("index_select", axis, x.rank())}, x, index);
+}
+
+Tensor Tensor::operator[](const Tensor& index) const {
+    constexpr std::string_view op = "operator[]";
+    detail::require(
+        index.dtype() != DType::UInt8, op,
+        "the index is uint8, which could be a mask or positions; convert it to Bool or Int64 with to()");
+    if (index.dtype() != DType::Bool) {
+        detail::require_integers(op, "index", index);
+        detail::require(rank() > 0, op, "the tensor has no axes; expected at least one");
+        return index_select(*this, 0, where(index < 0, index.to(DType::Int64) + size(0), index));
+    }
+    detail::require(
+        index.rank() <= rank() && std::equal(index.shape().begin(), index.shape().end(), shape().begin()), op,
+        "the mask has shape {}; expected that of the first axes of {}", index.shape(), shape());
+    const std::vector<std::uint8_t> mask = index.to_vector<std::uint8_t>();
+    std::vector<std::int64_t> positions;
+    for (std::int64_t i = 0; i < std::ssize(mask); ++i) {
+        if (mask[i] != 0) positions.push_back(i);
+    }
+    Shape rows{index.numel()};
+    rows.insert(rows.end(), shape().begin() + index.rank(), shape().end());
+    return index_select(reshape(*this, rows), 0, from_vector(positions, {std::ssize(positions)}));
 }
 
 Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<std::int64_t> padding_index) {

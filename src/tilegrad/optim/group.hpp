@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -33,6 +34,16 @@ struct OptimizedParameter {
     Tensor constants;  ///< Its row of the group's.
 };
 
+/// A group's learning rate as a product, to which each schedule gives one factor. Factors of zero are counted
+/// apart, so that they can be taken out again.
+struct ScheduledRate {
+    double product = 0;
+    double zeros = 0;
+    double shared_base = 0;  ///< The rate before any schedule, until one of them takes a step. Otherwise 0.
+
+    double value() const { return zeros > 0 ? 0 : product; }
+};
+
 /// Parameters that share a rule.
 struct ParameterGroup {
     UpdateRule rule;
@@ -41,6 +52,8 @@ struct ParameterGroup {
     Tensor momentum;   ///< 0-D float64.
     Tensor steps;      ///< The updates that each member has had, as int64.
     Tensor constants;  ///< One UpdateConstants per member, as float64.
+    Tensor scheduled;  ///< One ScheduledRate, as float64.
+    std::shared_ptr<bool> is_last = std::make_shared<bool>(true);  ///< For the Programs that have traced a step.
 };
 
 /// Fails unless a run can have taken these numbers of steps, and can go on counting.

@@ -2,14 +2,16 @@
 
 #include <cmath>
 #include <cstring>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/launch.hpp"
-#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/launch_queue.hpp"
+#include "tilegrad/framework/region.hpp"
 #include "tilegrad/framework/state.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/optim/group.hpp"
 
 namespace tilegrad::detail {
@@ -21,7 +23,18 @@ using Positions = SmallVector<std::int64_t, 16>;
 Positions due_members(const ParameterGroup& group) {
     Positions due;
     for (std::int64_t i = 0; i < std::ssize(group.members); ++i) {
-        const TensorBody& body = group.members[i].parameter.body();
+        const Tensor& parameter = group.members[i].parameter;
+        const TensorBody& body = parameter.body();
+        if (body.requires_grad && !body.grad.defined() && body.references.is_sole()) {
+            warn(group.rule.name,
+                 "nothing else holds its parameter {} (shape {}), so that can get no gradient. If a layer was "
+                 "assigned another tensor, make the optimizer after that, or write the values with copy_from()",
+                 i, body.shape);
+        }
+        if (active_trace != nullptr) {
+            active_trace->note_trainability(parameter);
+            if (body.requires_grad) active_trace->note_gradient(parameter, GradientUse::Read);
+        }
         if (body.requires_grad && body.grad.defined()) due.push_back(i);
     }
     return due;
@@ -65,14 +78,26 @@ void require_new_leaves(std::string_view name, const Tensors& parameters, const 
     require(!parameters.empty(), name,
             "got no parameters; a module lists only what it declared with TILEGRAD_CHILD, add or add_parameter, "
             "and trainable_parameters() leaves out the frozen ones");
-    std::unordered_set<const TensorBody*> seen;
-    for (const Tensor& parameter : earlier) seen.insert(&parameter.body());
+    std::unordered_map<const Storage*, std::vector<const Tensor*>> seen;
+    for (const Tensor& parameter : earlier) seen[parameter.body().storage].push_back(&parameter);
     for (std::size_t i = 0; i < parameters.size(); ++i) {
-        require(parameters[i].defined(), name, "parameter {} is an empty handle", i);
-        require_floating(name, "parameter", parameters[i]);
-        require(seen.insert(&parameters[i].body()).second, name,
-                "parameter {}, of shape {}, was given before and would be updated twice; give each once", i,
-                parameters[i].shape());
+        const Tensor& parameter = parameters[i];
+        require(parameter.defined(), name, "parameter {} is an empty handle", i);
+        require_floating(name, "parameter", parameter);
+        std::vector<const Tensor*>& neighbours = seen[parameter.body().storage];
+        for (const Tensor* other : neighbours) {
+            require(&other->body() != &parameter.body(), name,
+                    "parameter {}, of shape {}, was given before and would be updated twice; give each once", i,
+                    parameter.shape());
+            if (!other->requires_grad() || !parameter.requires_grad() || !may_overlap(*other, parameter)) continue;
+            warn(
+                name,
+                "parameter {}, of shape {}, shares memory with an earlier one, so each step would update it twice, "
+                "with a part of its gradient each time. Share the parameter itself and take the view in forward(), "
+                "or clone() it",
+                i, parameter.shape());
+        }
+        neighbours.push_back(&parameter);
     }
 }
 
@@ -101,6 +126,7 @@ void Optimizer::add(const Tensors& parameters, detail::UpdateRule rule) {
     detail::ParameterGroup group;
     group.lr = full({}, rule.pace.lr, DType::Float64);
     group.momentum = full({}, rule.pace.momentum, DType::Float64);
+    group.scheduled = from_vector({rule.pace.lr, 0.0, 0.0}, {3});
     group.steps = zeros({count}, DType::Int64);
     group.constants = zeros({count, detail::update_constant_count}, DType::Float64);
     for (std::int64_t i = 0; i < count; ++i) {
@@ -115,9 +141,15 @@ void Optimizer::add(const Tensors& parameters, detail::UpdateRule rule) {
     }
     group.rule = std::move(rule);
     groups_.push_back(std::move(group));
+    if (groups_.size() > 1) *groups_[groups_.size() - 2].is_last = false;
 }
 
 void Optimizer::step() {
+    if (detail::active_trace != nullptr && !groups_.empty()) {
+        detail::active_trace->note_flag(groups_.back().is_last,
+                                        "its optimizer has got another group since the Program was made, which its "
+                                        "runs do not update; make the Program again");
+    }
     // A step that fails must not leave some parameters a step ahead of the others.
     detail::LaunchQueue queue;
     bool any_due = false;
@@ -157,7 +189,12 @@ void Optimizer::set_lr(double lr) {
 
 void Optimizer::set_lr(double lr, std::size_t group) {
     detail::require(std::isfinite(lr) && lr >= 0, "set_lr", "lr is {}, expected a finite value of 0 or more", lr);
-    group_at(group).lr.fill(lr);
+    const detail::ParameterGroup& target = group_at(group);
+    launch({.name = "set_lr", .operands = {updates(target.lr), updates(target.scheduled, {Reach::all()})}},
+           [lr](const Block& block) {
+               *block.views[0].data<double>() = lr;
+               *block.views[1].data<detail::ScheduledRate>() = {.product = lr};
+           });
 }
 
 std::size_t Optimizer::group_count() const { return groups_.size(); }

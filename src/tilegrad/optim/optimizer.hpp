@@ -30,7 +30,7 @@ public:
 
     /// The learning rate of a group.
     double lr(std::size_t group = 0) const;
-    /// Sets the learning rate of every group. A captured step sees the change.
+    /// Sets the learning rate of every group. Schedules go on from it, and a captured step sees it.
     void set_lr(double lr);
     /// Sets the learning rate of one group.
     void set_lr(double lr, std::size_t group);

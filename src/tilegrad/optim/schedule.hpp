@@ -46,9 +46,13 @@ Curve one_cycle(std::int64_t steps, const OneCycleOptions& options = {});
 
 /// Moves the learning rates of an optimizer, which must outlive it, along a curve. It works inside and outside a
 /// captured step.
+///
+/// Each step multiplies a rate by the change in the curve. So several schedules on one optimizer multiply, and a
+/// rate from `set_lr` lasts.
 class Schedule {
 public:
-    /// Takes each group's present rate as its base, and sets the rates of step 0.
+    /// Takes each group's present rate as its base, and sets the rates of step 0. Schedules that are made one after
+    /// the other, before any has taken a step, share the first one's base.
     Schedule(Optimizer& optimizer, Curve curve);
     Schedule(const Schedule&) = delete;
     Schedule(Schedule&&) = default;
@@ -58,7 +62,7 @@ public:
     /// The number of calls to `step`.
     std::int64_t steps_taken() const { return steps_.item<std::int64_t>(); }
 
-    /// The step count and the base rates. The tensors are the live ones.
+    /// The live step count and base rates, and the present rates if something else has changed them too.
     NamedTensors state_dict() const;
     /// Puts back a `state_dict`, and sets the optimizer's rates from it.
     void load_state_dict(const NamedTensors& state);
@@ -70,6 +74,7 @@ private:
     Curve curve_;
     Tensor steps_;
     Tensor base_lrs_;
+    Tensor curve_lrs_;  ///< The values of the curve at the present step.
 };
 
 }  // namespace tilegrad::optim

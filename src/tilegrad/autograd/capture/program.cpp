@@ -3,139 +3,89 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
-#include "tilegrad/autograd/capture/replay.hpp"
+#include "tilegrad/autograd/capture/capture.hpp"
 #include "tilegrad/autograd/tape.hpp"
-#include "tilegrad/framework/fail.hpp"
-#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
 
 namespace tilegrad {
-namespace detail {
 namespace {
 
-using Origin = TracedBuffer::Origin;
+using detail::require;
 constexpr std::string_view subject = "Program";
 
-Ports ports_of(const NamedTensors& tensors, Trace& trace) {
-    Ports ports;
-    for (const auto& [name, x] : tensors) {
-        require(x.defined(), subject, "output '{}' is an empty handle; expected a tensor", name);
-        ports[name] = {trace.buffer_of(x), x.body().data - x.body().storage->data, x.dtype(), x.shape(),
-                       x.strides()};
-    }
-    return ports;
-}
-
-/// A replay has no handles to point elsewhere, so each gradient must end as the next call would find it.
-void settle_gradients(Trace& trace) {
-    for (const auto& [body, change] : trace.gradient_changes) {
-        const Tensor& gradient = body->grad;
-        const Storage* after = gradient.defined() ? gradient.body().storage : nullptr;
-        if (!change.was_replaced && after != change.before) {
-            fail(subject, "{} (the leaf has shape {})",
-                 change.before == nullptr ? "the function leaves a gradient that its next call would add to. Call "
-                                            "zero_grad() inside it, or, "
-                                            "to accumulate, set_grad(zeros_like(leaf)) before"
-                                          : "the function uses a gradient from before the trace and then drops it. "
-                                            "Call zero_grad() before "
-                                            "making the Program, and run the backward pass inside the function",
-                 body->shape);
-        }
-        if (after == nullptr) continue;
-        TracedBuffer& buffer = trace.buffers[trace.buffer_of(gradient)];
-        if (buffer.origin != Origin::Kernels) continue;
-        buffer.kept = gradient.detach();
-        std::fill_n(buffer.storage->data, buffer.bytes, std::byte{});
-    }
-}
-
-void require_nothing_escaped(const Trace& trace) {
-    for (const TracedBuffer& buffer : trace.buffers) {
-        if (buffer.origin != Origin::Kernels || buffer.storage == nullptr || buffer.kept.defined()) continue;
-        require(
-            !buffer.is_written, subject,
-            "a result of {} outlives the trace, though runs would never update that handle. Return it as an "
-            "output, or write it into an existing tensor with copy_from(); make optimizers and caches beforehand",
-            trace.launches[buffer.first_launch].name);
-    }
-}
-
-/// After a failed trace, the gradients that it made hold nothing.
-void drop_traced_gradients(Trace& trace) {
-    for (const auto& [body, change] : trace.gradient_changes) {
-        Tensor& gradient = change.leaf.body().grad;
-        if (gradient.defined() && gradient.body().storage != change.before) gradient = Tensor();
-    }
-}
-
-std::unique_ptr<Replay> capture(const Streams& streams, const Program::Body& function) {
-    require(function != nullptr, subject, "the function is empty; expected a callable");
-    const NoGrad apart_from_other_tapes;
-    Trace trace;
-    Ports inputs;
-    Ports outputs;
-    try {
-        {
-            NamedTensors placeholders;
-            for (const auto& [name, stream] : streams) {
-                const Tensor x = new_tensor(fmt::format("Program: stream '{}'", name), stream.shape, stream.dtype,
-                                            stream.layout);
-                trace.note_input(placeholders[name] = x);
-            }
-            inputs = ports_of(placeholders, trace);
-            outputs = ports_of(function(placeholders), trace);
-        }
-        settle_gradients(trace);
-        require_nothing_escaped(trace);
-        return std::make_unique<Replay>(trace.buffers, std::move(trace.launches), std::move(inputs),
-                                        std::move(outputs));
-    } catch (...) {
-        drop_traced_gradients(trace);
-        throw;
-    }
-}
-
-void require_matching(const Ports& ports, const NamedTensors& inputs) {
+void require_matching(const Streams& streams, const NamedTensors& inputs) {
     std::vector<std::string> faults;
-    for (const auto& [name, port] : ports) {
+    for (const auto& [name, stream] : streams) {
         const auto given = inputs.find(name);
         if (given == inputs.end() || !given->second.defined()) {
-            faults.push_back(fmt::format("input '{}' is missing; expected {} {}", name, to_string(port.dtype),
-                                         to_string(port.shape)));
-        } else if (const Tensor& x = given->second; x.shape() != port.shape || x.dtype() != port.dtype) {
+            faults.push_back(fmt::format("input '{}' is missing; expected {} {}", name, to_string(stream.dtype),
+                                         to_string(stream.shape)));
+        } else if (const Tensor& x = given->second; x.shape() != stream.shape || x.dtype() != stream.dtype) {
             faults.push_back(fmt::format("input '{}' is {} {}; expected {} {}", name, to_string(x.dtype()),
-                                         to_string(x.shape()), to_string(port.dtype), to_string(port.shape)));
+                                         to_string(x.shape()), to_string(stream.dtype), to_string(stream.shape)));
         }
     }
     for (const auto& [name, x] : inputs) {
-        if (!ports.contains(name))
+        if (!streams.contains(name))
             faults.push_back(fmt::format("input '{}' is extra; no stream has that name", name));
     }
-    if (!faults.empty()) fail(subject, "{}", fmt::to_string(fmt::join(faults, ". Also, ")));
+    if (!faults.empty()) detail::fail(subject, "{}", fmt::to_string(fmt::join(faults, ". Also, ")));
+}
+
+/// No tape sees inside a run, though it would see inside the function.
+void warn_of_lost_gradients(const detail::Capture& capture, const NamedTensors& inputs) {
+    const bool trains = capture.gradients->has_gradients();
+    for (const auto& [name, x] : inputs) {
+        if (!is_tracked(x) && !(trains && x.requires_grad())) continue;
+        detail::warn(subject,
+                     "input '{}' needs a gradient, but none comes back from a run. Call the function itself, or "
+                     "pass the input's detach()",
+                     name);
+    }
+    if (detail::active_recording != nullptr && capture.reads_trainable && !trains) {
+        detail::warn(subject,
+                     "it runs under a Tape, but the parameters that it uses get no gradient from that. Call the "
+                     "function itself, or run the Program under NoGrad");
+    }
 }
 
 }  // namespace
-}  // namespace detail
 
-Program::Program(const Streams& inputs, const Body& function) : replay_(detail::capture(inputs, function)) {}
+Program::Program(const Streams& inputs, const Body& function) : capture_(detail::capture(inputs, function)) {}
 Program::Program(Program&& other) noexcept = default;
 Program& Program::operator=(Program&& other) noexcept = default;
 Program::~Program() = default;
 
-detail::Replay& Program::replay() const {
-    detail::require(replay_ != nullptr, detail::subject, "this program has been moved from");
-    return *replay_;
+detail::Capture& Program::capture() const {
+    require(capture_ != nullptr, subject, "this program has been moved from");
+    return *capture_;
 }
 
 NamedTensors Program::run(const NamedTensors& inputs) {
-    detail::require(detail::active_trace == nullptr, detail::subject,
-                    "a program cannot run while another is traced; call its function instead");
-    detail::require_matching(replay().inputs(), inputs);
-    return replay().run(inputs);
+    require(detail::active_trace == nullptr, subject,
+            "a program cannot run while another is traced; call its function instead");
+    detail::Capture& self = capture();
+    require_matching(self.streams, inputs);
+    self.replay->require_current();
+    self.gradients->check();
+    for (const auto& guard : self.guards) guard();
+    warn_of_lost_gradients(self, inputs);
+
+    // Made first, so that a run which has changed the weights does not fail for lack of memory.
+    NamedTensors results;
+    for (const std::string& name : self.output_names) results.try_emplace(results.end(), name);
+    Tensors given;
+    given.reserve(self.replay->inputs().size());
+    for (const auto& [name, x] : inputs) given.push_back(x);
+    self.gradients->take(given);
+
+    Tensors outputs = self.replay->run(given);
+    for (auto output = outputs.begin(); auto& [name, y] : results) y = std::move(*output++);
+    self.gradients->publish(outputs);
+    return results;
 }
 
-std::size_t Program::kernel_count() const { return replay().kernel_count(); }
-std::size_t Program::arena_bytes() const { return replay().arena_bytes(); }
+std::size_t Program::kernel_count() const { return capture().kernel_count; }
+std::size_t Program::arena_bytes() const { return capture().replay->arena_bytes(); }
 
 }  // namespace tilegrad

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <map>
 #include <optional>
-#include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "tilegrad/framework/device/trace.hpp"
@@ -17,8 +16,10 @@ struct Port {
     DType dtype;
     Shape shape;
     Ints strides;
+
+    Port(Trace& trace, const Tensor& x);
 };
-using Ports = std::map<std::string, Port>;
+using Ports = std::vector<Port>;
 
 /// The launches of a trace, with memory for them.
 class Replay {
@@ -27,11 +28,14 @@ public:
     Replay(std::vector<TracedBuffer> buffers, std::vector<TracedLaunch> launches, Ports inputs, Ports outputs);
 
     const Ports& inputs() const { return inputs_; }
-    std::size_t kernel_count() const { return launches_.size(); }
+    const std::vector<TracedBuffer>& buffers() const { return buffers_; }
     std::size_t arena_bytes() const { return arena_bytes_; }
 
-    /// `inputs` has one tensor per port, with its shape and dtype.
-    NamedTensors run(const NamedTensors& inputs);
+    /// Fails if a captured tensor has moved to other storage.
+    void require_current() const;
+    /// `inputs` has one tensor per port, with its shape and dtype. An empty handle skips the kernels that take it.
+    /// The result has one tensor per output port.
+    Tensors run(const Tensors& inputs);
 
 private:
     /// Where a buffer is in this run. Inputs and outputs move from one run to the next.
@@ -39,12 +43,16 @@ private:
         std::byte* data = nullptr;
         Tensor owner;
         bool is_output = false;
+        bool is_copy = false;  ///< Of an input that lies otherwise than its port.
     };
 
     void place_buffers();
     void bind_input(const Port& port, const Tensor& given);
+    /// The trace took all buffers to lie apart. Fails where that matters, and is not so for `inputs`.
+    void require_no_conflicts(const Tensors& inputs) const;
+    bool conflicts(std::size_t a, std::size_t b) const;
     /// Handles to where this run's outputs will be.
-    NamedTensors output_handles() const;
+    Tensors output_handles() const;
     void run_launches();
 
     std::vector<TracedBuffer> buffers_;
@@ -55,6 +63,7 @@ private:
     std::vector<std::byte*> workspaces_;              ///< By launch.
     std::vector<std::vector<std::size_t>> restored_;  ///< By launch: the buffers that get the host's values first.
     std::vector<std::size_t> written_in_place_;
+    std::unordered_map<const Storage*, std::size_t> captured_;  ///< The buffers from outside, by storage.
     std::vector<Placed> placed_;
     std::size_t arena_bytes_ = 0;
     std::optional<Buffer> arena_;

@@ -5,6 +5,7 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/launch_queue.hpp"
 #include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/read_observer.hpp"
 
 namespace tilegrad {
 namespace {
@@ -15,6 +16,7 @@ detail::Placed place(const Work& work, std::size_t position) {
     const Operand& operand = work.operands[position];
     if (!operand.tensor->defined()) return {.access = operand.access, .box = &operand.box};
     const detail::TensorBody& body = operand.tensor->body();
+    if (operand.access != Operand::Access::Write) detail::ReadObserver::report(*operand.tensor);
     const int axes = static_cast<int>(work.space.size());
     require(
         operand.box.empty() ? std::ssize(body.shape) <= axes : operand.box.size() == body.shape.size(), work.name,

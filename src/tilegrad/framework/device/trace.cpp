@@ -1,7 +1,9 @@
 #include "tilegrad/framework/device/trace.hpp"
 
 #include "tilegrad/framework/device/execute.hpp"
-#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
 
 namespace tilegrad::detail {
 
@@ -11,6 +13,7 @@ Trace::Trace() {
     require(active_trace == nullptr, "Program", "a program cannot be made while another is traced; make it before");
     active_trace = this;
     ++launch_watchers;
+    ++running_traces;
 }
 
 Trace::~Trace() {
@@ -19,12 +22,13 @@ Trace::~Trace() {
     }
     active_trace = nullptr;
     --launch_watchers;
+    --running_traces;
 }
 
 std::size_t Trace::buffer_of(const Tensor& x) {
     Storage* storage = x.body().storage;
     if (const auto known = positions_.find(storage); known != positions_.end()) return known->second;
-    buffers.push_back({Origin::Outside, storage->bytes, storage, x.detach()});
+    buffers.push_back({Origin::Outside, storage->bytes, storage, alias(x)});
     return positions_[storage] = buffers.size() - 1;
 }
 
@@ -45,6 +49,7 @@ void Trace::note_launch(const Work& work, const Plan& plan, Placement operands, 
         const Tensor& x = *work.operands[i].tensor;
         operand = {buffer_of(x),        x.body().data - x.body().storage->data, operands[i], x.shape(), x.strides(),
                    work.operands[i].box};
+        reads_trainable |= x.requires_grad();
         TracedBuffer& buffer = buffers[operand.buffer];
         if (!std::exchange(buffer.is_used, true)) buffer.first_launch = launches.size();
         buffer.last_launch = launches.size();
@@ -63,18 +68,66 @@ void Trace::note_host_access(const Tensor& x, bool writes) {
             x.dtype(), x.shape(), writes ? "written from the host" : "read");
     if (!writes) return;
     buffer.origin = Origin::Host;
-    buffer.kept = x.detach();
+    buffer.kept = alias(x);
 }
 
-void Trace::note_gradient_change(const Tensor& leaf, bool replaces) {
-    if (buffers[buffer_of(leaf)].origin != Origin::Outside) return;
-    const Tensor& gradient = leaf.body().grad;
-    const Storage* before = gradient.defined() ? gradient.body().storage : nullptr;
-    // A gradient from before the trace that a kernel has used is not simply replaced: the replays would need it
-    // too.
-    const auto known = positions_.find(before);
-    const bool is_needed = known != positions_.end() && buffers[known->second].is_used;
-    gradient_changes.try_emplace(&leaf.body(), GradientChange{leaf, before, replaces && !is_needed});
+bool Trace::is_outside(const Tensor& x) const noexcept {
+    const auto known = positions_.find(x.body().storage);
+    return known == positions_.end() || buffers[known->second].origin == Origin::Outside;
+}
+
+TracedLeaf& Trace::leaf_of(const Tensor& x) {
+    if (const auto known = leaf_positions_.find(&x.body()); known != leaf_positions_.end())
+        return leaves[known->second];
+    leaves.push_back({x});
+    return leaves[leaf_positions_[&x.body()] = leaves.size() - 1];
+}
+
+Tensor Trace::note_gradient(const Tensor& leaf, GradientUse use) {
+    if (!is_outside(leaf)) return {};
+    TracedLeaf& traced = leaf_of(leaf);
+    traced.is_only_summed &= use == GradientUse::Add || use == GradientUse::Drop;
+    traced.is_dropped |= use == GradientUse::Drop;
+    if (traced.first_use) return {};
+    TensorBody& body = leaf.body();
+    if (use == GradientUse::Add || (use == GradientUse::Read && (body.grad.defined() || body.awaits_program))) {
+        traced.placeholder = new_tensor_like(leaf, leaf.dtype());
+        note_input(traced.placeholder);
+    }
+    traced.first_use = use;
+    traced.earlier_gradient = std::move(body.grad);
+    if (use == GradientUse::Add) return traced.placeholder;
+    body.grad = traced.placeholder;
+    return {};
+}
+
+void Trace::note_trainability(const Tensor& x) {
+    if (x.body().is_declared && is_outside(x) && meets_first(&x.body()))
+        leaf_of(x).was_trainable = x.requires_grad();
+}
+
+void Trace::note_flag(const std::shared_ptr<const bool>& flag, std::string warning) {
+    if (!meets_first(flag.get())) return;
+    guards.emplace_back([flag, traced = *flag, warning = std::move(warning)] {
+        if (*flag != traced) warn("Program", "{}", warning);
+    });
+}
+
+void Trace::note_assignment(const Tensor& target, const Tensor& value) noexcept {
+    const auto captured_data = [this](const Tensor& x) {
+        return x.defined() && is_outside(x) ? reinterpret_cast<std::uintptr_t>(x.body().data) : 0;
+    };
+    const std::uint64_t earlier = captured_data(target);
+    const std::uint64_t later = captured_data(value);
+    // The last step of std::swap fills the handle that the step before has emptied.
+    const bool ends_swap = &target == last_moved_from_ && !target.defined();
+    last_moved_from_ = later != 0 ? &value : nullptr;
+    if (later != 0 && later != earlier && (earlier != 0 || ends_swap))
+        assignments = random_word(random_word(assignments, earlier), later);
+}
+
+void note_assignment(const Tensor& target, const Tensor& value) noexcept {
+    if (active_trace != nullptr) active_trace->note_assignment(target, value);
 }
 
 }  // namespace tilegrad::detail

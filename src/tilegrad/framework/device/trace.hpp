@@ -1,8 +1,13 @@
 // Noting a thread's launches instead of running them, so that they can be replayed.
 #pragma once
 
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "tilegrad/framework/device/plan.hpp"
@@ -47,6 +52,20 @@ struct TracedLaunch {
     std::size_t workspace_bytes = 0;
 };
 
+/// What code does with `grad()` of a leaf.
+enum class GradientUse { Read, Add, Set, Drop };
+
+/// A tensor whose gradient or trainability the traced function has used.
+struct TracedLeaf {
+    Tensor leaf;
+    std::optional<bool> was_trainable;  ///< If the function used it before setting it.
+    std::optional<GradientUse> first_use;
+    bool is_only_summed = true;  ///< The gradient was neither read nor set to a tensor.
+    bool is_dropped = false;
+    Tensor earlier_gradient;  ///< From before the trace.
+    Tensor placeholder;       ///< Stands for the gradient that a run finds, if the function uses that.
+};
+
 /// While it lives, this thread's kernels are planned and noted but not run, so the tensors they fill hold nothing.
 class Trace {
 public:
@@ -65,22 +84,38 @@ public:
                      const DeviceOptions& device);
     /// Fails unless the values of `x` are the host's own.
     void note_host_access(const Tensor& x, bool writes);
-    /// `grad()` of `leaf` is about to be added to, or replaced.
-    void note_gradient_change(const Tensor& leaf, bool replaces);
+    /// Whether the storage of `x` is older than the trace.
+    bool is_outside(const Tensor& x) const noexcept;
 
-    /// What a leaf's gradient was when the trace first changed it.
-    struct GradientChange {
-        Tensor leaf;
-        const Storage* before;
-        bool was_replaced;
-    };
+    /// Called before each use of `grad()` of `leaf`. For a first use that adds, returns what a run has to add too.
+    Tensor note_gradient(const Tensor& leaf, GradientUse use);
+    /// The kernels depend on whether `x` requires a gradient.
+    void note_trainability(const Tensor& x);
+    /// The kernels depend on `flag`. A run that finds it changed gives `warning`.
+    void note_flag(const std::shared_ptr<const bool>& flag, std::string warning);
+    /// Whether this is the first call for `setting`. One that the function sets before using it needs no guard.
+    bool meets_first(const void* setting) { return met_.insert(setting).second; }
+    /// Called before `value` is moved into `target`.
+    void note_assignment(const Tensor& target, const Tensor& value) noexcept;
 
     std::vector<TracedBuffer> buffers;
     std::vector<TracedLaunch> launches;
-    std::unordered_map<const TensorBody*, GradientChange> gradient_changes;
+    std::vector<TracedLeaf> leaves;
+    /// Called before each run, to warn of host state that has changed since the trace.
+    std::vector<std::function<void()>> guards;
+    /// A hash of the assignments that may have pointed a captured handle at other captured data, or 0.
+    std::uint64_t assignments = 0;
+    bool reads_trainable = false;  ///< A kernel takes a tensor that requires a gradient.
+    Tensors random_states;         ///< What `random_state` has noted, for `set_random_state`.
+    std::exception_ptr failure;    ///< From a destructor, which could not throw it.
 
 private:
+    TracedLeaf& leaf_of(const Tensor& x);
+
     std::unordered_map<const Storage*, std::size_t> positions_;
+    std::unordered_map<const TensorBody*, std::size_t> leaf_positions_;
+    std::unordered_set<const void*> met_;
+    const Tensor* last_moved_from_ = nullptr;
 };
 
 inline constinit thread_local Trace* active_trace = nullptr;

@@ -79,6 +79,17 @@ public:
         trace_.calls.push_back(std::move(next));
     }
 
+    /// The handle that is written stands for the value from now on. For all others on its data, a write is an
+    /// error.
+    void on_write(const Tensor& target, const Tensor& value) override {
+        const Known* source = forward_depth <= open_depth_ ? find(value) : nullptr;
+        if (source == nullptr || value.dtype() != target.dtype()) return;
+        const Known written{{target, source->value.id}, target.body().storage->version};
+        known_[target.body().storage].push_back(written);
+    }
+
+    bool keeps_tensors() const override { return true; }
+
     CallGraph finish(const Tensor& output) {
         require(output.defined(), file_, "the function returned an empty handle");
         trace_.output = value_of(output);

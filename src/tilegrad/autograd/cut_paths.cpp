@@ -1,0 +1,81 @@
+#include "tilegrad/autograd/cut_paths.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/framework/warn.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+/// By slot: whether it is in a set.
+class SlotSet {
+public:
+    explicit SlotSet(const Recording& recording) : members_(recording.slots().size()) {}
+
+    bool has(const Slot& slot) const { return members_[slot.index]; }
+    bool has_any(std::span<const Link> links) const {
+        return std::ranges::any_of(links, [this](const Link& link) { return link.slot && has(*link.slot); });
+    }
+    void set(const Slot& slot, bool is_member = true) { members_[slot.index] = is_member; }
+    void add(std::span<const Link> links) {
+        for (const Link& link : links) {
+            if (link.slot != nullptr) set(*link.slot);
+        }
+    }
+
+private:
+    std::vector<bool> members_;
+};
+
+/// What the entries before `end` have computed from `inputs`, without the inputs themselves.
+SlotSet computed_from(const Recording& recording, std::span<Slot* const> inputs, std::size_t end) {
+    SlotSet computed(recording);
+    std::size_t position = end;
+    for (const Slot* input : inputs) {
+        computed.set(*input);
+        position = std::min(position, input->entry);
+    }
+    for (; position < end; ++position) {
+        const Entry& entry = *recording.entries()[position];
+        if (computed.has_any(entry.inputs)) computed.add(entry.outputs);
+    }
+    for (const Slot* input : inputs) computed.set(*input, false);
+    return computed;
+}
+
+}  // namespace
+
+void warn_of_cut_paths(const Recording& recording, const PassOptions& options, const Slot& y,
+                       std::optional<std::span<Slot* const>> inputs) {
+    if (options.first_entry == 0 && !recording.takes_gradients()) return;
+    std::optional<SlotSet> computed;
+    if (inputs) computed = computed_from(recording, *inputs, options.first_entry);
+    const auto is_cut = [&](const Slot& slot) {
+        if (slot.origin != Slot::Origin::Op || slot.entry >= options.first_entry) return false;
+        return computed ? computed->has(slot) : !slot.source.defined();
+    };
+    SlotSet reached(recording);
+    reached.set(y);
+    for (std::size_t position = y.entry + 1; position-- > options.first_entry;) {
+        const Entry& entry = *recording.entries()[position];
+        if (entry.is_released() || !reached.has_any(entry.outputs)) continue;
+        reached.add(entry.inputs);
+        if (entry.takes_gradient) {
+            warn(options.caller,
+                 "an input of {} comes from a gradient that this tape gave, and counts as a constant. To "
+                 "differentiate a gradient, take it with a second Tape, made inside this one. If it is meant as a "
+                 "constant, detach() it",
+                 entry.name());
+        }
+        for (const Link& link : entry.inputs) {
+            if (link.slot == nullptr || !is_cut(*link.slot)) continue;
+            warn(options.caller,
+                 "{} takes a result of {} (shape {}) that an outer tape recorded before this one was made, and the "
+                 "gradient stops there. Make this Tape before that op, or use the outer one. If it is meant as a "
+                 "constant, detach() it",
+                 entry.name(), recording.entries()[link.slot->entry]->name(), link.slot->shape);
+        }
+    }
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,57 @@
+#include "tilegrad/autograd/saved_index.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/autograd/recording.hpp"
+#include "tilegrad/autograd/write_log.hpp"
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+
+namespace tilegrad::detail {
+
+std::vector<Link*>& SavedIndex::links_to(const Tensor& x) {
+    for (; indexed_entries_ < recording_.entries().size(); ++indexed_entries_) {
+        const Entry& entry = *recording_.entries()[indexed_entries_];
+        for (const std::span<Link> side : {entry.inputs, entry.outputs}) {
+            for (Link& link : side) {
+                if (link.saved.defined()) links_[link.saved.body().storage].push_back(&link);
+            }
+        }
+    }
+    std::vector<Link*>& links = links_[x.body().storage];
+    std::erase_if(links, [&](const Link* link) {
+        return !link->saved.defined() || link->saved.body().storage != x.body().storage;
+    });
+    return links;
+}
+
+Sharing SavedIndex::sharing_of(const Tensor& x) {
+    const TensorBody& body = x.body();
+    std::int32_t handles = body.references.count() - 1;
+    std::int32_t views = body.storage->references.count() - (recording_.has_written(x) ? 2 : 1);
+    if (handles > 0 || views > 0) {
+        std::unordered_map<const TensorBody*, std::int32_t> saves_of_views;
+        for (const Link* link : links_to(x)) {
+            const TensorBody& saved = link->saved.body();
+            if (&saved == &body) {
+                --handles;
+            } else if (++saves_of_views[&saved] == saved.references.count()) {
+                --views;
+            }
+        }
+    }
+    return {handles > 0, views > 0 || body.storage->borrowed};
+}
+
+void SavedIndex::copy_saved_values(const Tensor& x) {
+    for (Link* link : links_to(x)) {
+        if (!may_overlap(link->saved, x) || !recording_.is_intact(*link)) continue;
+        const Tensor kept = new_tensor_like(link->saved, link->saved.dtype());
+        copy("copy", link->saved, kept);
+        const TapeMark& mark = link->saved.body().mark;
+        kept.body().mark = {mark.recording, mark.slot};
+        *link = {link->slot, kept};
+    }
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,160 @@
+#include "tilegrad/autograd/write_log.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/autograd/recording.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+void warn_of_lost_source(const Tensor& x, std::string_view cause) {
+    warn(
+        "copy_from",
+        "a tracked value was written into a tensor of shape {}, but {}, so no gradient goes back to that value. If "
+        "it is meant as a constant, write its detach()",
+        x.shape(), cause);
+}
+
+}  // namespace
+
+std::span<const WriteLog::Write> WriteLog::History::after(std::uint32_t version) const {
+    return {std::ranges::upper_bound(writes, version, {}, &Write::version), writes.end()};
+}
+
+void WriteLog::add(const Tensor& target, const Tensor& value) {
+    const TensorBody& body = target.body();
+    if (!covers(target)) histories_.emplace(body.storage, History{alias(target), !recording_.tracks(target)});
+    Write write{Region(target), body.storage->version, body.family};
+    if (value.defined()) {
+        write.source = value.body().mark;
+        write.gradient_of = value.body().gradient_of;
+    }
+    histories_.at(body.storage).writes.push_back(std::move(write));
+}
+
+void WriteLog::catch_up(const Tensor& x) {
+    TensorBody& body = x.body();
+    const auto found = histories_.find(body.storage);
+    if (found == histories_.end()) return;
+    const History& history = found->second;
+    const bool is_made = body.mark.recording == recording_.id();
+    const bool is_source = !is_made && recording_.tracks(x);
+
+    // Whether the earlier values of `x` and the writes in `pending` still lead anywhere.
+    bool has_gradient = is_made;
+    std::vector<const Write*> pending;
+    const auto make_constant = [&](std::string_view cause) {
+        warn_of_lost_source(x, cause);
+        body.mark = {.version = body.mark.version};
+        has_gradient = false;
+        pending.clear();
+    };
+    constexpr std::string_view freed = "an earlier pass has freed the ops behind it";
+    if (history.is_buffer && !is_source && body.family == history.keeps_storage.body().family &&
+        ((is_made && leads_to_freed_op(body.mark)) || body.mark.version < history.freed_version)) {
+        make_constant(freed);
+    }
+
+    std::uint32_t seen = body.mark.version;
+    // False if an op's result was overwritten unseen, which the op that takes it reports.
+    const auto survives_unrecorded_write = [&] {
+        if (!has_gradient) return true;
+        if (is_made && !history.is_buffer) return false;
+        make_constant("a later write was not recorded (under NoGrad, through detach() or through a pointer)");
+        return true;
+    };
+    const Region region(x);
+    for (const Write& write : history.after(seen)) {
+        const bool overlaps = may_overlap(region, write.region);
+        const bool is_foreign = overlaps && write.family != body.family;
+        if ((std::exchange(seen, write.version) + 1 != write.version || is_foreign) && !survives_unrecorded_write())
+            return;
+        if (!overlaps || is_foreign) continue;
+        const bool has_source = write.source.recording != 0;
+        if (has_source && history.is_buffer && leads_to_freed_op(write.source)) {
+            make_constant(freed);
+        } else if (has_source && is_source) {
+            make_constant("that tensor is a leaf");
+        } else {
+            has_gradient |= has_source;
+            pending.push_back(&write);
+        }
+    }
+    if (seen != body.storage->version && !survives_unrecorded_write()) return;
+    if (!pending.empty() && !is_source) record_overwrite(x, pending);
+    if (!is_source || body.mark.recording == 0) body.mark.version = body.storage->version;
+}
+
+void WriteLog::record_overwrite(const Tensor& x, const std::vector<const Write*>& writes) {
+    const TensorBody& body = x.body();
+    Overwrite op{Region(x)};
+    require(!op.tensor.may_overlap_itself(), "copy_from",
+            "a tensor of shape {} and strides {} has elements that share memory, so a write to it cannot be "
+            "differentiated; clone() it first",
+            x.shape(), x.strides());
+    // The values are gone, but an entry needs only a handle with the right mark for each input.
+    Tensors inputs;
+    const auto add_input = [&](const TapeMark& mark, std::uint64_t gradient_of) {
+        TensorBody& stand_in = inputs.emplace_back(alias(x)).body();
+        stand_in.mark = {mark.recording, mark.slot, body.storage->version};
+        stand_in.gradient_of = gradient_of;
+    };
+    add_input(body.mark, body.gradient_of);
+    for (const Write* write : writes) {
+        add_input(write->source, write->gradient_of);
+        inputs.back().body().shape = write->region.shape;
+        op.writes.push_back(write->region);
+    }
+    std::vector<const Tensor*> list;
+    for (const Tensor& input : inputs) list.push_back(&input);
+    Tensor output = x;
+    recording_.record_as_is({op_type<Overwrite>, &op, list, {&output, 1}});
+}
+
+bool WriteLog::has_left_alone(const Link& link) const {
+    const Storage& storage = *link.saved.body().storage;
+    const auto found = histories_.find(&storage);
+    if (found == histories_.end() || link.hashed) return false;
+    const std::span<const Write> since = found->second.after(link.version);
+    const Region saved(link.saved);
+    return since.size() == storage.version - link.version &&
+           std::ranges::none_of(since, [&](const Write& write) { return may_overlap(saved, write.region); });
+}
+
+bool WriteLog::leads_to_freed_op(const TapeMark& mark) {
+    const Slot* slot = recording_.made_slot(mark);
+    if (slot == nullptr) return true;
+    dead_ends_.resize(recording_.slots().size());
+    const auto is_dead_end = [this](const Link& link) {
+        return link.slot != nullptr &&
+               (link.slot->origin == Slot::Origin::Released || dead_ends_[link.slot->index]);
+    };
+    for (; examined_entries_ <= slot->entry; ++examined_entries_) {
+        const Entry& entry = *recording_.entries()[examined_entries_];
+        if (std::ranges::none_of(entry.inputs, is_dead_end)) continue;
+        for (const Link& link : entry.outputs) {
+            if (link.slot != nullptr) dead_ends_[link.slot->index] = true;
+        }
+    }
+    return dead_ends_[slot->index];
+}
+
+void WriteLog::sweep() noexcept {
+    dead_ends_.clear();
+    examined_entries_ = 0;
+    std::erase_if(histories_, [](const auto& known) { return known.first->references.is_sole(); });
+    // A tape around a whole loop must not collect the writes of every step.
+    for (auto& [storage, history] : histories_) {
+        if (!history.is_buffer) continue;
+        auto first_needed = history.writes.begin();
+        for (; first_needed != history.writes.end() && recording_.made_slot(first_needed->source) == nullptr;
+             ++first_needed) {
+            if (first_needed->source.recording != 0) history.freed_version = first_needed->version;
+        }
+        history.writes.erase(history.writes.begin(), first_needed);
+    }
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,74 @@
+// Writes into tensors, as a recording knows them.
+//
+// A write adds no entry to the recording, since it cannot find the handles that share its data. It is logged by
+// storage. When an op next takes one of those handles, an `Overwrite` entry makes the handle's present values out
+// of its earlier ones and of what has been written over them.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/framework/region.hpp"
+
+namespace tilegrad::detail {
+
+struct Link;
+
+/// Input 0 is a tensor before some writes, and input i + 1 is what write i put into its region.
+struct Overwrite {
+    static constexpr std::string_view name = "overwrite";
+    static constexpr Saves saves = save::nothing;
+    Region tensor;
+    std::vector<Region> writes;
+
+    /// Made of ops and of writes, so it stands with them, in ops/write.cpp.
+    void backward(BackwardStep& step) const;
+};
+
+/// The writes of one recording. It keeps their storages alive.
+class WriteLog {
+public:
+    explicit WriteLog(Recording& recording) : recording_(recording) {}
+
+    /// Whether a write to the storage of `x` has been logged.
+    bool covers(const Tensor& x) const { return histories_.contains(x.body().storage); }
+    /// Logs the write that has just raised the version of `target`. `value` has its shape, or is an empty handle
+    /// for a constant.
+    void add(const Tensor& target, const Tensor& value);
+    /// Records the writes that have changed `x` since an op last made or took it.
+    void catch_up(const Tensor& x);
+    /// Whether all writes since `link` was saved are logged, and went to other elements.
+    bool has_left_alone(const Link& link) const;
+    /// Drops what a pass has made needless.
+    void sweep() noexcept;
+
+private:
+    struct Write {
+        Region region;
+        std::uint32_t version;  ///< Of the storage, after it.
+        std::uint32_t family;
+        TapeMark source;
+        std::uint64_t gradient_of;
+    };
+    struct History {
+        Tensor keeps_storage;
+        /// No op made the data. When gradients can no longer reach what was written to it, it is a constant again.
+        bool is_buffer;
+        std::uint32_t freed_version = 0;  ///< That of the last write that `sweep` dropped with its source.
+        std::vector<Write> writes;
+
+        std::span<const Write> after(std::uint32_t version) const;
+    };
+
+    void record_overwrite(const Tensor& x, const std::vector<const Write*>& writes);
+    /// Whether a pass has freed the op behind `mark`, or one that it depends on.
+    bool leads_to_freed_op(const TapeMark& mark);
+
+    Recording& recording_;
+    std::unordered_map<const Storage*, History> histories_;
+    std::vector<bool> dead_ends_;  ///< By slot, for the first `examined_entries_` entries.
+    std::size_t examined_entries_ = 0;
+};
+
+}  // namespace tilegrad::detail
