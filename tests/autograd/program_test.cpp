@@ -104,7 +104,7 @@ TEST_CASE("schedules, dropout and batch statistics advance in a program as they 
     CHECK(same_state(trained(true), trained(false)));
 }
 
-TEST_CASE("every registered op replays with its gradients") {
+TEST_CASE("every registered op replays with its first and second derivatives") {
     for (const RegisteredOp& op : registered_ops()) {
         for (const Sample& sample : op.samples()) {
             CAPTURE(op.name);
@@ -121,8 +121,17 @@ TEST_CASE("every registered op replays with its gradients") {
                     arguments.push_back(x.set_requires_grad(is_floating(x.dtype())));
                 }
                 Tape tape;
-                NamedTensors results{{"y", sample.function(arguments)}};
-                if (tape.recorded(results["y"])) tape.backward(results["y"], results["y"].detach() + 1);
+                NamedTensors results;
+                {
+                    Tape inner;
+                    const Tensor y = results["y"] = sample.function(arguments);
+                    if (inner.recorded(y)) inner.backward(y, y + 1);
+                }
+                Tensor squares = zeros({});
+                for (const Tensor& x : arguments) {
+                    if (x.grad().defined()) squares = squares + sum(x.grad() * x.grad());
+                }
+                if (tape.recorded(squares)) tape.backward(squares);
                 for (const Tensor& x : arguments) {
                     if (x.grad().defined()) results["d" + std::to_string(results.size())] = x.grad();
                 }

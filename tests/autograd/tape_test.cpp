@@ -233,7 +233,7 @@ TEST_CASE("an overwritten result cannot be used as if its op had made it") {
     const Tensor x = leaf({1, 2});
     const Tape tape;
     const Tensor y = x * 2;
-    y.fill(0);
+    y.mutable_data<float>()[0] = 0;
     CHECK_FAILS(sum(y), "sum", "overwritten", "multiply_by_number");
 }
 

@@ -33,7 +33,7 @@ struct Outer : nn::Module {
 
 TEST_CASE("a plain tensor that is assigned to a parameter trains") {
     nn::Linear layer(2, 1, {.bias = false});
-    layer.weight = GENERATE(ones({1, 2}), broadcast_to(ones({}), {1, 2}));
+    layer.weight = GENERATE(false, true) ? broadcast_to(ones({}), {1, 2}) : ones({1, 2});
     SECTION("with an optimizer") {
         optim::SGD optimizer(layer.trainable_parameters(), {.lr = 0.25});
         backward(layer);

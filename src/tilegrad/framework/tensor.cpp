@@ -48,6 +48,7 @@ Tensor& Tensor::set_requires_grad(bool required) {
     if (required) detail::require_floating("set_requires_grad", "tensor", *this);
     if (active_trace != nullptr) active_trace->meets_first(&self);
     if (required) self.storage->holds_weights.store(true, std::memory_order_relaxed);
+    self.storage->is_trained.store(required, std::memory_order_relaxed);
     if (self.mark.recording == 0) self.mark.version = self.storage->version;
     self.requires_grad = required;
     self.is_declared = true;

@@ -61,6 +61,7 @@ void convert_in_place(const Tensor& tensor, DType dtype) {
     std::swap(body.strides, other.strides);
     other.storage->is_superseded = true;
     body.storage->holds_weights = true;
+    body.storage->is_trained = body.requires_grad;
     body.mark = {};
     if (body.grad.defined()) body.grad = detail::converted(body.grad, dtype);
 }

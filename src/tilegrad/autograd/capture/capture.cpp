@@ -64,7 +64,6 @@ std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body&
     }
     capture->assignments = trace.assignments;
     capture->guards = std::move(trace.guards);
-    capture->reads_trainable = trace.reads_trainable;
     capture->kernel_count = trace.launches.size() - capture->gradients->optional_kernel_count();
     capture->replay.emplace(trace.buffers, std::move(trace.launches), std::move(inputs), std::move(outputs));
     return capture;

@@ -14,7 +14,6 @@ struct Capture {
     std::optional<Replay> replay;
     std::vector<std::function<void()>> guards;
     std::size_t kernel_count = 0;
-    bool reads_trainable = false;
     // The function has changed handles that may outlive it, which no run does.
     std::optional<std::string> kept_input;
     std::uint64_t assignments = 0;

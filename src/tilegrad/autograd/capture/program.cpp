@@ -42,7 +42,7 @@ void warn_of_lost_gradients(const detail::Capture& capture, const NamedTensors& 
                      "pass the input's detach()",
                      name);
     }
-    if (detail::active_recording != nullptr && capture.reads_trainable && !trains) {
+    if (detail::active_recording != nullptr && !trains && capture.replay->uses_trained_data()) {
         detail::warn(subject,
                      "it runs under a Tape, but the parameters that it uses get no gradient from that. Call the "
                      "function itself, or run the Program under NoGrad");

@@ -83,6 +83,10 @@ void Replay::place_buffers() {
         workspaces_.push_back(arena + lifetimes[i].offset);
 }
 
+bool Replay::uses_trained_data() const {
+    return std::ranges::any_of(captured_, [](const auto& known) { return known.first->is_trained.load(); });
+}
+
 void Replay::require_current() const {
     for (const auto& [storage, buffer] : captured_) {
         require(!storage->is_superseded, "Program",

@@ -31,6 +31,8 @@ public:
     const std::vector<TracedBuffer>& buffers() const { return buffers_; }
     std::size_t arena_bytes() const { return arena_bytes_; }
 
+    /// Whether a captured tensor lies on the data of a leaf.
+    bool uses_trained_data() const;
     /// Fails if a captured tensor has moved to other storage.
     void require_current() const;
     /// `inputs` has one tensor per port, with its shape and dtype. An empty handle skips the kernels that take it.

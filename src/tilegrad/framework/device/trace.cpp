@@ -49,7 +49,6 @@ void Trace::note_launch(const Work& work, const Plan& plan, Placement operands, 
         const Tensor& x = *work.operands[i].tensor;
         operand = {buffer_of(x),        x.body().data - x.body().storage->data, operands[i], x.shape(), x.strides(),
                    work.operands[i].box};
-        reads_trainable |= x.requires_grad();
         TracedBuffer& buffer = buffers[operand.buffer];
         if (!std::exchange(buffer.is_used, true)) buffer.first_launch = launches.size();
         buffer.last_launch = launches.size();

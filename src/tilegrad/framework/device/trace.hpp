@@ -105,9 +105,8 @@ public:
     std::vector<std::function<void()>> guards;
     /// A hash of the assignments that may have pointed a captured handle at other captured data, or 0.
     std::uint64_t assignments = 0;
-    bool reads_trainable = false;  ///< A kernel takes a tensor that requires a gradient.
-    Tensors random_states;         ///< What `random_state` has noted, for `set_random_state`.
-    std::exception_ptr failure;    ///< From a destructor, which could not throw it.
+    Tensors random_states;       ///< What `random_state` has noted, for `set_random_state`.
+    std::exception_ptr failure;  ///< From a destructor, which could not throw it.
 
 private:
     TracedLeaf& leaf_of(const Tensor& x);
