@@ -115,6 +115,30 @@ TEST_CASE("a tie passes, and is reported") {
     CHECK_FALSE(check_grad(pool, {floats({2, 1}, {1, 1, 2})}).kink);
 }
 
+TEST_CASE("a rule that gives every tie the whole gradient is named as no subgradient") {
+    const Function greedy = custom_op(
+        "greedy_max", [](const Tensors& x) { return max(x[0]); },
+        [](const Tensor& dy, const Tensors& x, const Tensor& y) {
+            return Tensors{dy * (x[0] == y).to(y.dtype())};
+        });
+    const auto report = check_grad(greedy, {ones({4})});
+    INFO(report);
+    CHECK(report.wrong_op == "greedy_max");
+    CHECK(says(report, "no subgradient: when all elements rise together, it gives a slope of 4"));
+}
+
+TEST_CASE("kinks that cancel are named, and detach is not blamed") {
+    const auto softplus = [](const Tensors& x) { return relu(x[0]) + log1p(exp(-abs(x[0]))); };
+    const auto report = check_grad(softplus, {GENERATE(zeros({1}), floats({-1, 0, 1}, {3}))});
+    INFO(report);
+    CHECK_THAT(report, FailsWith(GradFault::WrongValue));
+    CHECK((says(report, "the kinks of relu and abs cancel") || says(report, "the kinks of abs and relu cancel")));
+    CHECK_FALSE(says(report, "detach"));
+
+    const auto hidden = check_grad([](const Tensors& x) { return relu(x[0]) + x[0].detach(); }, {zeros({1})});
+    CHECK(says(hidden, "detach()"));
+}
+
 TEST_CASE("an op that exists only in float32 is checked at that precision") {
     const auto narrow = [](const Tensors& x) {
         x[0].data<float>();

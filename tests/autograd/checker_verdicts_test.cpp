@@ -153,6 +153,72 @@ Cases wrong_values() {
     };
 }
 
+/// The ELU, whose rule gives `at_zero` there. The right slope is 1.
+Function elu_with(double at_zero) {
+    return elementwise([](double x) { return x > 0 ? x : std::expm1(x); },
+                       [=](double x) { return x == 0 ? at_zero : std::exp(std::min(x, 0.0)); });
+}
+Function abs_with(double at_zero) {
+    return elementwise([](double x) { return std::abs(x); },
+                       [=](double x) { return x == 0 ? at_zero : std::copysign(1, x); });
+}
+Function beside_relu(const Function& f) {
+    return [=](const Tensors& x) { return concat({f(x), relu(x[0])}); };
+}
+/// The largest element. A sole winner gets the gradient, and tied ones get it times their `shares`.
+Function max_with(const Doubles& shares) {
+    return with_rule([](const Tensors& x) { return max(x[0]); },
+                     [=](const Tensor& dy, const Tensor& x) {
+                         const Tensor winners = (x == max(x)).to(x.dtype());
+                         return dy * winners * (sum(winners).item<double>() > 1 ? like(x, shares) : winners);
+                     });
+}
+Tensor one_zero_among(std::int64_t count) { return concat({randn({count / 3}), zeros({1}), randn({count})}); }
+
+Cases wrong_on_kinks() {
+    const Tensor around_zero = floats({-1, 0, 1}, {3});
+    const auto in_chain = [](const Tensors& x) { return tanh(max_with({1, 1, 1, 1})({x[0] / 4})); };
+    return {
+        {"a smooth output beside a kink", beside_relu(elu_with(0)), {around_zero}},
+        {"the same, 1% off", beside_relu(elu_with(0.99)), {around_zero}},
+        {"the same, large", beside_relu(elu_with(0)), {one_zero_among(3000)}},
+        {"a smooth element beside a kink",
+         [](const Tensors& x) { return elu_with(0)(x) + relu(x[0] - 1); },
+         {around_zero}},
+        {"a smooth input beside a kink in one output",
+         [](const Tensors& x) { return sum(elu_with(0)(x) + relu(x[0] - 1)); },
+         {around_zero}},
+        {"a smooth term in the output of a kink",
+         [](const Tensors& x) { return elu_with(-1)(x) + relu(x[0]); },
+         {around_zero}},
+        {"all of four ties", max_with({1, 1, 1, 1}), {ones({4})}},
+        {"none of four ties", max_with({0, 0, 0, 0}), {ones({4})}},
+        {"shares that add up to 1.1", max_with({0.5, 0.2, 0.2, 0.2}), {ones({4})}},
+        {"a negative share", max_with({1, 0.5, -0.5, 0}), {ones({4})}},
+        {"all ties, between other ops", in_chain, {ones({4})}},
+        {"steeper than either side", abs_with(2), {around_zero}},
+        {"the same, large", abs_with(-1.5), {one_zero_among(3000)}},
+        {"the same, behind a mean", summed(abs_with(2)), {one_zero_among(30)}},
+    };
+}
+
+Cases right_on_kinks() {
+    const Tensor around_zero = floats({-1, 0, 1}, {3});
+    const auto middle_of_three = [](const Tensors& x) { return sum(x[0]) - max(x[0]) - min(x[0]); };
+    return {
+        {"a smooth output beside a kink", beside_relu(elu_with(1)), {around_zero}},
+        {"the same, large", beside_relu(elu_with(1)), {one_zero_among(3000)}},
+        {"even shares", max_with({0.25, 0.25, 0.25, 0.25}), {ones({4})}},
+        {"uneven shares", max_with({0.7, 0, 0.2, 0.1}), {ones({4})}},
+        {"a slope between the sides", abs_with(0.3), {around_zero}},
+        {"the slope of one side", abs_with(-1), {around_zero}},
+        {"a median of ties", middle_of_three, {ones({3})}},
+        {"a kink in a kink", [](const Tensors& x) { return relu(-relu(x[0]) + x[0] * 2); }, {around_zero}},
+        {"a length of zero", [](const Tensors& x) { return norm(x[0]); }, {zeros({5})}},
+        {"a network at zero", network, {zeros({4, 3}), randn({5, 3}), randn({2, 5})}},
+    };
+}
+
 Cases wrong_conduct() {
     const auto in_dtype = [](DType only, const std::function<void(Doubles&)>& spoil) {
         return spoilt_square([=](Doubles& dx, DType dtype) { dtype == only ? spoil(dx) : void(); });
@@ -302,7 +368,7 @@ Cases right_rules() {
 
 TEST_CASE("every wrong rule fails, for its own fault") {
     for_each_seed([](std::uint64_t seed) {
-        for (const Cases& cases : {wrong_values(), wrong_conduct()}) {
+        for (const Cases& cases : {wrong_values(), wrong_on_kinks(), wrong_conduct()}) {
             for (const Case& c : cases) {
                 INFO(c.name);
                 CHECK_THAT(check_grad(c.function, c.inputs, {.order = c.order, .survey = 4, .seed = seed}),
@@ -314,9 +380,11 @@ TEST_CASE("every wrong rule fails, for its own fault") {
 
 TEST_CASE("right rules pass, however awkward") {
     for_each_seed([](std::uint64_t seed) {
-        for (const Case& c : right_rules()) {
-            INFO(c.name);
-            CHECK_THAT(check_grad(c.function, c.inputs, {.order = c.order, .seed = seed}), Passes());
+        for (const Cases& cases : {right_rules(), right_on_kinks()}) {
+            for (const Case& c : cases) {
+                INFO(c.name);
+                CHECK_THAT(check_grad(c.function, c.inputs, {.order = c.order, .seed = seed}), Passes());
+            }
         }
     });
 }

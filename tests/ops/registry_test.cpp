@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/catch2.hpp"
+#include "tilegrad/ops/math.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;
@@ -26,8 +28,8 @@ void for_each_sample_of(const RegisteredOp& op, const std::function<void(const S
     }
 }
 
-/// Calls `test` for each sample of each op.
-void for_each_sample(const std::function<void(const Sample&)>& test) {
+/// Calls `test` for each op, and each seed.
+void for_each_op(const std::function<void(const RegisteredOp&)>& test) {
     const char* only = std::getenv("TILEGRAD_OP");
     const char* seeds = std::getenv("TILEGRAD_SEEDS");
     int ops = 0;
@@ -37,11 +39,15 @@ void for_each_sample(const std::function<void(const Sample&)>& test) {
         for (int seed = 1; seed <= (seeds == nullptr ? 1 : std::stoi(seeds)); ++seed) {
             INFO("op " << op.name << ", seed " << seed);
             manual_seed(seed);
-            for_each_sample_of(op, test);
+            test(op);
         }
     }
     INFO("TILEGRAD_OP must be the name of an op that a TILEGRAD_REGISTER_OPS line lists");
     REQUIRE(ops > 0);
+}
+
+void for_each_sample(const std::function<void(const Sample&)>& test) {
+    for_each_op([&](const RegisteredOp& op) { for_each_sample_of(op, test); });
 }
 
 bool is_floating_tensor(const Tensor& x) { return x.defined() && is_floating(x.dtype()); }
@@ -107,6 +113,21 @@ TEST_CASE("every op has the right first and second derivatives", "[gradients]") 
     });
 }
 
+TEST_CASE("every op gives a subgradient where its inputs are zero or tied", "[gradients]") {
+    int on_kinks = 0;
+    for_each_sample([&](const Sample& sample) {
+        if (!has_gradient(sample)) return;
+        const auto whole_numbers = [](const Tensor& x) { return is_floating(x.dtype()) ? round(x) : x; };
+        const GradReport report = check_grad(sample.function, each(sample.inputs, whole_numbers),
+                                             {.full_jacobian = false, .seed = random_state().seed});
+        // Rounding may have led to a pole, or out of the op's domain.
+        if (report.has(GradFault::NotFinite)) return;
+        CHECK_THAT(report, Passes());
+        on_kinks += report.kink ? 1 : 0;
+    });
+    if (std::getenv("TILEGRAD_OP") == nullptr) CHECK(on_kinks > 30);
+}
+
 TEST_CASE("an op's gradient for one input does not depend on which others are wanted", "[gradients]") {
     for_each_sample([](const Sample& sample) {
         if (!has_gradient(sample) || sample.inputs.size() < 2) return;
@@ -146,22 +167,33 @@ TEST_CASE("every op agrees across layouts and strided views", "[layouts]") {
     });
 }
 
-TEST_CASE("every op gives the same bits for any tiles and workers, and the host's values when isolated",
+TEST_CASE("every op is cut, has the same bits for any tiles and workers, and the host's values when isolated",
           "[devices]") {
     const Layout layout = GENERATE(Layout::ChannelsFirst, Layout::ChannelsLast);
     INFO(to_string(layout));
-    for_each_sample([&](const Sample& sample) {
-        const Tensors inputs =
-            each(in_dtype(sample.inputs, DType::Float32), [=](const Tensor& x) { return x.to(layout); });
-        const auto check = [&](const DeviceOptions& device, const DeviceCheckOptions& options) {
-            CHECK_THAT(check_on_device(sample.function, inputs, Device(device), options), Passes());
-        };
-        check({.tiles = 7, .workers = 2}, {.tolerance = 0, .reference = {.tiles = 1, .workers = 1}});
-        check(ipu_mk2, {});
-        const DeviceOptions one_tile{.tiles = 1, .tile_memory = 65536, .workers = 1, .isolated = true};
-        check(one_tile, {});
-        for (const auto& [tiles, workers] : {std::pair(4, 2), std::pair(7, 3), std::pair(1472, 2)}) {
-            check({tiles, one_tile.tile_memory, workers, true}, {.tolerance = 0, .reference = one_tile});
+    for_each_op([&](const RegisteredOp& op) {
+        std::map<std::string, std::int64_t> blocks;
+        for_each_sample_of(op, [&](const Sample& sample) {
+            const Tensors inputs =
+                each(in_dtype(sample.inputs, DType::Float32), [=](const Tensor& x) { return x.to(layout); });
+            const auto check = [&](const DeviceOptions& device, const DeviceCheckOptions& options) {
+                const CaseReport report = check_on_device(sample.function, inputs, Device(device), options);
+                CHECK_THAT(report, Passes());
+                for (const auto& [kernel, count] : report.blocks) blocks[kernel] = std::max(blocks[kernel], count);
+            };
+            check({.tiles = 7, .workers = 2}, {.tolerance = 0, .reference = {.tiles = 1, .workers = 1}});
+            check(ipu_mk2, {});
+            const DeviceOptions one_tile{.tiles = 1, .tile_memory = 65536, .workers = 1, .isolated = true};
+            check(one_tile, {});
+            for (const auto& [tiles, workers] : {std::pair(4, 2), std::pair(7, 3), std::pair(1472, 2)}) {
+                check({tiles, one_tile.tile_memory, workers, true}, {.tolerance = 0, .reference = one_tile});
+            }
+        });
+        CHECK_FALSE(blocks.empty());
+        for (const auto& [kernel, count] : blocks) {
+            INFO("kernel " << kernel << " needs a sample that can be cut into blocks");
+            // Those two copy the thread's random state, which is one value.
+            CHECK((count > 1 || kernel == "note_random_state" || kernel == "restore_random_state"));
         }
     });
 }
@@ -172,7 +204,7 @@ TEST_CASE("every op gives the host's values in the smallest tiles that hold it",
     for_each_sample([&](const Sample& sample) {
         const Tensors inputs =
             each(in_dtype(sample.inputs, DType::Float32), [=](const Tensor& x) { return x.to(layout); });
-        // Samples are small, so only tiny tiles cut them into blocks with halos.
+        // These are the planner's own cuts, and the methods that ops choose when a tile is short of memory.
         for (std::size_t bytes = 32768; bytes >= 256; bytes /= 2) {
             const Device device({.tiles = 7, .tile_memory = bytes, .workers = 1, .isolated = true});
             const CaseReport report = check_on_device(sample.function, inputs, device);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <iosfwd>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,8 @@ struct CaseResult {
 struct CaseReport {
     std::string title;              ///< The check that was made.
     std::vector<CaseResult> cases;  ///< In the order in which they ran.
+    /// For each kernel that ran on more than one point, by name, the most blocks that it was cut into.
+    std::map<std::string, std::int64_t> blocks;
 
     /// Whether there are cases, and all passed.
     bool passed() const;
@@ -24,7 +28,7 @@ struct CaseReport {
     explicit operator bool() const { return passed(); }
 };
 
-/// The verdict, and a line or more for each case; if some failed, for those alone.
+/// Two lines if the check passed. Otherwise the verdict, and what was found in the cases that failed.
 std::string to_string(const CaseReport& report);
 /// Writes `to_string(report)`.
 std::ostream& operator<<(std::ostream& out, const CaseReport& report);

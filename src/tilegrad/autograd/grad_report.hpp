@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <iosfwd>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,7 @@ enum class GradFault {
     ChangedInput,    ///< The function or its backward pass wrote to a tensor that it was given.
     BackwardFailed,  ///< The backward pass threw.
     Unverified,      ///< There was nothing to compare, or no step gave usable differences.
+    WrongKernel,     ///< A kernel leaves its boxes, or gives other values when its work is cut into blocks.
 };
 
 /// The name of the enumerator.
@@ -92,9 +94,12 @@ public:
     bool kink = false;                  ///< The function has a kink, tie or jump at or next to the inputs.
     std::string wrong_op;               ///< The first op on the tape that fails on its own, if there is one.
     std::vector<std::string> notes;     ///< What else a reader should know.
+    std::string wrong_op_call;          ///< The inputs of `wrong_op` there, and the layer that it ran in.
+    /// For each kernel that ran on more than one point, by name, the most blocks that it was cut into.
+    std::map<std::string, std::int64_t> blocks;
 };
 
-/// The verdict, the worst element of each input and the likely causes, in a few lines.
+/// A line or two if the check passed. Otherwise the worst element of each wrong input, and the likely causes.
 std::string to_string(const GradReport& report);
 /// Writes `to_string(report)`.
 std::ostream& operator<<(std::ostream& out, const GradReport& report);

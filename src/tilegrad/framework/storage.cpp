@@ -3,6 +3,7 @@
 #include <new>
 #include <utility>
 
+#include "tilegrad/framework/device/launch_check.hpp"
 #include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/framework/shape.hpp"
@@ -25,6 +26,8 @@ Storage* new_storage(std::size_t bytes) {
 
 Storage* Storage::allocate(std::size_t bytes) {
     Storage* storage = new_storage(bytes);
+    if (active_check != nullptr) [[unlikely]]
+        LaunchCheck::mark_unwritten(*storage);
     if (active_trace != nullptr) [[unlikely]] {
         try {
             active_trace->note_new_storage(*storage);

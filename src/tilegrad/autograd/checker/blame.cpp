@@ -4,13 +4,11 @@
 #include <set>
 
 #include "tilegrad/autograd/checker/examination.hpp"
-#include "tilegrad/autograd/op.hpp"
 
 namespace tilegrad::detail::checker {
 namespace {
 
-bool carries_gradient(const Tensor* x) { return x->defined() && is_floating(x->dtype()) && is_tracked(*x); }
-bool is_recorded(const OpCall& call) { return std::ranges::any_of(call.inputs, carries_gradient); }
+bool is_recorded(const OpCall& call) { return std::ranges::any_of(call.inputs, is_differentiated); }
 
 /// Learns which outputs are used. One that an op keeps only for its own rule need not have a derivative.
 class Usage final : public OpObserver {
@@ -42,70 +40,49 @@ private:
     bool is_past_forward_ = false;
 };
 
-class OpByOp final : public OpObserver {
-public:
-    OpByOp(const GradCheckOptions& options, std::vector<Ints> used_outputs)
-        : options_(options), used_outputs_(std::move(used_outputs)) {}
-
-    void before(const OpCall& call) override {
-        if (busy_ || !blame.op.empty() || !is_recorded(call) || calls_ == used_outputs_.size()) return;
-        const Ints& used = used_outputs_[calls_++];
-        if (used.empty()) return;
-        std::vector<Argument> arguments;
-        for (const Tensor* x : call.inputs) {
-            arguments.push_back({.given = x->defined() ? x->detach() : Tensor(), .checked = carries_gradient(x)});
-        }
-        busy_ = true;
-        const GradReport report = check(call, std::move(arguments), used);
-        busy_ = false;
-        if (report.has(GradFault::Unverified)) return;
-        ++blame.ops_checked;
-        if (!report.passed()) blame.op = call.name();
-    }
-
-    Blame blame;
-
-private:
-    GradReport check(const OpCall& call, std::vector<Argument> arguments, const Ints& used) const {
-        const auto op = [&](const Tensors& inputs) {
-            const Tensors all = call.rerun(call.op, inputs);
-            Tensors outputs;
-            for (const std::int64_t position : used) {
-                if (position < std::ssize(all)) outputs.push_back(all[position]);
-            }
-            return outputs;
-        };
-        const Aside aside;
-        return examine_orders(Subject(op, std::move(arguments), aside.random, as_given), options_);
-    }
-
-    const GradCheckOptions& options_;
-    std::vector<Ints> used_outputs_;
-    std::size_t calls_ = 0;
-    bool busy_ = false;
-};
-
-/// Runs `action` for the sake of observers. If it throws, the report has that error already.
-template <class Action>
-void observe(const Action& action) {
-    try {
-        action();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    }
-}
-
 std::vector<Ints> used_outputs(const Subject& subject) {
     Usage usage;
-    observe([&] { subject.backward(subject.given_point(), Values(subject.output_size(), 1)); });
+    try {
+        subject.backward(subject.given_point(), Values(subject.output_size(), 1));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+        // The report has this error already.
+    }
     return usage.used_outputs();
+}
+
+GradReport check_alone(const OpCall& call, const Ints& used, const GradCheckOptions& options) {
+    const auto op = [&](const Tensors& inputs) {
+        const Tensors all = call.rerun(call.op, inputs);
+        Tensors outputs;
+        for (const std::int64_t position : used) {
+            if (position < std::ssize(all)) outputs.push_back(all[position]);
+        }
+        return outputs;
+    };
+    std::vector<Argument> arguments = arguments_of(call);
+    const Aside aside;
+    return examine_orders(Subject(op, std::move(arguments), aside.random, as_given), options);
 }
 
 }  // namespace
 
 Blame find_wrong_op(const Subject& subject, const GradCheckOptions& options) {
-    OpByOp observer(options, used_outputs(subject));
-    observe([&] { subject.record(subject.given_point()); });
-    return observer.blame;
+    const std::vector<Ints> used = used_outputs(subject);
+    auto next = used.begin();
+    Blame blame;
+    const auto is_wrong = [&](const OpCall& call) {
+        if (!is_recorded(call) || next == used.end()) return false;
+        const Ints& outputs = *next++;
+        if (outputs.empty()) return false;
+        const GradReport report = check_alone(call, outputs, options);
+        if (report.has(GradFault::Unverified)) return false;
+        ++blame.ops_checked;
+        if (report.kink && std::ranges::count(blame.kinked, call.name()) == 0)
+            blame.kinked.emplace_back(call.name());
+        return !report.passed();
+    };
+    blame.culprit = find_culprit([&] { subject.record(subject.given_point()); }, is_wrong);
+    return blame;
 }
 
 }  // namespace tilegrad::detail::checker

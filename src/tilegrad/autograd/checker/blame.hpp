@@ -1,14 +1,15 @@
-// Finding the op at fault in a function of many.
+// Checking the rules of a function's ops one by one.
 #pragma once
 
-#include "tilegrad/autograd/checker/subject.hpp"
+#include "tilegrad/autograd/checker/culprit.hpp"
 
 namespace tilegrad::detail::checker {
 
 /// What checking the ops of a function one by one gave.
 struct Blame {
-    std::string op;  ///< The first that fails; empty if none does.
+    Culprit culprit;  ///< The first that fails.
     int ops_checked = 0;
+    std::vector<std::string> kinked;  ///< Those that are on a kink or tie, each once.
 };
 
 /// Checks each op that the gradient passes through, alone and on the inputs that it has there, until one fails.

@@ -51,16 +51,6 @@ CaseResult compare_tensors(std::string name, const Tensor& actual, const Tensor&
                         wanted[worst])};
 }
 
-double usual_tolerance(DType dtype) {
-    switch (dtype) {
-        case DType::Float64: return 1e-7;
-        case DType::Float32: return 1e-5;
-        case DType::Float16: return 4e-3;
-        case DType::BFloat16: return 3e-2;
-        default: return 0;
-    }
-}
-
 std::string describe(const DeviceOptions& device) {
     return fmt::format("{}{} tiles of {} KiB", device.isolated ? "isolated, " : "", device.tiles,
                        device.tile_memory / 1024);

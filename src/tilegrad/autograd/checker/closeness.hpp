@@ -15,9 +15,6 @@ struct Closeness {
 /// Compares the shapes and the values of two tensors. NaN matches only NaN.
 CaseResult compare_tensors(std::string name, const Tensor& actual, const Tensor& expected, Closeness closeness);
 
-/// The relative error that a right kernel stays within, in `dtype`: zero for integers.
-double usual_tolerance(DType dtype);
-
 /// A device in a few words.
 std::string describe(const DeviceOptions& device);
 

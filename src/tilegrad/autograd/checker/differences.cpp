@@ -245,17 +245,21 @@ bool Differences::is_on_kink(Dice& dice) {
     for (const std::size_t argument : subject_.checked()) {
         direction.parts.push_back(random_direction(argument, Scaling::Relative, dice).parts[0]);
     }
+    const std::vector<bool> kinks = kinks_along(direction);
+    return std::ranges::find(kinks, true) != kinks.end();
+}
+
+std::vector<bool> Differences::kinks_along(const Direction& direction) {
     const Samples usual = sample(direction, precision_.usual_step);
-    const auto is_suspect = [&](std::size_t k) {
-        return usual[k].kinked || (std::isnan(usual[k].slope) && std::isfinite(outputs_[k]));
-    };
+    std::vector<bool> kinks(usual.size());
     Samples fine;
     for (std::size_t k = 0; k < usual.size(); ++k) {
-        if (!is_suspect(k)) continue;
+        const bool is_suspect = usual[k].kinked || (std::isnan(usual[k].slope) && std::isfinite(outputs_[k]));
+        if (!is_suspect) continue;
         if (fine.empty()) fine = sample(direction, precision_.usual_step / std::pow(precision_.step_ratio, 2));
-        if (fine[k].roughness >= usual[k].roughness / 2) return true;
+        kinks[k] = fine[k].roughness >= usual[k].roughness / 2;
     }
-    return false;
+    return kinks;
 }
 
 }  // namespace tilegrad::detail::checker

@@ -65,9 +65,16 @@ public:
     /// The typical size of an argument's values.
     double typical_value(std::size_t argument) const { return typical_[argument]; }
 
+    /// Takes an output for infinite from now on, so that no comparison looks at it.
+    void leave_out(std::size_t output) { outputs_[output] = infinity; }
+
+    /// The power of two that the steps of one element are in proportion to.
+    double unit(std::size_t argument, std::int64_t element, Scaling scaling) const;
     /// A random direction within one argument. Infinite elements stay where they are.
     Direction random_direction(std::size_t argument, Scaling scaling, Dice& dice) const;
 
+    /// The outputs after a step; NaN outside the function's domain.
+    Values outputs_at(const Direction& direction, double step);
     /// The slopes along `direction`, from one step.
     Slopes at_step(const Direction& direction, double step);
     /// The slopes along `direction`, each from the step that suits it best.
@@ -83,6 +90,8 @@ public:
     /// Whether the point lies on a kink, a jump or the edge of the function's domain, so that no step is fine
     /// enough.
     bool is_on_kink(Dice& dice);
+    /// The same for each output, along one direction.
+    std::vector<bool> kinks_along(const Direction& direction);
     /// Whether any differences at the usual step crossed a kink or a jump.
     bool saw_kink() const { return saw_kink_; }
 
@@ -91,12 +100,10 @@ private:
     using Samples = std::vector<Sample>;
     class Search;
 
-    Values outputs_at(const Direction& direction, double step);
     /// A step near `step` that is no multiple of a period or of a quantum, as a power of two may be.
     double off_grid(double step) const;
     Samples sample(const Direction& direction, double nominal_step);
     Slopes search_from(const Direction& direction, double first_step, bool& featureless);
-    double unit(std::size_t argument, std::int64_t element, Scaling scaling) const;
 
     const Subject& subject_;
     Point point_;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tilegrad/autograd/checker/conduct.hpp"
+#include "tilegrad/autograd/checker/kinks.hpp"
 #include "tilegrad/autograd/checker/narrow.hpp"
 #include "tilegrad/framework/format.hpp"
 
@@ -15,6 +16,10 @@ constexpr double jacobian_budget = 4e6;
 constexpr double survey_budget = 2e7;
 /// Up to this many calls, the Jacobian is the cheaper way whatever a call costs.
 constexpr double few_calls = 100;
+/// Up to this cost of a call, a wrong entry away from any visible kink is tried for a hidden one.
+constexpr double hidden_kink_cost = 1e5;
+/// How many outputs with hidden kinks are left out before the others are given up.
+constexpr int most_hidden_kinks = 4;
 
 /// Two points on opposite sides of `point`, off its kinks and ties. If both are outside the function's domain,
 /// those of two that move every element the same way, towards zero or away from it, which are inside.
@@ -52,8 +57,9 @@ std::vector<Point> nearby_points(const Subject& subject, const Point& point, dou
 /// The check of `given`, with the differences taken on `wide`, which may be the same.
 class Examination {
 public:
-    Examination(const Subject& given, const Subject& wide, const GradCheckOptions& options, Dice& dice)
-        : given_(given), wide_(wide), options_(options), dice_(dice), point_(given.given_point()) {
+    Examination(const Subject& given, const Subject& wide, const GradCheckOptions& options, Demand demand,
+                Dice& dice)
+        : given_(given), wide_(wide), options_(options), demand_(demand), dice_(dice), point_(given.given_point()) {
         for (const std::size_t argument : given.checked()) {
             const Tensor& tensor = given.arguments()[argument].given;
             report_.inputs.push_back({given.arguments()[argument].name, tensor.shape(), tensor.dtype()});
@@ -140,9 +146,12 @@ private:
 
     void check_against_differences() {
         Differences here(wide_, point_, profile_.precision, options_.step);
-        const bool on_kink = here.is_on_kink(dice_);
+        bool on_kink = demand_ == Demand::Nearby || here.is_on_kink(dice_);
         std::vector<Finding> findings;
-        if (!on_kink) findings = compare(here);
+        if (!on_kink) {
+            findings = compare(here);
+            on_kink = profile_.cost <= hidden_kink_cost && hidden_kink(here, findings).has_value();
+        }
         const bool settled =
             !on_kink && (std::ranges::any_of(findings, &Finding::wrong) ||
                          std::ranges::all_of(findings, [](const Finding& f) { return f.blind == 0; }));
@@ -159,12 +168,51 @@ private:
         if (report_.kink) {
             report_.notes.emplace_back(
                 "the inputs lie on a kink or tie, where there is no one derivative; checked at "
-                "nearby smooth points instead");
+                "nearby smooth points too");
         }
         for (const Point& point : nearby) {
             Differences there(wide_, point, profile_.precision, options_.step);
             conclude(there, compare(there));
             if (!report_.passed()) return;
+        }
+        if (on_kink && demand_ != Demand::Nearby) check_on_kink(here, nearby);
+    }
+
+    /// The output of a wrong entry that is none, because that output has a kink after all.
+    std::optional<std::int64_t> hidden_kink(Differences& here, const std::vector<Finding>& findings) {
+        for (const std::size_t argument : wide_.checked()) {
+            const Finding& finding = findings[argument];
+            if (finding.wrong && has_hidden_kink(here, argument, *finding.worst, dice_))
+                return finding.worst->output;
+        }
+        return std::nullopt;
+    }
+
+    /// A kink excuses only its own outputs, and those only from having one derivative.
+    void check_on_kink(Differences& here, const std::vector<Point>& nearby) {
+        const std::vector<bool> kinked = kinked_outputs(here, dice_);
+        if (demand_ == Demand::Subgradients) {
+            if (const auto found = find_non_subgradient(here, kinked, nearby, profile_.cost, dice_)) {
+                const GradElement element = element_of(wide_, found->argument, found->entry);
+                report_for(found->argument).worst = element;
+                return fail(found->argument, GradFault::WrongValue,
+                            fmt::format("on the kink, the gradient of output {} at {} is no subgradient: {}",
+                                        element.output, bracketed(element.output_index), found->text));
+            }
+        }
+        for (std::size_t k = 0; k < kinked.size(); ++k) {
+            if (kinked[k]) here.leave_out(k);
+        }
+        for (int round = 0; round < most_hidden_kinks; ++round) {
+            if (std::ranges::none_of(here.outputs(), [](double value) { return std::isfinite(value); })) return;
+            std::vector<Finding> findings = compare(here);
+            if (const auto output = hidden_kink(here, findings)) {
+                here.leave_out(*output);
+                continue;
+            }
+            // The nearby points have settled the rest.
+            for (Finding& finding : findings) finding = finding.wrong ? finding : Finding();
+            return conclude(here, findings);
         }
     }
 
@@ -253,6 +301,7 @@ private:
     const Subject& given_;
     const Subject& wide_;
     const GradCheckOptions& options_;
+    Demand demand_;
     Dice& dice_;
     Point point_;
     Profile profile_{};
@@ -281,15 +330,15 @@ std::optional<Subject> widest(const Subject& given) {
 
 }  // namespace
 
-GradReport examine(const Subject& given, const GradCheckOptions& options, Dice& dice) {
+GradReport examine(const Subject& given, const GradCheckOptions& options, Demand demand, Dice& dice) {
     if (const std::optional<Subject> wide = widest(given)) {
-        GradReport report = Examination(given, *wide, options, dice).run();
+        GradReport report = Examination(given, *wide, options, demand, dice).run();
         if (report.passed()) return report;
         // A kernel for float32 alone may not notice that it is given float64, and compute nonsense.
         const Point point = given.given_point();
         if (forward_gap(given.forward(point).outputs, wide->forward(point).outputs) < 0.5) return report;
     }
-    return Examination(given, given, options, dice).run();
+    return Examination(given, given, options, demand, dice).run();
 }
 
 }  // namespace tilegrad::detail::checker

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "tilegrad/autograd/checker/closeness.hpp"
-#include "tilegrad/autograd/checker/subject.hpp"
+#include "tilegrad/autograd/checker/kernels.hpp"
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
@@ -17,6 +17,7 @@ namespace tilegrad {
 namespace {
 
 using detail::require;
+using detail::usual_tolerance;
 using namespace detail::checker;
 using Names = std::set<std::string>;
 
@@ -39,6 +40,12 @@ const Tensor& named(const NamedTensors& tensors, const std::string& name, std::s
 
 bool is_floating_tensor(const Tensor& x) { return x.defined() && is_floating(x.dtype()); }
 
+Tensors values_of(const NamedTensors& tensors) {
+    Tensors list;
+    for (const auto& [name, tensor] : tensors) list.push_back(tensor);
+    return list;
+}
+
 /// `choices`, or the one choice to leave things as they are.
 template <class T>
 std::vector<std::optional<T>> or_as_given(const std::vector<T>& choices) {
@@ -46,7 +53,8 @@ std::vector<std::optional<T>> or_as_given(const std::vector<T>& choices) {
     return {choices.begin(), choices.end()};
 }
 
-/// Calls `check(name, inputs)` for each dtype, layout and device of `test`. An Error from it fails that case.
+/// Calls `check(name, inputs, report)` for each dtype, layout and device of `test`. An Error from it fails that
+/// case.
 template <class Check>
 CaseReport for_each_variant(const OpTest& test, std::string title, const Check& check) {
     const Aside aside;
@@ -67,7 +75,7 @@ CaseReport for_each_variant(const OpTest& test, std::string title, const Check& 
                                                      describe(current_device().options()));
                 set_random_state(aside.random);
                 try {
-                    for (CaseResult& result : check(name, inputs)) report.cases.push_back(std::move(result));
+                    check(name, inputs, report);
                 } catch (const Error& error) {
                     report.cases.push_back({name, false, error.what()});
                 }
@@ -97,6 +105,19 @@ CaseResult compare_output(std::string name, const Tensor& actual, const Tensor& 
     // A test that asks for equal values does not mean the sign of a zero.
     return compare_tensors(std::move(name), actual, expected,
                            {is_floating(actual.dtype()) ? std::max(atol, 1e-300) : atol, rtol});
+}
+
+/// Tries the kernels of the op's forward pass, and leaves the random state as it was.
+KernelVerdict check_forward_kernels(const OpTest& test, const NamedTensors& inputs, double tolerance) {
+    std::vector<Argument> arguments;
+    for (const auto& [name, x] : inputs) arguments.push_back({name, x});
+    const auto function = [&](const Tensors& list) {
+        NamedTensors copies;
+        for (std::size_t i = 0; i < list.size(); ++i) copies[arguments[i].name] = list[i];
+        return values_of(test.op(copies, test.attrs));
+    };
+    const Aside aside;
+    return check_kernels(function, arguments, aside.random, 0, {tolerance});
 }
 
 /// The sum of its inputs' elements, each times its weight. It turns given upstream gradients into a loss.
@@ -148,7 +169,7 @@ public:
             subject_name, "order is {}; expected 1 with user-defined gradients", options.order);
     }
 
-    std::vector<CaseResult> run(const std::string& name, const NamedTensors& inputs) {
+    void run(const std::string& name, const NamedTensors& inputs, CaseReport& report) {
         GradCheckOptions options{.order = options_.order,
                                  .tolerance = options_.max_relative_error,
                                  .step = options_.numeric_delta,
@@ -162,30 +183,27 @@ public:
         const bool weighted = !options_.user_defined_grads.empty() || !options_.user_defined_grad_outputs.empty();
         const MultiFunction function = [&](const Tensors& x) { return weighted ? loss(x) : values_of(outputs(x)); };
         if (options_.user_defined_grads.empty()) {
-            const GradReport report = check_grad(function, list, options);
-            return {{name, report.passed(), to_string(report)}};
+            const GradReport verdict = check_grad(function, list, options);
+            report.cases.push_back({name, verdict.passed(), to_string(verdict)});
+            add_blocks(verdict.blocks, report);
+            return;
         }
-        const Subject subject(function, arguments_of(list, options), random_state(), as_given);
+        const std::vector<Argument> arguments = arguments_of(list, options);
+        const RandomState random = random_state();
+        if (check_kernels(function, arguments, random, 1, {}).report_to(report, name)) return;
+        const Subject subject(function, arguments, random, as_given);
         const Run run = subject.backward(subject.given_point(), {1});
-        std::vector<CaseResult> results;
         for (const std::size_t argument : subject.checked()) {
             const std::string& input_name = options.names[argument];
             OutputTestOptions closeness;
             if (options_.max_relative_error > 0) closeness.rtol = options_.max_relative_error;
-            results.push_back(compare_output(fmt::format("{}, gradient of {}", name, input_name),
-                                             run.gradients[argument], options_.user_defined_grads.at(input_name),
-                                             least_precise(DType::Float64, inputs), closeness));
+            report.cases.push_back(compare_output(
+                fmt::format("{}, gradient of {}", name, input_name), run.gradients[argument],
+                options_.user_defined_grads.at(input_name), least_precise(DType::Float64, inputs), closeness));
         }
-        return results;
     }
 
 private:
-    static Tensors values_of(const NamedTensors& tensors) {
-        Tensors list;
-        for (const auto& [name, tensor] : tensors) list.push_back(tensor);
-        return list;
-    }
-
     /// The outputs that the check goes through.
     NamedTensors outputs(const Tensors& list) const {
         NamedTensors inputs;
@@ -248,33 +266,34 @@ const std::any& OpAttrs::find(const std::string& name, const std::type_info& typ
 CaseReport OpTest::check_output(const OutputTestOptions& options) const {
     require(op != nullptr, subject_name, "`op` is empty; expected a callable");
     require(!outputs.empty(), subject_name, "`outputs` is empty; expected at least one output to compare");
-    return for_each_variant(*this, "check_output", [&](const std::string& name, const NamedTensors& given) {
-        NamedTensors copies = given;
-        for (auto& [input_name, x] : copies) x = x.defined() ? plain_copy(x) : x;
-        const NamedTensors actual = op(copies, attrs);
-        std::vector<CaseResult> results;
-        for (const auto& [output_name, expected] : outputs) {
-            const Tensor& y = named(actual, output_name, "op's outputs");
-            results.push_back(compare_output(fmt::format("{}, {}", name, output_name), y, expected,
-                                             least_precise(y.dtype(), given), options));
-        }
-        for (const auto& [input_name, x] : given) {
-            if (options.in_place || !x.defined()) continue;
-            CaseResult kept = compare_tensors(fmt::format("{}, the op changed its input {}", name, input_name),
-                                              copies.at(input_name), x, {});
-            if (!kept.passed) results.push_back(std::move(kept));
-        }
-        return results;
-    });
+    return for_each_variant(
+        *this, "check_output", [&](const std::string& name, const NamedTensors& given, CaseReport& report) {
+            if (check_forward_kernels(*this, given, options.rtol.value_or(0)).report_to(report, name)) return;
+            NamedTensors copies = given;
+            for (auto& [input_name, x] : copies) x = x.defined() ? plain_copy(x) : x;
+            const NamedTensors actual = op(copies, attrs);
+            for (const auto& [output_name, expected] : outputs) {
+                const Tensor& y = named(actual, output_name, "op's outputs");
+                report.cases.push_back(compare_output(fmt::format("{}, {}", name, output_name), y, expected,
+                                                      least_precise(y.dtype(), given), options));
+            }
+            for (const auto& [input_name, x] : given) {
+                if (options.in_place || !x.defined()) continue;
+                CaseResult kept = compare_tensors(fmt::format("{}, the op changed its input {}", name, input_name),
+                                                  copies.at(input_name), x, {});
+                if (!kept.passed) report.cases.push_back(std::move(kept));
+            }
+        });
 }
 
 CaseReport OpTest::check_grad(const Names& inputs_to_check, const Names& output_names,
                               const GradTestOptions& options) const {
     require(op != nullptr, subject_name, "`op` is empty; expected a callable");
     GradTest test(*this, inputs_to_check, output_names, options);
-    return for_each_variant(*this, "check_grad", [&](const std::string& name, const NamedTensors& given) {
-        return test.run(name, given);
-    });
+    return for_each_variant(*this, "check_grad",
+                            [&](const std::string& name, const NamedTensors& given, CaseReport& report) {
+                                test.run(name, given, report);
+                            });
 }
 
 }  // namespace tilegrad

@@ -7,14 +7,14 @@
 
 namespace tilegrad::detail::checker {
 
-GradReport examine_orders(Subject subject, const GradCheckOptions& options) {
+GradReport examine_orders(Subject subject, const GradCheckOptions& options, Demand demand) {
     Dice dice(options.seed);
-    GradReport report = examine(subject, options, dice);
+    GradReport report = examine(subject, options, demand, dice);
     int order = 1;
     while (order < options.order && report.passed()) {
         ++order;
         subject = subject.backward_pass(dice);
-        GradReport next = examine(subject, options, dice);
+        GradReport next = examine(subject, options, std::min(demand, Demand::SmoothOutputs), dice);
         for (InputReport& input : next.inputs) {
             input.order = order;
             report.inputs.push_back(std::move(input));

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 
 #include "tilegrad/framework/dtype.hpp"
 
@@ -17,6 +18,13 @@ struct Range {
     constexpr std::int64_t size() const { return end - begin; }
 };
 
+namespace detail {
+
+/// Ends a checked block that asked for `index` of the view with this `origin`.
+[[noreturn, gnu::cold]] void fail_outside_box(const std::int64_t* origin, std::initializer_list<std::int64_t> index);
+
+}  // namespace detail
+
 /// The box of one operand that a block may touch: in the tensor itself, or in a tile's copy of it.
 ///
 /// A copy keeps the order of the axes in memory and closes the gaps, so take the strides from here.
@@ -27,6 +35,7 @@ struct View {
     const std::int64_t* origin = nullptr;   ///< Where the box starts in its tensor.
     const std::int64_t* shape = nullptr;    ///< The lengths of the box.
     const std::int64_t* strides = nullptr;  ///< In elements.
+    bool checked = false;                   ///< Set by the checks: `at` then refuses an index outside the box.
 
     /// The box's first element.
     template <class T>
@@ -36,10 +45,17 @@ struct View {
 
     /// The element at `index`, which counts from the start of the tensor, not of the box.
     template <class T, class... Index>
-    T& at(Index... index) const {
+    [[gnu::always_inline]] T& at(Index... index) const {
         std::int64_t offset = 0;
         [[maybe_unused]] int axis = 0;
         ((offset += (index - origin[axis]) * strides[axis], ++axis), ...);
+        if (checked) [[unlikely]] {
+            // No call here returns, so that the compiler can still move the loads out of a kernel's loops.
+            axis = -1;
+            if (((++axis, static_cast<std::uint64_t>(index - origin[axis]) >= std::uint64_t(shape[axis])) || ...)) {
+                detail::fail_outside_box(origin, {static_cast<std::int64_t>(index)...});
+            }
+        }
         return data<T>()[offset];
     }
 };

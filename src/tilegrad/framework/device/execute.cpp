@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <limits>
 #include <vector>
 
 #include "tilegrad/framework/device/isolation.hpp"
@@ -70,12 +71,21 @@ public:
         } else {
             for (int tile = 0; tile < tiles_; ++tile) run_tile(tile, 0);
         }
+        finish_sums();
+    }
+
+    void run_backwards() const {
+        for (int tile = tiles_; tile-- > 0;) run_tile(tile, 0);
+        finish_sums();
+    }
+
+private:
+    void finish_sums() const {
         for (std::size_t i = 0; i < operands_.size() && plan_.groups > 1; ++i) {
             if (partial_bytes(operands_[i]) > 0) add_partials(i);
         }
     }
 
-private:
     /// Each worker starts on a run of tiles of its own, so that it meets the data that it wrote in the op before.
     void run_on_workers() const {
         const auto first_tile = [&](int worker) {
@@ -243,6 +253,17 @@ void execute(const Plan& plan, Placement operands, const Kernel& kernel, const D
     for (auto* observer = innermost_launch_observer; observer != nullptr; observer = observer->outer()) {
         observer->launched(report);
     }
+}
+
+void execute_in_turn(Plan plan, Placement operands, const Kernel& kernel, bool backwards) {
+    plan.scratch_bytes = 0;
+    const DeviceOptions device{.tiles = std::numeric_limits<int>::max(), .workers = 1};
+    const std::size_t bytes = workspace_bytes(plan, operands, device);
+    const Buffer workspace(bytes);
+    // A partial sum that no block writes shows as NaN.
+    std::fill_n(workspace.data(), bytes, std::byte{0xFF});
+    const Execution execution(plan, operands, kernel, device, workspace.data(), nullptr);
+    backwards ? execution.run_backwards() : execution.run();
 }
 
 }  // namespace tilegrad::detail

@@ -11,4 +11,7 @@ std::size_t workspace_bytes(const Plan& plan, Placement operands, const DeviceOp
 void execute(const Plan& plan, Placement operands, const Kernel& kernel, const DeviceOptions& device,
              std::byte* workspace);
 
+/// Runs the plan's tasks one after the other on this thread, in the tensors themselves. `kernel` gets no scratch.
+void execute_in_turn(Plan plan, Placement operands, const Kernel& kernel, bool backwards);
+
 }  // namespace tilegrad::detail

@@ -13,14 +13,6 @@ constexpr std::size_t guard_bytes = 256;
 /// All bits set is a NaN in every floating dtype.
 constexpr std::byte poison{0xFF};
 
-Shape distinct_shape(const View& view) {
-    Shape shape(view.shape, view.shape + view.rank);
-    for (int axis = 0; axis < view.rank; ++axis) {
-        if (view.strides[axis] == 0) shape[axis] = std::min<std::int64_t>(shape[axis], 1);
-    }
-    return shape;
-}
-
 /// The place of one box, or of the scratch, in a tile's memory.
 struct Room {
     std::byte* start;
@@ -33,18 +25,35 @@ bool is_untouched(const std::byte* guard) {
 
 }  // namespace
 
+Shape distinct_shape(const View& view) {
+    Shape shape(view.shape, view.shape + view.rank);
+    for (int axis = 0; axis < view.rank; ++axis) {
+        if (view.strides[axis] == 0) shape[axis] = std::min<std::int64_t>(shape[axis], 1);
+    }
+    return shape;
+}
+
+Ints copy_strides(const Placed& operand, const View& view) {
+    Ints strides = dense_strides(distinct_shape(view), memory_order(*operand.shape, *operand.strides));
+    for (int axis = 0; axis < view.rank; ++axis) {
+        if (view.strides[axis] == 0) strides[axis] = 0;
+    }
+    return strides;
+}
+
 std::size_t box_bytes(const View& view) {
     return element_count("tile", distinct_shape(view)) * size_of(view.dtype);
 }
 
+std::size_t whole_bytes(const Placed& operand) {
+    if (!operand.defined) return 0;
+    return box_bytes(
+        {nullptr, operand.dtype, operand.rank(), nullptr, operand.shape->data(), operand.strides->data()});
+}
+
 std::size_t isolation_bytes(const Plan& plan, Placement operands, const DeviceOptions& device) {
     std::size_t whole = round_up(plan.scratch_bytes, memory_alignment);
-    for (const Placed& operand : operands) {
-        if (!operand.defined) continue;
-        const View all{nullptr, operand.dtype,         operand.rank(),
-                       nullptr, operand.shape->data(), operand.strides->data()};
-        whole += round_up(box_bytes(all), memory_alignment);
-    }
+    for (const Placed& operand : operands) whole += round_up(whole_bytes(operand), memory_alignment);
     return round_up(std::min(whole, device.tile_memory), memory_alignment) +
            (2 * operands.size() + 3) * guard_bytes;
 }
@@ -71,12 +80,11 @@ void run_isolated(const Plan& plan, Placement operands, const Block& block, cons
     for (std::size_t i = 0; i < count; ++i) {
         if (!operands[i].defined) continue;
         const View& view = block.views[i];
-        const Shape shape = distinct_shape(view);
-        const Ints dense = dense_strides(shape, memory_order(*operands[i].shape, *operands[i].strides));
         copies[i].bytes = rooms[i].start;
         copies[i].strides = strides.end();
-        for (int axis = 0; axis < view.rank; ++axis) strides.push_back(view.strides[axis] == 0 ? 0 : dense[axis]);
-        if (is_copied_in(operands[i].access, block.first)) copy_box(shape, side(view), side(copies[i]));
+        for (const std::int64_t stride : copy_strides(operands[i], view)) strides.push_back(stride);
+        if (is_copied_in(operands[i].access, block.first))
+            copy_box(distinct_shape(view), side(view), side(copies[i]));
     }
     kernel({block.ranges, copies.data(), rooms[count].start, block.first});
     for (std::size_t i = 0; i <= count; ++i) {

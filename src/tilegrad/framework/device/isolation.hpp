@@ -5,8 +5,14 @@
 
 namespace tilegrad::detail {
 
-/// The bytes that a tile's copy of the box takes. A broadcast axis is copied once.
+/// The shape of a tile's copy of the box. A broadcast axis is copied once.
+Shape distinct_shape(const View& view);
+/// The strides of that copy, which keeps the order of the axes in memory and closes the gaps.
+Ints copy_strides(const Placed& operand, const View& view);
+/// The bytes that it takes.
 std::size_t box_bytes(const View& view);
+/// The bytes that a copy of the whole operand takes; 0 for an empty handle.
+std::size_t whole_bytes(const Placed& operand);
 
 /// Whether a block needs the earlier values of an operand.
 constexpr bool is_copied_in(Operand::Access access, bool first_stage) {

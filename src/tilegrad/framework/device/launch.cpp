@@ -1,6 +1,7 @@
 #include "tilegrad/framework/device/launch.hpp"
 
 #include "tilegrad/framework/device/execute.hpp"
+#include "tilegrad/framework/device/launch_check.hpp"
 #include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/launch_queue.hpp"
@@ -43,6 +44,7 @@ void launch(const Work& work, const Kernel& kernel) {
     if (detail::active_trace != nullptr)
         return detail::active_trace->note_launch(work, plan, operands, kernel, device);
     if (detail::active_queue != nullptr) return detail::active_queue->add(work, plan, operands, kernel);
+    if (detail::active_check != nullptr) return detail::active_check->run(work, plan, operands, kernel);
     const detail::Buffer workspace(detail::workspace_bytes(plan, operands, device));
     detail::execute(plan, operands, kernel, device, workspace.data());
 }

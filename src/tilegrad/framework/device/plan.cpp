@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/memory.hpp"
@@ -66,6 +67,13 @@ public:
         }
         count_blocks();
         require_one_writer();
+    }
+
+    /// Counts the blocks of the pieces that the plan has.
+    void keep_pieces(std::int64_t groups) {
+        wanted_tasks_ = max_elements;
+        group_limit_ = std::min(groups, find_group_limit());
+        count_blocks();
     }
 
 private:
@@ -212,6 +220,13 @@ Plan make_plan(const Work& work, Placement operands, const DeviceOptions& device
     if (plan.chains == 0) return plan;
     if (device.isolated || cost >= 2 * min_block_cost) Planner(work, operands, device, plan, cost).cut();
     if (work.scratch) plan.scratch_bytes = work.scratch(plan.piece);
+    return plan;
+}
+
+Plan plan_with_pieces(const Work& work, Placement operands, const Shape& piece, std::int64_t groups) {
+    Plan plan{.name = work.name, .space = work.space, .piece = piece};
+    Planner(work, operands, {}, plan, std::numeric_limits<double>::max()).keep_pieces(groups);
+    if (work.scratch) plan.scratch_bytes = work.scratch(piece);
     return plan;
 }
 

@@ -43,4 +43,7 @@ struct Plan {
 /// Cuts `work` for `device`. Fails if an isolated tile cannot hold the smallest block.
 Plan make_plan(const Work& work, Placement operands, const DeviceOptions& device);
 
+/// Cuts `work` into blocks of `piece`, with up to `groups` groups of stages where those may run side by side.
+Plan plan_with_pieces(const Work& work, Placement operands, const Shape& piece, std::int64_t groups);
+
 }  // namespace tilegrad::detail
