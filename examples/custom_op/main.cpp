@@ -24,9 +24,9 @@ void walk_through(const std::filesystem::path& picture) {
     const auto mended = tg::check_grad(right, {image}, {.order = 2});
     std::cout << mended << '\n';
 
-    std::cout << "3. On tiles that hold only part of a row, the kernel relies on the halo that it declared.\n\n";
+    std::cout << "3. Cut into blocks on isolated tiles, the kernel stays within the halo that it declared.\n\n";
     const tg::Device tiles({.tiles = 4, .tile_memory = 65536, .isolated = true});
-    const auto on_tiles = tg::check_on_device(right, {tg::randn({3, 50'000})}, tiles);
+    const auto on_tiles = tg::check_on_device(right, {image}, tiles);
     std::cout << on_tiles << '\n';
 
     tg::register_op({std::string(Smooth::name), Smooth::samples});

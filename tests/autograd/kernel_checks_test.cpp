@@ -1,4 +1,6 @@
 // Kernels with planted bugs must fail every check at any size, and pass once they are mended.
+#undef NDEBUG  // So that View::at checks its index in every build. With it, `at` is what `raw` is here.
+
 #include <algorithm>
 #include <memory>
 

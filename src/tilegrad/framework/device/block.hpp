@@ -21,7 +21,8 @@ struct Range {
 namespace detail {
 
 /// Ends a checked block that asked for `index` of the view with this `origin`.
-[[noreturn, gnu::cold]] void fail_outside_box(const std::int64_t* origin, std::initializer_list<std::int64_t> index);
+[[noreturn, gnu::cold]] void fail_outside_box(const std::int64_t* origin,
+                                              std::initializer_list<std::int64_t> index);
 
 }  // namespace detail
 
@@ -35,7 +36,7 @@ struct View {
     const std::int64_t* origin = nullptr;   ///< Where the box starts in its tensor.
     const std::int64_t* shape = nullptr;    ///< The lengths of the box.
     const std::int64_t* strides = nullptr;  ///< In elements.
-    bool checked = false;                   ///< Set by the checks: `at` then refuses an index outside the box.
+    bool checked = false;                   ///< Whether a check is running the block.
 
     /// The box's first element.
     template <class T>
@@ -44,18 +45,20 @@ struct View {
     }
 
     /// The element at `index`, which counts from the start of the tensor, not of the box.
+    /// Under a check, an index outside the box fails, unless NDEBUG is defined.
     template <class T, class... Index>
     [[gnu::always_inline]] T& at(Index... index) const {
         std::int64_t offset = 0;
         [[maybe_unused]] int axis = 0;
         ((offset += (index - origin[axis]) * strides[axis], ++axis), ...);
+#ifndef NDEBUG  // Even a branch that is never taken keeps a kernel's loop from being vectorized.
         if (checked) [[unlikely]] {
-            // No call here returns, so that the compiler can still move the loads out of a kernel's loops.
             axis = -1;
             if (((++axis, static_cast<std::uint64_t>(index - origin[axis]) >= std::uint64_t(shape[axis])) || ...)) {
                 detail::fail_outside_box(origin, {static_cast<std::int64_t>(index)...});
             }
         }
+#endif
         return data<T>()[offset];
     }
 };
