@@ -118,8 +118,8 @@ Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const 
         x = permute(reshape(x, {x.size(0), x.size(1), heads_, x.size(2) / heads_}),
                     {batch_axis, 2, 1 - batch_axis, 3});
     }
-    AttentionOptions options =
-        merged(masks, {heads[0].size(0), heads_, heads[0].size(2), heads[1].size(2)}, heads[0].dtype());
+    AttentionOptions options = merged(masks, {heads[0].size(0), heads_, heads[0].size(2), heads[1].size(2)},
+                                      detail::compute_dtype(heads[0].dtype()));
     options.dropout = is_training() ? options_.dropout : 0;
     const Tensor mixed = scaled_dot_product_attention(heads[0], heads[1], heads[2], options);
     return out_proj(

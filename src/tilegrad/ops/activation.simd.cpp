@@ -111,13 +111,29 @@ struct Softplus : UnaryFormula {
 };
 TILEGRAD_UNARY(Softplus);
 
+/// Beyond this, the gates of the activations below are exactly 0 or 1. So x may stop here wherever it is multiplied
+/// by such a 0, which spares 0 times infinity.
+constexpr int gate_saturation = 1000;
+
+template <class V>
+V not_far_below(const V& x) {
+    return where(x < -gate_saturation, -gate_saturation, x);
+}
+
+template <class V>
+V not_far(const V& x) {
+    return not_far_below(where(x > gate_saturation, gate_saturation, x));
+}
+
 struct Gelu : UnaryFormula {
     static constexpr std::string_view name = "gelu";
     static constexpr double cost = 8;
 
-    static auto distribution(const auto& x) { return 0.5 + 0.5 * erf(x * constant(x, 1 / std::numbers::sqrt2)); }
-    static auto at(auto x) { return x * distribution(x); }
-    static auto gradient(const auto& dy, const auto& x) {
+    static Tensor distribution(const Tensor& x) { return 0.5 + 0.5 * erf(x / std::numbers::sqrt2); }
+    static auto distribution(Vector auto x) { return 0.5 * erfc(x * constant(x, -1 / std::numbers::sqrt2)); }
+    static auto at(auto x) { return not_far_below(x) * distribution(not_far(x)); }
+    static auto gradient(const auto& dy, const auto& input) {
+        const auto x = not_far(input);
         const auto density = exp(-0.5 * x * x) * constant(x, std::numbers::inv_sqrtpi / std::numbers::sqrt2);
         return dy * (distribution(x) + x * density);
     }
@@ -134,8 +150,9 @@ struct TanhGelu : UnaryFormula {
     static auto distribution(const auto& x) {
         return sigmoid(x * (constant(x, linear) + constant(x, cubic) * x * x));
     }
-    static auto at(auto x) { return x * distribution(x); }
-    static auto gradient(const auto& dy, const auto& x) {
+    static auto at(auto x) { return not_far_below(x) * distribution(x); }
+    static auto gradient(const auto& dy, const auto& input) {
+        const auto x = not_far(input);
         const auto share = distribution(x);
         return dy * share * (1 + x * (1 - share) * (constant(x, linear) + constant(x, 3 * cubic) * x * x));
     }
@@ -146,10 +163,10 @@ struct Silu : UnaryFormula {
     static constexpr std::string_view name = "silu";
     static constexpr double cost = 4;
 
-    static auto at(auto x) { return x * sigmoid(x); }
+    static auto at(auto x) { return not_far_below(x) * sigmoid(x); }
     static auto gradient(const auto& dy, const auto& x) {
         const auto share = sigmoid(x);
-        return dy * share * (1 + x * (1 - share));
+        return dy * share * (1 + not_far(x) * (1 - share));
     }
 };
 TILEGRAD_UNARY(Silu);
@@ -164,10 +181,10 @@ struct Mish : UnaryFormula {
         const auto square_less_one = grown * (grown + 2);
         return square_less_one / (square_less_one + 2);
     }
-    static auto at(auto x) { return x * gate(x); }
+    static auto at(auto x) { return not_far_below(x) * gate(x); }
     static auto gradient(const auto& dy, const auto& x) {
         const auto share = gate(x);
-        return dy * (share + x * sigmoid(x) * (1 - share * share));
+        return dy * (share + not_far(x) * sigmoid(x) * (1 - share * share));
     }
 };
 TILEGRAD_UNARY(Mish);
@@ -183,7 +200,7 @@ TILEGRAD_UNARY(Hardsigmoid);
 struct Hardswish : UnaryFormula {
     static constexpr std::string_view name = "hardswish";
 
-    static auto at(auto x) { return x * Hardsigmoid::at(x); }
+    static auto at(auto x) { return not_far_below(x) * Hardsigmoid::at(x); }
     static auto gradient(const auto& dy, const auto& x) {
         return where(x <= -3, 0, where(x >= 3, dy, dy * (x / 3 + 0.5)));
     }
@@ -245,8 +262,8 @@ Tensor gelu(const Tensor& x, GeluApproximation approximation) {
 Tensor glu(const Tensor& x, std::int64_t axis) {
     const std::int64_t length = x.size(detail::checked_axis("glu", axis, x.rank()));
     detail::require(length % 2 == 0, "glu", "axis {} of shape {} must have an even length", axis, x.shape());
-    const Tensors halves = split(x, {length / 2, length / 2}, axis);
-    return halves[0] * sigmoid(halves[1]);
+    const Tensors halves = split(detail::widened(x), {length / 2, length / 2}, axis);
+    return (halves[0] * sigmoid(halves[1])).to(detail::floating_dtype(x.dtype()));
 }
 
 Tensor hardtanh(const Tensor& x, Number low, Number high) {

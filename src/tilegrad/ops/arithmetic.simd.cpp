@@ -5,8 +5,11 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/simd/elementary.hpp"
 #include "tilegrad/framework/simd/formula.hpp"
+#include "tilegrad/ops/compare.hpp"
 #include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 
@@ -46,6 +49,50 @@ struct Over {
     static auto at(auto a, auto b) { return a / b; }
 };
 TILEGRAD_FORMULA(Over);
+
+struct MaskedPlus {
+    static constexpr int inputs = 2;
+    static auto at(auto x, auto mask) { return mask == -simd::infinity<simd::Lane<decltype(x)>> ? mask : x + mask; }
+};
+TILEGRAD_FORMULA(MaskedPlus);
+
+/// a * b, and 0 where a is 0 or, with `Both`, where b is.
+template <bool Both>
+struct StrongTimes {
+    static constexpr int inputs = 2;
+    static auto at(auto a, auto b) { return (Both ? (a == 0) | (b == 0) : a == 0) ? 0 : a * b; }
+};
+TILEGRAD_FORMULA(StrongTimes<false>);
+TILEGRAD_FORMULA(StrongTimes<true>);
+
+struct DividendGradient {
+    static constexpr int inputs = 2;
+    static auto at(auto dy, auto b) { return dy == 0 ? 0 : dy / b; }
+};
+TILEGRAD_FORMULA(DividendGradient);
+
+/// -dy * a / b^2, in an order that stays in range.
+struct DivisorGradient {
+    static constexpr int inputs = 3;
+    static constexpr double cost = 2;
+
+    template <class V>
+    static V at(V dy, V b, V a) {
+        using Limits = std::numeric_limits<simd::Lane<V>>;
+        const V quotient = a / b;
+        const V share = dy / b;
+        const auto in_range = (simd::abs(share) >= Limits::min()) & (simd::abs(share) <= Limits::max());
+        const auto is_pole = (b == 0) & (simd::abs(a) > 0);
+        return ((dy == 0) & ~is_pole) ? 0 : -(in_range ? share * quotient : dy * quotient / b);
+    }
+};
+TILEGRAD_FORMULA(DivisorGradient);
+
+/// As `DivisorGradient`, for a constant dividend.
+struct NumberDivisorGradient : DivisorGradient {
+    static constexpr int inputs = 2;
+};
+TILEGRAD_FORMULA(NumberDivisorGradient);
 
 /// `Formula` with a constant as its second argument, or as its first if `Swapped`.
 template <class Formula, bool Swapped = false>
@@ -89,13 +136,20 @@ struct BinaryOp {
     void give_summed(BackwardStep& step, int input, Tensor&& gradient) const {
         step.give(input, broadcasts ? sum_to(gradient, step.input_shape(input)) : std::move(gradient));
     }
+    /// dy, or a copy of it in `wide`: terms that are summed may overflow 16 bits where their sum does not.
+    const Tensor& upstream(const BackwardStep& step, Tensor& wide) const {
+        return broadcasts ? wide = step.dy().to(compute_dtype(step.dy().dtype())) : step.dy();
+    }
 };
 
 struct Add : BinaryOp {
     static constexpr std::string_view name = "add";
     static constexpr Saves saves = save::nothing;
+    bool masks = false;
 
-    Tensor forward(const Tensor& a, const Tensor& b) { return apply<Plus>(name, a, b); }
+    Tensor forward(const Tensor& a, const Tensor& b) {
+        return masks ? apply<MaskedPlus>(name, a, b) : apply<Plus>(name, a, b);
+    }
     void backward(BackwardStep& step) const {
         const Tensor& dy = step.dy();
         if (step.needs(0)) give_summed(step, 0, Tensor(dy));
@@ -123,14 +177,26 @@ struct Subtract : BinaryOp {
 struct Multiply : BinaryOp {
     static constexpr std::string_view name = "multiply";
     static constexpr Saves saves = save::inputs;
+    StrongZeros zeros;
 
-    Tensor forward(const Tensor& a, const Tensor& b) { return apply<Times>(name, a, b); }
+    Tensor forward(const Tensor& a, const Tensor& b) {
+        if (!zeros.first) return apply<Times>(name, a, b);
+        return zeros.second ? apply<StrongTimes<true>>(name, a, b) : apply<StrongTimes<false>>(name, a, b);
+    }
     void backward(BackwardStep& step) const {
-        if (step.needs(0)) give_summed(step, 0, step.dy() * step.input(1));
-        if (step.needs(1)) give_summed(step, 1, step.dy() * step.input(0));
+        Tensor wide;
+        const Tensor& dy = upstream(step, wide);
+        if (step.needs(0)) give_summed(step, 0, multiply(dy, step.input(1), {true, zeros.second}));
+        if (step.needs(1)) give_summed(step, 1, multiply(dy, step.input(0), {true, zeros.first}));
     }
     static Samples samples() { return binary_samples<Multiply>(); }
 };
+
+/// `DivisorGradient` as a chain of ops.
+Tensor divisor_gradient(const Tensor& dy, const Tensor& quotient, const Tensor& b) {
+    const Tensor wide = dy.to(compute_dtype(dy.dtype()));
+    return zero_where_unused(-(wide / b) * quotient, dy, logical_and(b == 0, isinf(quotient.detach())));
+}
 
 struct Divide : BinaryOp {
     static constexpr std::string_view name = "divide";
@@ -138,10 +204,19 @@ struct Divide : BinaryOp {
 
     Tensor forward(const Tensor& a, const Tensor& b) { return apply<Over>(name, a, b); }
     void backward(BackwardStep& step) const {
+        Tensor wide;
+        const Tensor& dy = upstream(step, wide);
         const Tensor& b = step.input(1);
-        const Tensor quotient = step.dy() / b;
-        if (step.needs(0)) give_summed(step, 0, Tensor(quotient));
-        if (step.needs(1)) step.give(1, -sum_to(quotient * (step.input(0) / b), b.shape()));
+        if (step.needs(0)) {
+            give_summed(
+                step, 0,
+                step.is_recorded() ? zero_where_unused(dy / b, dy) : map<DividendGradient>(name, {}, dy, b));
+        }
+        if (!step.needs(1)) return;
+        const Tensor& a = step.input(0);
+        give_summed(step, 1,
+                    step.is_recorded() ? divisor_gradient(dy, a.to(compute_dtype(dy.dtype())) / b, b)
+                                       : map<DivisorGradient>(name, {}, dy, b, a));
     }
     static Samples samples() { return binary_samples<Divide>(); }
 };
@@ -182,7 +257,11 @@ struct DivideByNumber : NumberOp<DivideByNumber, WithConstant<Over>> {
 struct DivideNumber : NumberOp<DivideNumber, ConstantOver> {
     static constexpr std::string_view name = "divide_number";
     static constexpr Saves saves = save::inputs;
-    void backward(BackwardStep& step) const { step.give(0, step.dy() * (-value / step.input()) / step.input()); }
+    void backward(BackwardStep& step) const {
+        const Tensor& x = step.input();
+        step.give(0, step.is_recorded() ? divisor_gradient(step.dy(), value / x.to(compute_dtype(x.dtype())), x)
+                                        : map<NumberDivisorGradient>(name, {.constants = {value}}, step.dy(), x));
+    }
 };
 
 bool stays_integral(const Tensor& x, Number number) {
@@ -214,6 +293,12 @@ Tensor& assign(std::string_view op, Tensor& a, const Compute& compute) {
 }
 
 }  // namespace
+
+Tensor multiply(const Tensor& a, const Tensor& b, StrongZeros zeros) {
+    return zeros.second && !zeros.first ? multiply(b, a, {.first = true}) : run_op(Multiply{.zeros = zeros}, a, b);
+}
+
+Tensor add_mask(const Tensor& scores, const Tensor& mask) { return run_op(Add{.masks = true}, scores, mask); }
 
 TILEGRAD_REGISTER_OPS(arithmetic, Add, Subtract, Multiply, Divide, AddNumber, SubtractFromNumber, MultiplyByNumber,
                       DivideByNumber, DivideNumber);

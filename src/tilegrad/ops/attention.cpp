@@ -13,6 +13,7 @@
 #include "tilegrad/ops/matmul.hpp"
 #include "tilegrad/ops/rearrange.hpp"
 #include "tilegrad/ops/softmax.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 #include "tilegrad/ops/views.hpp"
 
 namespace tilegrad {
@@ -50,11 +51,11 @@ Tensor masked(Tensor scores, const AttentionOptions& options) {
     constexpr double never = -std::numeric_limits<double>::infinity();
     if (options.mask.defined()) {
         scores = options.mask.dtype() == DType::Bool ? where(options.mask, scores, never)
-                                                     : scores + options.mask.to(scores.dtype());
+                                                     : detail::add_mask(scores, options.mask.to(scores.dtype()));
     }
     // A sum, unlike `where`, costs nothing on the way back.
     if (options.is_causal)
-        scores = scores + triu(full({scores.size(-2), scores.size(-1)}, never, scores.dtype()), 1);
+        scores = detail::add_mask(scores, triu(full({scores.size(-2), scores.size(-1)}, never, scores.dtype()), 1));
     return scores;
 }
 
@@ -67,7 +68,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
     const Tensor weights =
         detail::masked_softmax(masked(matmul(widened(query) * scale, transpose(widened(key))), options));
-    return matmul(dropout(weights, options.dropout), widened(value))
+    return detail::matrix_product(dropout(weights, options.dropout), widened(value), {.first = true})
         .to(promote(query.dtype(), promote(key.dtype(), value.dtype())));
 }
 

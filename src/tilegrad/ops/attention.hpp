@@ -16,7 +16,8 @@ struct AttentionOptions {
 
 /// softmax(query key^T * scale) value, for `query` (..., L, E), `key` (..., S, E) and `value` (..., S, V).
 ///
-/// A query that may see no key gives zeros.
+/// A query that may see no key gives zeros. A key or value that it may not see has no effect on it, even if
+/// that is infinite or NaN.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

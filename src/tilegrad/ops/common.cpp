@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/launch.hpp"
@@ -24,6 +25,10 @@ Tensor operand_for(const Tensor& x, Number number) {
 }
 
 Tensor widened(const Tensor& x) { return x.to(compute_dtype(floating_dtype(x.dtype()))); }
+
+bool is_tracked_half(const Tensor& x) {
+    return x.defined() && (x.dtype() == DType::Float16 || x.dtype() == DType::BFloat16) && is_tracked(x);
+}
 
 Tensor dense_in(const Tensor& x, const Ints& order, DType dtype) {
     bool fits = x.dtype() == dtype;

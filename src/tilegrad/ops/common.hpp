@@ -15,6 +15,10 @@ Tensor operand_for(const Tensor& x, Number number);
 /// `x` in the dtype that fractions of it are computed in: float32 or float64. Tapes record it.
 Tensor widened(const Tensor& x);
 
+/// Whether `x` is a tracked 16-bit float. A rule that reads its op's output then needs the op run on `widened(x)`,
+/// since a loss scale magnifies what rounding takes from the output.
+bool is_tracked_half(const Tensor& x);
+
 /// `x` itself if it has the dtype and its axes lie in `order` without gaps, else a copy that does.
 Tensor dense_in(const Tensor& x, const Ints& order, DType dtype);
 /// The elements of a tensor without gaps as one axis, as they lie in memory.

@@ -1,6 +1,7 @@
 #include "tilegrad/ops/conv.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
@@ -15,6 +16,8 @@
 namespace tilegrad {
 namespace detail {
 namespace {
+
+constinit thread_local bool exact_convolutions = false;
 
 Ints per_window_axis(const Window& window, std::int64_t WindowAxis::* option) {
     Ints values;
@@ -155,6 +158,21 @@ void require_channels(std::string_view op, const Tensor& x, const Tensor& weight
             bias.shape(), out_channels, weight.shape());
 }
 
+/// Kernels lay the padding out in memory, even where a stride or a dilation skips it.
+void require_moderate_padding(std::string_view op, const Window& window, std::int64_t channels) {
+    constexpr double most_added = 0x1p32;
+    auto plain = static_cast<double>(channels);
+    double padded = plain;
+    Ints padding;
+    for (const WindowAxis& axis : window) {
+        plain *= static_cast<double>(axis.input);
+        padded *= static_cast<double>(axis.input + axis.pad_begin + axis.pad_end);
+        padding.push_back(std::max(axis.pad_begin, axis.pad_end));
+    }
+    require(padded - plain <= most_added, op,
+            "padding {} comes to {:.3g} elements for each sample; expected at most 2^32", padding, padded - plain);
+}
+
 /// The window of the convolution whose outputs are shaped like `input`.
 Window transposed_window(const Shape& input, const Ints& kernel, const ConvTransposeOptions& options) {
     constexpr std::string_view op = ConvTranspose::name;
@@ -192,13 +210,18 @@ TILEGRAD_REGISTER_OPS(conv, Conv, ConvTranspose, ConvWeightBackward);
 
 }  // namespace detail
 
+ExactConvolutions::ExactConvolutions() noexcept : earlier_(std::exchange(detail::exact_convolutions, true)) {}
+ExactConvolutions::~ExactConvolutions() { detail::exact_convolutions = earlier_; }
+
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
     constexpr std::string_view op = detail::Conv::name;
     const Ints kernel = detail::checked_kernel(op, x, weight, options.groups);
     detail::require_channels(op, x, weight, weight.shape()[1] * options.groups, bias, weight.shape()[0]);
     const detail::Window window = detail::resolve_window(
         op, x.shape(), {kernel, options.stride, options.padding, options.dilation, options.auto_pad});
-    return run_op(detail::Conv{{window, options.groups}, options.auto_pad}, x, weight, bias);
+    detail::require_moderate_padding(op, window, x.shape()[1]);
+    return run_op(detail::Conv{{window, options.groups, detail::exact_convolutions}, options.auto_pad}, x, weight,
+                  bias);
 }
 
 Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -207,7 +230,9 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
     const Ints kernel = detail::checked_kernel(op, x, weight, options.groups);
     detail::require_channels(op, x, weight, weight.shape()[0], bias, weight.shape()[1] * options.groups);
     const detail::Window window = detail::transposed_window(x.shape(), kernel, options);
-    return run_op(detail::ConvTranspose{{window, options.groups}, options.auto_pad}, x, weight, bias);
+    detail::require_moderate_padding(op, window, weight.shape()[1] * options.groups);
+    return run_op(detail::ConvTranspose{{window, options.groups, detail::exact_convolutions}, options.auto_pad}, x,
+                  weight, bias);
 }
 
 }  // namespace tilegrad

@@ -18,6 +18,21 @@ struct ConvOptions {
 /// `bias` (out) unless it is an empty handle. The result is channels-last in memory.
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
 
+/// While it lives, this thread's convolutions sum each window directly, and so do their backward passes.
+///
+/// Otherwise float32 3x3 convolutions may use Winograd's method. It is faster, but an output's rounding error
+/// follows the largest values near its window, and not only those in it.
+class ExactConvolutions {
+public:
+    [[nodiscard]] ExactConvolutions() noexcept;
+    ExactConvolutions(const ExactConvolutions&) = delete;
+    ExactConvolutions& operator=(const ExactConvolutions&) = delete;
+    ~ExactConvolutions();
+
+private:
+    bool earlier_;
+};
+
 /// The options of the `conv` that is transposed. Lists have one value per spatial axis, or one for all.
 struct ConvTransposeOptions {
     Ints stride;              ///< Empty: 1.

@@ -12,6 +12,7 @@
 #include "tilegrad/ops/loss.hpp"
 #include "tilegrad/ops/reduce.hpp"
 #include "tilegrad/ops/softmax.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 #include "tilegrad/ops/views.hpp"
 
 namespace tilegrad::detail {
@@ -80,7 +81,7 @@ Tensor loss_for_probabilities(const Tensor& log_probabilities, const Tensor& tar
     Tensor shares = target.to(log_probabilities.dtype());
     if (smoothing != 0) shares = shares * (1 - smoothing) + smoothing / static_cast<double>(target.size(axis));
     if (options.weight.defined()) shares = shares * per_class(class_weights(options.weight, shares), shares);
-    return reduce_losses(-sum(log_probabilities * shares, {axis}), options.reduction);
+    return reduce_losses(-sum(weighted(shares, log_probabilities), {axis}), options.reduction);
 }
 
 Tensor loss_for_labels(std::string_view op, const Tensor& log_probabilities, const Tensor& labels,
@@ -93,14 +94,16 @@ Tensor loss_for_labels(std::string_view op, const Tensor& log_probabilities, con
                        "a label is neither in [0, classes) nor the ignore_index");
     const Tensor weights = class_weights(options.weight, log_probabilities);
     const Tensor label_weights = index_select(weights, 0, safe);
-    Tensor losses = -label_weights * squeeze(gather(log_probabilities, axis, unsqueeze(safe, axis)), axis);
-    if (const double smoothing = options.label_smoothing; smoothing != 0) {
-        const Tensor even = sum(log_probabilities * per_class(weights, log_probabilities), {axis});
-        losses = losses * (1 - smoothing) - even * (smoothing / static_cast<double>(classes));
+    const double smoothing = options.label_smoothing;
+    Tensor losses = weighted(label_weights * (smoothing - 1),
+                             squeeze(gather(log_probabilities, axis, unsqueeze(safe, axis)), axis));
+    if (smoothing != 0) {
+        const Tensor shares = per_class(weights * (smoothing / static_cast<double>(classes)), log_probabilities);
+        losses = losses - sum(weighted(shares, log_probabilities), {axis});
     }
     losses = where(counted, losses, 0);
     if (options.reduction != Reduction::Mean) return reduce_losses(losses, options.reduction);
-    return sum(losses) / sum(where(counted, label_weights, 0));
+    return mean(losses) / mean(where(counted, label_weights, 0));
 }
 
 /// The general case, in several passes.
@@ -133,7 +136,9 @@ struct CrossEntropy {
                      {folding.fold(losses), folding.fold(weights)});
         if (reduction == Reduction::Mean) {
             const Tensor divisor = sum(weights);
-            return {converted(sum(losses) / divisor, logits.dtype()), divisor};
+            // The sum of the losses may overflow where their mean does not.
+            const Tensor loss = mean(losses) / (divisor / static_cast<double>(losses.numel()));
+            return {converted(loss, logits.dtype()), divisor};
         }
         return {converted(reduction == Reduction::Sum ? sum(losses) : without_axis(losses, axis), logits.dtype()),
                 ones({}, dtype)};
@@ -167,7 +172,8 @@ struct CrossEntropy {
         const Tensor chosen = (labels == per_class(arange(classes), logits)).to(logits.dtype());
         const Tensor shares = (chosen * (1 - label_smoothing) + label_smoothing / static_cast<double>(classes)) *
                               per_class(class_weights(weight, logits), logits);
-        return (softmax(logits, axis) * sum(shares, {axis}, true) - shares) * where(labels == ignore_index, 0, dy);
+        return weighted(where(labels == ignore_index, 0, dy),
+                        weighted(sum(shares, {axis}, true), softmax(logits, axis)) - shares);
     }
 
     Attributes attributes() const {

@@ -8,15 +8,25 @@ namespace tilegrad::detail {
 /// The kernels that add up `Formula` over two rows, without writing its values anywhere.
 template <class Formula>
 struct LossSums {
-    using Sum = double (*)(const View& input, const View& target, double option);
+    using Sum = double (*)(const View& input, const View& target, double option, double scale);
     Sum float32;
     Sum float64;
 };
 
 namespace {
 
+/// For a run whose sum, or a term of it, overflows before it is scaled.
 template <class Formula, class T>
-[[gnu::flatten]] double sum_losses(const View& input_view, const View& target_view, double option) {
+[[gnu::cold, gnu::noinline]] double sum_scaled_losses(const T* input, const T* target, std::int64_t count,
+                                                      double option, double scale) {
+    double total = 0;
+    for (std::int64_t i = 0; i < count; ++i)
+        total += scale * Formula::at(splat<double>(input[i]), splat<double>(target[i]), splat(option))[0];
+    return total;
+}
+
+template <class Formula, class T>
+[[gnu::flatten]] double sum_losses(const View& input_view, const View& target_view, double option, double scale) {
     // Runs are short so that a float32 sum keeps its precision.
     constexpr std::int64_t run = 32 * lanes<T>;
     const T* input = input_view.data<T>();
@@ -25,6 +35,7 @@ template <class Formula, class T>
     const auto fixed = splat(static_cast<T>(option));
     double total = 0;
     for (std::int64_t i = 0; i < count;) {
+        const std::int64_t begin = i;
         const std::int64_t end = count - i < run ? count : i + run;
         Vec<T> sum{};
         for (; i + lanes<T> <= end; i += lanes<T>) sum += Formula::at(load(input + i), load(target + i), fixed);
@@ -33,7 +44,10 @@ template <class Formula, class T>
             sum += lane_numbers<T>() < static_cast<T>(end - i) ? last : 0;
             i = end;
         }
-        total += sum_lanes(sum);
+        const T part = sum_lanes(sum);
+        total += __builtin_isfinite(part)
+                     ? scale * part
+                     : sum_scaled_losses<Formula>(input + begin, target + begin, end - begin, option, scale);
     }
     return total;
 }
@@ -46,7 +60,7 @@ struct LossGradient {
     static constexpr int inputs = 3;
     static constexpr double cost = Formula::cost;
     static auto at(auto input, auto target, auto dy, auto option, auto scale) {
-        return Formula::slope(input, target, option) * (dy * scale);
+        return dy == 0 ? 0 : Formula::slope(input, target, option) * (dy * scale) * Formula::gain;
     }
 };
 
@@ -61,14 +75,16 @@ struct LossGradient {
 struct LossFormula {
     static constexpr int inputs = 2;
     static constexpr double cost = 1;
+    static constexpr int gain = 1;  ///< The factor that `slope` leaves out, so that it does not overflow.
     static constexpr std::array<const char*, 0> options{};
 };
 
 struct SquaredError : LossFormula {
     static constexpr std::string_view name = "mse_loss";
+    static constexpr int gain = 4;
 
     static auto at(auto x, auto target, auto /*option*/) { return (x - target) * (x - target); }
-    static auto slope(const auto& x, const auto& target, auto /*option*/) { return 2 * (x - target); }
+    static auto slope(const auto& x, const auto& target, auto /*option*/) { return 0.5 * x - 0.5 * target; }
 };
 TILEGRAD_LOSS(SquaredError);
 
@@ -85,8 +101,8 @@ struct HuberError : LossFormula {
     static constexpr std::array options = {"delta"};
 
     static auto at(auto x, auto target, auto delta) {
-        const auto distance = abs(x - target);
-        return distance < delta ? 0.5 * distance * distance : delta * (distance - 0.5 * delta);
+        const auto half = abs(0.5 * x - 0.5 * target);
+        return 2 * (2 * half < delta ? half * half : delta * (half - 0.25 * delta));
     }
     static auto slope(const auto& x, const auto& target, auto delta) {
         const auto error = x - target;
@@ -95,14 +111,35 @@ struct HuberError : LossFormula {
 };
 TILEGRAD_LOSS(HuberError);
 
+/// `HuberError` over its delta, which alone may be out of range.
+struct SmoothAbsoluteError : LossFormula {
+    static constexpr std::string_view name = "smooth_l1_loss";
+    static constexpr std::array options = {"beta"};
+
+    static auto at(auto x, auto target, auto beta) {
+        const auto distance = abs(x - target);
+        return distance < beta ? 0.5 * distance * (distance / beta) : distance - 0.5 * beta;
+    }
+    static auto slope(const auto& x, const auto& target, auto beta) {
+        const auto error = x - target;
+        return where(abs(error) > beta, sign(error), error / beta);
+    }
+};
+TILEGRAD_LOSS(SmoothAbsoluteError);
+
 struct LogitEntropy : LossFormula {
     static constexpr std::string_view name = "binary_cross_entropy_with_logits";
     static constexpr double cost = 8;
 
     static auto at(auto x, auto target, auto /*option*/) {
-        return x * (x > 0 ? 1 - target : -target) + log1p(exp(-abs(x)));
+        const auto share = x > 0 ? 1 - target : -target;
+        return (share == 0 ? 0 : x * share) + log1p(exp(-abs(x)));
     }
-    static auto slope(const auto& x, const auto& target, auto /*option*/) { return sigmoid(x) - target; }
+    static auto slope(const auto& x, const auto& target, auto /*option*/) {
+        // Only the smaller of sigmoid(x) and 1 - sigmoid(x) is exact.
+        const auto smaller = sigmoid(where(x > 0, -x, x));
+        return where(x > 0, (1 - target) - smaller, smaller - target);
+    }
     static Tensor target_slope(const Tensor& x) { return -x; }
 };
 TILEGRAD_LOSS(LogitEntropy);
@@ -127,10 +164,14 @@ TILEGRAD_LOSS(BinaryEntropy);
 }  // namespace tilegrad::detail
 
 #ifdef TILEGRAD_SIMD_BASELINE
+#include <cmath>
+
 #include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/views.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -158,18 +199,20 @@ struct PairedLoss {
         if (reduction == Reduction::None) return map<Formula>(name, {.constants = {option}}, input, target);
         const DType dtype = floating_dtype(promote(input.dtype(), target.dtype()));
         const Ints order = memory_order(input.shape(), input.strides());
-        const Tensor inputs = flat_view(dense_in(input, order, compute_dtype(dtype)));
-        const Tensor targets = flat_view(dense_in(target, order, compute_dtype(dtype)));
+        const DType computed = fits_float32(option) ? compute_dtype(dtype) : DType::Float64;
+        const Tensor inputs = flat_view(dense_in(input, order, computed));
+        const Tensor targets = flat_view(dense_in(target, order, computed));
         const Tensor total = new_tensor(name, {}, DType::Float64);
         const auto& table = kernels<LossSums<Formula>>();
         launch({.name = name,
                 .space = {{.length = inputs.numel(), .grain = 256, .summed = true}},
                 .operands = {reads(inputs), reads(targets), sums(total)},
                 .cost = Formula::cost},
-               [sum = dtype == DType::Float64 ? table.float64 : table.float32, fixed = option,
+               [sum = computed == DType::Float64 ? table.float64 : table.float32, fixed = option,
                 factor = scale(input)](const Block& block) {
                    double& result = *block.views[2].data<double>();
-                   result = (block.first ? 0 : result) + factor * sum(block.views[0], block.views[1], fixed);
+                   result = (block.first ? 0 : result) + sum(block.views[0], block.views[1], fixed, factor);
+                   if (std::isinf(factor)) result = std::nan("");  // the mean of nothing
                });
         return converted(total, dtype);
     }
@@ -178,15 +221,17 @@ struct PairedLoss {
         const Tensor& input = step.input(0);
         const Tensor& target = step.input(1);
         const double factor = scale(input);
+        const auto chained = [&](const Tensor& slope) {
+            return weighted(widened(step.dy()) * (factor * Formula::gain), slope);
+        };
         const auto input_gradient = [&] {
-            if (step.is_recorded())
-                return Formula::slope(widened(input), widened(target), option) * (widened(step.dy()) * factor);
+            if (step.is_recorded()) return chained(Formula::slope(widened(input), widened(target), option));
             return map<LossGradient<Formula>>(name, {.constants = {option, factor}}, input, target, step.dy());
         };
         if (step.needs(0)) step.give(0, input_gradient());
         if (!step.needs(1)) return;
         if constexpr (requires { Formula::target_slope(input); }) {
-            step.give(1, Formula::target_slope(widened(input)) * (widened(step.dy()) * factor));
+            step.give(1, chained(Formula::target_slope(widened(input))));
         } else {
             step.give(1, -input_gradient());
         }
@@ -216,25 +261,31 @@ Tensor paired_loss(const Tensor& input, const Tensor& target, Reduction reductio
     return run_op(PairedLoss<Formula>{reduction, option}, input, rearrange ? target.to(input.layout()) : target);
 }
 
-/// `log_positive` gives the logarithm of the predicted probability.
 template <class Formula>
-Tensor binary_entropy(const Tensor& input, const Tensor& target, const BinaryCrossEntropyOptions& options,
-                      Tensor (*log_positive)(const Tensor&)) {
+Tensor binary_entropy(const Tensor& input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
     if (!options.weight.defined() && !options.pos_weight.defined()) {
         return paired_loss<Formula>(input, target, options.reduction);
     }
+    require_paired(Formula::name, input, target);
+    DType dtype = floating_dtype(promote(input.dtype(), target.dtype()));
     const auto fitted = [&](std::string_view role, const Tensor& weight) {
         require(broadcast_shapes(Formula::name, input.shape(), weight.shape()) == input.shape(), Formula::name,
                 "the {} has shape {}, which does not broadcast to the input's {}", role, weight.shape(),
                 input.shape());
+        if (weight.rank() > 0) dtype = promote(dtype, weight.dtype());
         return weight;
     };
-    Tensor losses = paired_loss<Formula>(input, target, Reduction::None);
-    if (options.pos_weight.defined()) {
-        losses = losses + log_positive(input) * target * (1.0 - fitted("pos_weight", options.pos_weight));
-    }
-    if (options.weight.defined()) losses = losses * fitted("weight", options.weight);
-    return reduce_losses(losses, options.reduction);
+    const Tensor x = input.to(compute_dtype(dtype));
+    const Tensor shares = target.to(x.dtype());
+    const auto losses_for = [&](const Tensor& labels) {
+        return run_op(PairedLoss<Formula>{Reduction::None}, x, broadcast_to(labels, x.shape()));
+    };
+    Tensor losses = options.pos_weight.defined() ? weighted(shares * fitted("pos_weight", options.pos_weight),
+                                                            losses_for(ones({}, x.dtype()))) +
+                                                       weighted(1 - shares, losses_for(zeros({}, x.dtype())))
+                                                 : losses_for(shares);
+    if (options.weight.defined()) losses = weighted(fitted("weight", options.weight), losses);
+    return reduce_losses(losses, options.reduction).to(dtype);
 }
 
 }  // namespace
@@ -245,7 +296,7 @@ Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
 }
 
 TILEGRAD_REGISTER_OPS(loss, PairedLoss<SquaredError>, PairedLoss<AbsoluteError>, PairedLoss<HuberError>,
-                      PairedLoss<LogitEntropy>, PairedLoss<BinaryEntropy>);
+                      PairedLoss<SmoothAbsoluteError>, PairedLoss<LogitEntropy>, PairedLoss<BinaryEntropy>);
 
 }  // namespace tilegrad::detail
 
@@ -272,27 +323,30 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduction, double beta) {
     detail::require(beta >= 0, "smooth_l1_loss", "beta is {}, but must not be negative", beta);
     detail::require_paired("smooth_l1_loss", input, target);
-    return beta == 0 ? l1_loss(input, target, reduction) : huber_loss(input, target, reduction, beta) / beta;
+    return beta == 0 ? l1_loss(input, target, reduction)
+                     : detail::paired_loss<detail::SmoothAbsoluteError>(input, target, reduction, beta);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options) {
-    return detail::binary_entropy<detail::LogitEntropy>(logits, target, options, log_sigmoid);
+    return detail::binary_entropy<detail::LogitEntropy>(logits, target, options);
 }
 
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
                             const BinaryCrossEntropyOptions& options) {
     detail::require_everywhere(logical_and(probabilities >= 0, probabilities <= 1), detail::BinaryEntropy::name,
                                "an input is not in [0, 1]; for logits, use binary_cross_entropy_with_logits");
-    return detail::binary_entropy<detail::BinaryEntropy>(probabilities, target, options,
-                                                         [](const Tensor& x) { return clamp(log(x), -100); });
+    return detail::binary_entropy<detail::BinaryEntropy>(probabilities, target, options);
 }
 
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, Reduction reduction) {
     detail::require_paired("kl_div", log_probabilities, target);
-    const Tensor impossible = target == 0;
-    const Tensor log_ratio = log(where(impossible, 1, target)) - where(impossible, 0, log_probabilities);
-    return detail::reduce_losses(target * log_ratio, reduction);
+    const Tensor shares = detail::widened(target);
+    const Tensor impossible = shares == 0;
+    const Tensor log_ratio =
+        log(where(impossible, 1, shares)) - where(impossible, 0, detail::widened(log_probabilities));
+    return detail::reduce_losses(shares * log_ratio, reduction)
+        .to(detail::floating_dtype(promote(log_probabilities.dtype(), target.dtype())));
 }
 
 }  // namespace tilegrad

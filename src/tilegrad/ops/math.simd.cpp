@@ -22,7 +22,7 @@ struct Square : UnaryFormula {
     static constexpr bool integers = true;
 
     static auto at(auto x) { return x * x; }
-    static auto gradient(const auto& dy, const auto& x) { return dy * (2 * x); }
+    static auto gradient(const auto& dy, const auto& x) { return 2 * (dy * x); }
 };
 TILEGRAD_UNARY(Square);
 
@@ -34,6 +34,7 @@ struct Sqrt : UnaryFormula {
 
     static auto at(auto x) { return sqrt(x); }
     static auto gradient(const auto& dy, const auto& y) { return dy / (2 * y); }
+    static auto is_pole(const auto& y) { return y == 0; }
 };
 TILEGRAD_UNARY(Sqrt);
 
@@ -44,7 +45,8 @@ struct Rsqrt : UnaryFormula {
     static constexpr double cost = 2;
 
     static auto at(auto x) { return 1 / sqrt(x); }
-    static auto gradient(const auto& dy, const auto& y) { return dy * (-0.5 * y * y * y); }
+    static auto gradient(const auto& dy, const auto& y) { return -0.5 * dy * y * y * y; }
+    static auto is_pole(const auto& y) { return abs(y) == constant(y, infinity<double>); }
 };
 TILEGRAD_UNARY(Rsqrt);
 
@@ -54,7 +56,8 @@ struct Reciprocal : UnaryFormula {
     static constexpr std::array<double, 2> sample_range{0.5, 4};
 
     static auto at(auto x) { return 1 / x; }
-    static auto gradient(const auto& dy, const auto& y) { return -dy * (y * y); }
+    static auto gradient(const auto& dy, const auto& y) { return -dy * y * y; }
+    static auto is_pole(const auto& y) { return abs(y) == constant(y, infinity<double>); }
 };
 TILEGRAD_UNARY(Reciprocal);
 
@@ -86,6 +89,7 @@ struct Log : UnaryFormula {
 
     static auto at(auto x) { return log(x); }
     static auto gradient(const auto& dy, const auto& x) { return dy / x; }
+    static auto is_pole(const auto& x) { return x == 0; }
 };
 TILEGRAD_UNARY(Log);
 
@@ -96,6 +100,7 @@ struct Log1p : UnaryFormula {
 
     static auto at(auto x) { return log1p(x); }
     static auto gradient(const auto& dy, const auto& x) { return dy / (1 + x); }
+    static auto is_pole(const auto& x) { return x == -1; }
 };
 TILEGRAD_UNARY(Log1p);
 
@@ -105,7 +110,8 @@ struct Log2 : UnaryFormula {
     static constexpr double cost = 5;
 
     static auto at(auto x) { return log2(x); }
-    static auto gradient(const auto& dy, const auto& x) { return dy / (x * constant(x, std::numbers::ln2)); }
+    static auto gradient(const auto& dy, const auto& x) { return dy / x * constant(x, std::numbers::log2e); }
+    static auto is_pole(const auto& x) { return x == 0; }
 };
 TILEGRAD_UNARY(Log2);
 
@@ -115,7 +121,8 @@ struct Log10 : UnaryFormula {
     static constexpr double cost = 5;
 
     static auto at(auto x) { return log10(x); }
-    static auto gradient(const auto& dy, const auto& x) { return dy / (x * constant(x, std::numbers::ln10)); }
+    static auto gradient(const auto& dy, const auto& x) { return dy * constant(x, std::numbers::log10e) / x; }
+    static auto is_pole(const auto& x) { return x == 0; }
 };
 TILEGRAD_UNARY(Log10);
 
@@ -155,6 +162,7 @@ struct Asin : UnaryFormula {
 
     static auto at(auto x) { return asin(x); }
     static auto gradient(const auto& dy, const auto& x) { return dy / sqrt((1 - x) * (1 + x)); }
+    static auto is_pole(const auto& x) { return abs(x) == 1; }
 };
 TILEGRAD_UNARY(Asin);
 
@@ -165,6 +173,7 @@ struct Acos : UnaryFormula {
 
     static auto at(auto x) { return acos(x); }
     static auto gradient(const auto& dy, const auto& x) { return -dy / sqrt((1 - x) * (1 + x)); }
+    static auto is_pole(const auto& x) { return abs(x) == 1; }
 };
 TILEGRAD_UNARY(Acos);
 
@@ -173,7 +182,13 @@ struct Atan : UnaryFormula {
     static constexpr double cost = 6;
 
     static auto at(auto x) { return atan(x); }
-    static auto gradient(const auto& dy, const auto& x) { return dy / (1 + x * x); }
+    static auto gradient(const auto& dy, const auto& x) {
+        // Far out, the 1 is lost anyway, and the square may overflow.
+        const auto is_far = abs(x) > constant(x, 1e9);
+        const auto far = where(is_far, x, 1);
+        const auto near = where(is_far, 0, x);
+        return dy / far / (far + near * near);
+    }
 };
 TILEGRAD_UNARY(Atan);
 

@@ -61,6 +61,9 @@ Mask<V> rounds_further(V rest, V b) {
 
 }  // namespace
 
+/// An operand in the dtype that its op was computed in. In its own, an integer could wrap and a half overflow.
+inline Tensor as_computed(const Tensor& operand, const Tensor& dy) { return operand.to(compute_dtype(dy.dtype())); }
+
 /// What a formula for `Binary` need not state. It adds `first_gradient` and `second_gradient`, written with ops.
 struct BinaryFormula {
     static constexpr int inputs = 2;
@@ -82,12 +85,17 @@ struct Pow : BinaryFormula {
         }
     }
     // At a base of 0 both formulas would multiply 0 by infinity where the limit is 0.
-    static Tensor first_gradient(const Tensor& dy, const Tensor& base, const Tensor& exponent) {
-        return dy * exponent * pow(where(logical_and(base == 0, exponent == 0), 1, base), exponent - 1);
+    static Tensor first_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        const Tensor base = as_computed(a, dy);
+        const Tensor exponent = as_computed(b, dy);
+        const Tensor at_zero = base == 0;
+        const Tensor power = pow(where(logical_and(at_zero, exponent == 0), 1, base), exponent - 1);
+        return zero_where_unused(widened(dy) * multiply(exponent, power, {true, true}), dy, at_zero);
     }
-    static Tensor second_gradient(const Tensor& dy, const Tensor& base, const Tensor& exponent) {
-        const Tensor safe = where(logical_and(base == 0, exponent >= 0), 1, base.to(dy.dtype()));
-        return dy * pow(safe, exponent) * log(safe);
+    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        const Tensor exponent = as_computed(b, dy);
+        const Tensor safe = where(logical_and(a == 0, exponent >= 0), 1, as_computed(a, dy));
+        return weighted(widened(dy), multiply(pow(safe, exponent), log(safe), {true, true}));
     }
 };
 TILEGRAD_FORMULA(Pow);
@@ -98,7 +106,9 @@ struct Fmod : BinaryFormula {
 
     static auto at(auto a, auto b) { return truncated_remainder(a, b); }
     static Tensor first_gradient(const Tensor& dy, const Tensor& /*a*/, const Tensor& /*b*/) { return dy; }
-    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) { return -dy * trunc(a / b); }
+    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        return -weighted(widened(dy), trunc(as_computed(a, dy) / as_computed(b, dy)));
+    }
 };
 TILEGRAD_FORMULA(Fmod);
 
@@ -110,7 +120,7 @@ struct Remainder : Fmod {
         return rounds_further(rest, b) ? rest + b : rest;
     }
     static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
-        return -dy * floor_divide(a, b);
+        return -weighted(widened(dy), floor_divide(as_computed(a, dy), as_computed(b, dy)));
     }
 };
 TILEGRAD_FORMULA(Remainder);
@@ -193,9 +203,13 @@ struct Binary {
     }
 };
 
+/// `x`, in float64 if float32 cannot hold the number that it meets.
+Tensor beside(const Tensor& x, Number number) { return fits_float32(number.real()) ? x : x.to(DType::Float64); }
+
 template <class Formula>
 Tensor with_number(const Tensor& a, Number b) {
-    return run_op(Binary<Formula>{}, a, operand_for(a, b)).to(dtype_with(a, b));
+    const Tensor x = beside(a, b);
+    return run_op(Binary<Formula>{}, x, operand_for(x, b)).to(dtype_with(a, b));
 }
 
 }  // namespace
@@ -225,7 +239,10 @@ Tensor pow(const Tensor& base, const Tensor& exponent) { return run_op(Binary<de
 Tensor pow(const Tensor& base, Number exponent) {
     if (is_floating(base.dtype())) {
         if (exponent.real() == 2) return square(base);
-        if (exponent.real() == 3) return square(base) * base;
+        if (exponent.real() == 3) {
+            const Tensor wide = detail::widened(base);
+            return (square(wide) * wide).to(base.dtype());
+        }
         if (exponent.real() == 0.5) return sqrt(base);
         if (exponent.real() == -0.5) return rsqrt(base);
         if (exponent.real() == -1) return reciprocal(base);
@@ -234,7 +251,8 @@ Tensor pow(const Tensor& base, Number exponent) {
 }
 
 Tensor pow(Number base, const Tensor& exponent) {
-    return pow(detail::operand_for(exponent, base), exponent).to(detail::dtype_with(exponent, base));
+    const Tensor x = detail::beside(exponent, base);
+    return pow(detail::operand_for(x, base), x).to(detail::dtype_with(exponent, base));
 }
 
 Tensor clamp(const Tensor& x, std::optional<Number> low, std::optional<Number> high) {

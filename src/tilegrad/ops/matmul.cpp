@@ -4,6 +4,7 @@
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/ops/common.hpp"
 #include "tilegrad/ops/product/matrices.hpp"
 #include "tilegrad/ops/reduce.hpp"
 #include "tilegrad/ops/views.hpp"
@@ -30,19 +31,21 @@ Tensor from_rows(const Tensor& rows, const Shape& model) {
 struct Matmul {
     static constexpr std::string_view name = "matmul";
     static constexpr Saves saves = save::inputs;
+    StrongZeros zeros;
 
-    static Tensor forward(const Tensor& a, const Tensor& b) {
-        if (b.rank() == 2) return from_rows(multiply_matrices(name, as_rows(a), b), a.shape());
-        return multiply_matrices(name, a, b);
+    Tensor forward(const Tensor& a, const Tensor& b) const {
+        if (b.rank() == 2) return from_rows(multiply_matrices(name, as_rows(a), b, {}, zeros), a.shape());
+        return multiply_matrices(name, a, b, {}, zeros);
     }
-    static void backward(BackwardStep& step) {
+    void backward(BackwardStep& step) const {
         const Tensor& a = step.input(0);
         const Tensor& b = step.input(1);
-        const Tensor& dy = step.dy();
-        if (step.needs(0)) step.give(0, sum_to(matmul(dy, transpose(b)), a.shape()));
+        // Terms that are summed over a batch may overflow 16 bits where their sum does not.
+        const Tensor dy = b.rank() == 2 ? step.dy() : widened(step.dy());
+        if (step.needs(0)) step.give(0, sum_to(matrix_product(dy, transpose(b), {true, zeros.second}), a.shape()));
         if (!step.needs(1)) return;
-        step.give(1, b.rank() == 2 ? matmul(transpose(as_rows(a)), as_rows(dy))
-                                   : sum_to(matmul(transpose(a), dy), b.shape()));
+        step.give(1, b.rank() == 2 ? matrix_product(transpose(as_rows(a)), as_rows(dy), {zeros.first, true})
+                                   : sum_to(matrix_product(transpose(a), dy, {zeros.first, true}), b.shape()));
     }
     static Samples samples() {
         const auto call = [](const Tensors& x) { return matmul(x[0], x[1]); };
@@ -82,8 +85,9 @@ struct Linear {
     }
     static void backward(BackwardStep& step) {
         const Tensor dy = as_rows(step.dy());
-        if (step.needs(0)) step.give(0, from_rows(matmul(dy, step.input(1)), step.input_shape(0)));
-        if (step.needs(1)) step.give(1, matmul(transpose(dy), as_rows(step.input(0))));
+        if (step.needs(0))
+            step.give(0, from_rows(matrix_product(dy, step.input(1), {.first = true}), step.input_shape(0)));
+        if (step.needs(1)) step.give(1, matrix_product(transpose(dy), as_rows(step.input(0)), {.first = true}));
         if (step.needs(2)) step.give(2, sum(dy, {0}));
     }
     static Samples samples() {
@@ -95,6 +99,8 @@ struct Linear {
 };
 
 }  // namespace
+
+Tensor matrix_product(const Tensor& a, const Tensor& b, StrongZeros zeros) { return run_op(Matmul{zeros}, a, b); }
 
 TILEGRAD_REGISTER_OPS(matmul, Matmul, Linear);
 

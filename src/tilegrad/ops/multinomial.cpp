@@ -46,7 +46,7 @@ Tensor multinomial(const Tensor& weights, std::int64_t count, bool replacement) 
     detail::require(weights.rank() >= 1 && weights.size(-1) > 0, name,
                     "the weights have shape {}, but need a last axis that is not empty", weights.shape());
     detail::require(count > 0, name, "the count is {}, but must be positive", count);
-    const Tensor rows =
+    Tensor rows =
         reshape(detail::converted(weights.detach(), DType::Float64, Layout::ChannelsFirst), {-1, weights.size(-1)});
     detail::require_everywhere(logical_and(rows >= 0, isfinite(rows)), name,
                                "a weight is negative, infinite or NaN; pass logits through softmax first");
@@ -54,6 +54,8 @@ Tensor multinomial(const Tensor& weights, std::int64_t count, bool replacement) 
                                "too few weights are above 0 for the draws");
     Shape shape = weights.shape();
     shape.back() = count;
+    // Weights that came as float64 could overflow or vanish below.
+    if (weights.dtype() == DType::Float64) rows = rows / amax(rows, {1}, true);
     if (replacement) return reshape(search(cumsum(rows, 1), rand({rows.size(0), count}, DType::Float64)), shape);
     // Each position waits for a time that is exponential at the rate of its weight, and the first ones win.
     const Tensor waits = -log(rand(rows.shape(), DType::Float64));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad {
@@ -16,5 +18,12 @@ Tensor mean(const Tensor& x, const Ints& axes, bool keep_axes = false);
 
 /// Sums `x` down to a `shape` that broadcasts to its own. Backward rules undo broadcasting with it.
 Tensor sum_to(const Tensor& x, const Shape& shape);
+
+namespace detail {
+/// The sums of floats over `axes`, which come from `reduced_axes` and stay, taken in float64. No tape sees it.
+Tensor wide_sum(std::string_view op, const Tensor& x, const Ints& axes);
+/// As `wide_sum`, of the squares.
+Tensor wide_sum_of_squares(std::string_view op, const Tensor& x, const Ints& axes);
+}  // namespace detail
 
 }  // namespace tilegrad

@@ -13,6 +13,7 @@
 #include "tilegrad/ops/math.hpp"
 #include "tilegrad/ops/reduce.hpp"
 #include "tilegrad/ops/statistics.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 #include "tilegrad/ops/views.hpp"
 
 namespace tilegrad::detail {
@@ -47,14 +48,15 @@ struct Softmax {
         const Tensor shifted = x - (zero_if_masked ? finite_peak(x, {axis}) : amax(x, {axis}, true));
         const Tensor grown = exp(shifted);
         const Tensor total = sum(grown, {axis}, true);
-        return Logarithmic ? shifted - log(total) : grown / where(total == 0, 1, total);
+        if (Logarithmic) return shifted - log(total);
+        return zero_if_masked ? where(x == -infinity, 0, grown / total) : grown / total;
     }
 
     void backward(BackwardStep& step) const {
         const Tensor y = widened(step.output());
         const Tensor dy = widened(step.dy());
         if (step.is_recorded() || !lines_fit(y, axis)) {
-            step.give(0, Logarithmic ? dy - exp(y) * sum(dy, {axis}, true) : y * (dy - sum(y * dy, {axis}, true)));
+            step.give(0, composed_gradient(y, dy));
             return;
         }
         const Folding folding(y, axis);
@@ -62,6 +64,11 @@ struct Softmax {
         launch_lines(name, Logarithmic ? &LineKernels::log_softmax_backward : &LineKernels::softmax_backward, {},
                      {folding.fold(y), folding.fold(dy, y.dtype())}, {folding.fold(dx)});
         step.give(0, dx);
+    }
+
+    Tensor composed_gradient(const Tensor& y, const Tensor& dy) const {
+        if (Logarithmic) return dy - multiply(exp(y), sum(dy, {axis}, true), {true, true});
+        return multiply(y, dy - sum(multiply(y, dy, {true, true}), {axis}, true), {true, true});
     }
 
     Attributes attributes() const { return {{"axis", axis}, {"zero_if_masked", zero_if_masked ? 1 : 0}}; }
@@ -90,15 +97,24 @@ struct LogSumExp {
     }
     void backward(BackwardStep& step) const {
         const Shape kept = reduced_shape(step.input_shape(), axes, true);
+        const Tensor y = reshape(step.output(), kept);
+        // Where all terms are -inf, none has a share.
+        const Tensor shares = exp(widened(step.input()) - where(y == -infinity, 0, y));
         // Dividing by the sum takes out the rounding error of the output, which grows with its size.
-        const Tensor shares = exp(widened(step.input()) - reshape(step.output(), kept));
-        step.give(0, shares * (reshape(step.dy(), kept) / sum(shares, axes, true)));
+        const Tensor total = sum(shares, axes, true);
+        step.give(0, multiply(shares, reshape(step.dy(), kept) / where(total > 0, total, 1), {true, true}));
     }
     Attributes attributes() const { return {{"axes", axes}, {"keep_axes", keep_axes ? 1 : 0}}; }
     static Samples samples() {
         return {{[](const Tensors& x) { return logsumexp(x[0], {0, 2}); }, {sample_values({2, 3, 4})}}};
     }
 };
+
+template <bool Logarithmic>
+Tensor run_softmax(const Tensor& x, std::int64_t axis) {
+    const Softmax<Logarithmic> op{checked_axis(Softmax<Logarithmic>::name, axis, x.rank())};
+    return is_tracked_half(x) ? run_op(op, widened(x)).to(x.dtype()) : run_op(op, x);
+}
 
 }  // namespace
 
@@ -112,13 +128,9 @@ TILEGRAD_REGISTER_OPS(softmax, Softmax<false>, Softmax<true>, LogSumExp);
 
 namespace tilegrad {
 
-Tensor softmax(const Tensor& x, std::int64_t axis) {
-    return run_op(detail::Softmax<false>{detail::checked_axis("softmax", axis, x.rank())}, x);
-}
+Tensor softmax(const Tensor& x, std::int64_t axis) { return detail::run_softmax<false>(x, axis); }
 
-Tensor log_softmax(const Tensor& x, std::int64_t axis) {
-    return run_op(detail::Softmax<true>{detail::checked_axis("log_softmax", axis, x.rank())}, x);
-}
+Tensor log_softmax(const Tensor& x, std::int64_t axis) { return detail::run_softmax<true>(x, axis); }
 
 Tensor logsumexp(const Tensor& x, const Ints& axes, bool keep_axes) {
     return run_op(detail::LogSumExp{detail::reduced_axes("logsumexp", axes, x.rank()), keep_axes}, x);

@@ -12,7 +12,7 @@ Tensor log_softmax(const Tensor& x, std::int64_t axis);
 Tensor logsumexp(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);
 
 namespace detail {
-/// `softmax` along the last axis, with zeros in place of NaN where all scores are -inf.
+/// `softmax` along the last axis, in which a score of -inf gives 0 whatever the others are.
 Tensor masked_softmax(const Tensor& scores);
 }  // namespace detail
 

@@ -14,17 +14,54 @@
 #include "tilegrad/ops/concat.hpp"
 #include "tilegrad/ops/lines/folding.hpp"
 #include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/moments.hpp"
 #include "tilegrad/ops/rearrange.hpp"
 #include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 #include "tilegrad/ops/views.hpp"
 
 namespace tilegrad::detail {
 namespace {
 
-/// A root of values that are not negative, with a gradient of 0 where they are 0.
-Tensor root(const Tensor& total, double degree) {
-    const Tensor vanishes = total == 0;
-    return where(vanishes, 0, pow(where(vanishes, 1, total), 1 / degree));
+/// A power of values that are not negative. Where they are 0, it and its gradient are 0.
+Tensor power(const Tensor& x, double exponent) {
+    const Tensor vanishes = x == 0;
+    return where(vanishes, 0, pow(where(vanishes, 1, x), exponent));
+}
+
+/// The norm for a p other than 1, 2 and infinity, whose axes stay. Magnitudes are taken as shares of the largest,
+/// so that their powers stay in range.
+struct PowerNorm {
+    static constexpr std::string_view name = "norm";
+    static constexpr Saves saves = save::inputs;
+    Ints axes;
+    double p;
+
+    Tensor forward(const Tensor& x) const {
+        const Tensor largest = largest_magnitude(x, axes);
+        const Tensor total = sum(pow(abs(x) / largest, p), axes, true).to(DType::Float64);
+        return (pow(total, 1 / p) * largest).to(x.dtype());
+    }
+    void backward(BackwardStep& step) const {
+        const Tensor shares = abs(step.input()) / largest_magnitude(step.input(), axes);
+        const Tensor slopes = power(shares, p - 1);
+        const Tensor factor = weighted(step.dy(), power(sum(slopes * shares, axes, true), 1 / p - 1));
+        step.give(0, weighted(factor, slopes * sign(step.input())));
+    }
+    Attributes attributes() const { return {{"axes", axes}, {"p", p}}; }
+    static Samples samples() {
+        return {{[](const Tensors& x) { return norm(x[0], 3, {0, 2}); }, {sample_values({2, 3, 4})}}};
+    }
+};
+
+double variance_divisor(const Tensor& x, const Ints& axes, const VarianceOptions& options) {
+    return std::max(reduced_count(x, axes) - options.correction, 0.0);
+}
+
+/// `kept`, which has the `axes` of `x` with length 1, as the result of reducing `x`.
+Tensor as_reduction(const Tensor& kept, const Tensor& x, const Ints& axes, bool keep_axes) {
+    const Tensor shaped = keep_axes ? kept : reshape(kept, reduced_shape(x.shape(), axes, false));
+    return shaped.to(floating_dtype(x.dtype()));
 }
 
 struct Variance {
@@ -33,24 +70,16 @@ struct Variance {
     Ints axes;
     VarianceOptions options;
 
-    double divisor(const Tensor& x) const {
-        double count = 1;
-        for (const std::int64_t axis : axes) count *= static_cast<double>(x.size(axis));
-        return std::max(count - options.correction, 0.0);
-    }
-    Tensor deviations(const Tensor& x) const {
-        const Tensor wide = widened(x);
-        return wide - mean(wide, axes, true);
-    }
-
     Tensor forward(const Tensor& x) const {
-        return converted(sum(square(deviations(x)), axes, options.keep_axes) / divisor(x),
-                         floating_dtype(x.dtype()));
+        const double factor = headroom(reduced_count(x, axes), 2);
+        const Tensor squares = wide_sum_of_squares(name, centered(widened(x), axes, factor), axes);
+        return as_reduction(squares / (variance_divisor(x, axes, options) * factor * factor), x, axes,
+                            options.keep_axes);
     }
     void backward(BackwardStep& step) const {
         const Tensor& x = step.input();
         const Tensor dy = reshape(widened(step.dy()), reduced_shape(x.shape(), axes, true));
-        step.give(0, deviations(x) * (dy * (2 / divisor(x))));
+        step.give(0, weighted(dy * (4 / variance_divisor(x, axes, options)), centered(widened(x), axes, 0.5)));
     }
     Attributes attributes() const {
         return {{"axes", axes}, {"correction", options.correction}, {"keep_axes", options.keep_axes ? 1 : 0}};
@@ -122,7 +151,7 @@ Tensor product_along(Tensor x, std::int64_t axis) {
 
 }  // namespace
 
-TILEGRAD_REGISTER_OPS(statistics, Variance, CumulativeSum);
+TILEGRAD_REGISTER_OPS(statistics, PowerNorm, Variance, CumulativeSum);
 
 }  // namespace tilegrad::detail
 
@@ -143,8 +172,11 @@ Tensor var(const Tensor& x, const Ints& axes, const VarianceOptions& options) {
 }
 
 Tensor stddev(const Tensor& x, const Ints& axes, const VarianceOptions& options) {
-    const Tensor variance = var(detail::widened(x), reduced_axes("stddev", axes, x.rank()), options);
-    return detail::root(variance, 2).to(detail::floating_dtype(x.dtype()));
+    const Ints over = reduced_axes("stddev", axes, x.rank());
+    const Tensor halves = detail::centered(detail::widened(x), over, 0.5);
+    return detail::as_reduction(
+        detail::root_sum_square(halves, over, 4 / detail::variance_divisor(x, over, options)), x, over,
+        options.keep_axes);
 }
 
 Tensor norm(const Tensor& x, double p, const Ints& axes, bool keep_axes) {
@@ -154,13 +186,15 @@ Tensor norm(const Tensor& x, double p, const Ints& axes, bool keep_axes) {
     const DType dtype = detail::floating_dtype(x.dtype());
     if (std::isinf(p)) return amax(abs(wide), over, keep_axes).to(dtype);
     if (p == 1) return sum(abs(wide), over, keep_axes).to(dtype);
-    const Tensor powers = p == 2 ? square(wide) : detail::root(abs(wide), 1 / p);
-    return detail::root(sum(powers, over, keep_axes), p).to(dtype);
+    return detail::as_reduction(
+        p == 2 ? detail::root_sum_square(wide, over) : run_op(detail::PowerNorm{over, p}, wide), x, over,
+        keep_axes);
 }
 
 Tensor prod(const Tensor& x, const Ints& axes, bool keep_axes) {
     const Ints over = reduced_axes("prod", axes, x.rank());
-    Tensor product = x.to(detail::compute_dtype(x.dtype()));
+    // Partial products soon leave the range of float32.
+    Tensor product = x.to(is_floating(x.dtype()) ? DType::Float64 : DType::Int64);
     for (const std::int64_t axis : over) product = detail::product_along(product, axis);
     product = reshape(product, detail::reduced_shape(x.shape(), over, keep_axes));
     return is_floating(x.dtype()) ? product.to(x.dtype()) : product;

@@ -10,7 +10,8 @@
 //     ... run_unary<LeakyRelu>(x, {0.01}) ...
 //
 // `gradient` is written once and used twice: on vectors it is the fused backward kernel, and on tensors it is the
-// chain of ops that an outer tape differentiates. So it says `where`, not `?:`.
+// chain of ops that an outer tape differentiates. So it says `where`, not `?:`. Where dy is 0 the gradient is 0,
+// except at the points that the formula's `is_pole` names: see `zero_where_unused`.
 #pragma once
 
 #include <array>
@@ -24,6 +25,7 @@
 #include "tilegrad/ops/common.hpp"
 #include "tilegrad/ops/compare.hpp"
 #include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 
@@ -66,8 +68,10 @@ template <class Formula>
 struct GradientOf {
     static constexpr int inputs = Formula::inputs + 1;
     static constexpr double cost = 2;
-    static auto at(auto... arguments) -> decltype(Formula::gradient(arguments...)) {
-        return Formula::gradient(arguments...);
+    static auto at(auto dy, auto saved, auto... options) -> decltype(Formula::gradient(dy, saved, options...)) {
+        auto unused = dy == 0;
+        if constexpr (requires { Formula::is_pole(saved); }) unused &= ~Formula::is_pole(saved);
+        return unused ? 0 : Formula::gradient(dy, saved, options...);
     }
 };
 
@@ -91,13 +95,19 @@ struct Unary {
     void backward([[maybe_unused]] BackwardStep& step) const {
         if constexpr (saves.inputs != 0 || saves.outputs != 0) {
             const Tensor& saved = saves.inputs != 0 ? step.input() : step.output();
-            const auto composed = [&]<std::size_t... I>(std::index_sequence<I...>) {
-                return Formula::gradient(step.dy(), saved, constants[I]...);
-            };
             step.give(0, step.is_recorded()
-                             ? composed(std::make_index_sequence<Formula::options.size()>())
+                             ? composed_gradient(widened(step.dy()), widened(saved))
                              : map<GradientOf<Formula>>(name, {constants, /*reuse_first=*/true}, step.dy(), saved));
         }
+    }
+
+    Tensor composed_gradient(const Tensor& dy, const Tensor& saved) const {
+        const Tensor gradient = [&]<std::size_t... I>(std::index_sequence<I...>) {
+            return Formula::gradient(dy, saved, constants[I]...);
+        }(std::make_index_sequence<Formula::options.size()>());
+        Tensor pole;
+        if constexpr (requires { Formula::is_pole(saved); }) pole = Formula::is_pole(saved.detach());
+        return zero_where_unused(gradient, dy, pole);
     }
 
     Attributes attributes() const { return named_options<Formula>(constants); }
@@ -110,6 +120,9 @@ struct Unary {
 
 template <class Formula>
 Tensor run_unary(const Tensor& x, const Constants& options = {}) {
+    if constexpr (Formula::saves.outputs != 0) {
+        if (is_tracked_half(x)) return run_op(Unary<Formula>{options}, widened(x)).to(x.dtype());
+    }
     return run_op(Unary<Formula>{options}, x);
 }
 

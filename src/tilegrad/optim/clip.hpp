@@ -6,7 +6,7 @@
 namespace tilegrad::optim {
 
 /// Scales the gradients so that the `p`-norm of all of them together is at most `max_norm`. Returns the norm
-/// before that, as a 0-D tensor. If it is not finite, neither are the gradients afterwards.
+/// before that, as a 0-D tensor. A gradient that is infinite or NaN leaves NaN behind.
 Tensor clip_grad_norm(const Tensors& parameters, double max_norm, double p = 2);
 
 /// Clamps each element of the gradients to [-limit, limit].

@@ -1,4 +1,6 @@
 // The optimizers' row kernels. The rows are the gradient, the parameter, then the state in the order named here.
+//
+// A mean of squares that its dtype cannot hold is stored as its root, with a minus sign.
 #pragma once
 
 #include "tilegrad/framework/pointwise.hpp"

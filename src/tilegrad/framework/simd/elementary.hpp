@@ -36,6 +36,20 @@ Vec<T> load_some(const T* source, std::int64_t count) {
     return count >= lanes<T> ? load(source) : load_first(source, count);
 }
 
+/// Up to `count` elements as float64, and zeros.
+template <class T>
+Vec<double> load_wide(const T* source, std::int64_t count) {
+    if (count >= lanes<double>) {
+        return [&]<int... I>(std::integer_sequence<int, I...>) {
+            return Vec<double>{source[I]...};
+        }(std::make_integer_sequence<int, lanes<double>>());
+    }
+    const Vec<T> first = load_first(source, count);
+    return [&]<int... I>(std::integer_sequence<int, I...>) {
+        return Vec<double>{first[I]...};
+    }(std::make_integer_sequence<int, lanes<double>>());
+}
+
 /// As `store_first`, for a `count` that may exceed the lanes.
 template <class T>
 void store_some(T* target, Vec<T> vector, std::int64_t count) {

@@ -10,6 +10,8 @@
 // A formula may also declare `integers = true` to get an int64 kernel, and its `cost`.
 #pragma once
 
+#include <limits>
+
 #include "tilegrad/framework/pointwise.hpp"
 #include "tilegrad/framework/simd/vec.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
@@ -80,11 +82,21 @@ struct MapOptions {
     bool as_bool = false;      ///< The formula gives 0 or 1, and the result is a Bool tensor.
 };
 
-/// `Formula`'s kernel for operands of `dtype`.
+/// Whether `number` keeps its size as a float32: it is neither too large nor too small.
+constexpr bool fits_float32(double number) {
+    const double size = number < 0 ? -number : number;
+    if (size < std::numeric_limits<float>::min()) return size == 0;
+    return size <= std::numeric_limits<float>::max() || size > std::numeric_limits<double>::max();
+}
+
+/// `Formula`'s kernel for operands of `dtype`. A constant that float32 cannot hold calls for float64.
 template <class Formula>
 Pointwise pointwise(std::string_view name, DType dtype, const Constants& constants = {}) {
     const auto& rows = kernels<FormulaRows<Formula>>();
     Pointwise result{name, rows.float32, compute_dtype(dtype), constants};
+    for (int i = 0; i < simd::argument_count<Formula, simd::Vec<float>>() - Formula::inputs; ++i) {
+        if (is_floating(dtype) && !fits_float32(constants[i])) result.compute = DType::Float64;
+    }
     if (result.compute != DType::Float32) result.kernel = is_floating(dtype) ? rows.float64 : rows.int64;
     if constexpr (requires { Formula::cost; }) result.cost = Formula::cost;
     return result;

@@ -81,5 +81,16 @@ V erf(V x) {
     }
 }
 
+/// 1 - erf(x), without its cancellation.
+template <Vector V>
+V erfc(V x) {
+    if constexpr (holds_floats<V>) {
+        return from_batch(xsimd::erfc(to_batch(x)));
+    } else {
+        for (int lane = 0; lane < lanes<double>; ++lane) x[lane] = __builtin_erfc(x[lane]);
+        return x;
+    }
+}
+
 }  // namespace TILEGRAD_SIMD_LEVEL
 }  // namespace tilegrad::detail::simd

@@ -236,6 +236,32 @@ Lane<V> sum_lanes(V vector) {
     return reduce_lanes(vector, [](V a, V b) { return a + b; });
 }
 
+/// Whether a comparison holds in any lane.
+template <class M>
+bool any_lane(M mask) {
+#if defined(TILEGRAD_SIMD_AVX512)
+    return _mm512_movepi32_mask(reinterpret<__m512i>(mask)) != 0;
+#elif defined(TILEGRAD_SIMD_AVX2)
+    return _mm256_movemask_ps(reinterpret<__m256>(mask)) != 0;
+#elif defined(__x86_64__)
+    return _mm_movemask_ps(reinterpret<__m128>(mask)) != 0;
+#else
+    return vmaxvq_u32(reinterpret<uint32x4_t>(mask)) != 0;
+#endif
+}
+
+/// The lanes that hold NaN.
+template <class V>
+Mask<V> is_nan(V x) {
+    return x != x;  // NOLINT(misc-redundant-expression)
+}
+
+/// The lanes that hold infinity or NaN.
+template <class V>
+Mask<V> is_not_finite(V x) {
+    return is_nan(x - x);  // NOLINT(misc-redundant-expression)
+}
+
 /// One vector of floats from 16-bit floats.
 inline Vec<float> load_widened(const Float16* source) {
 #if defined(TILEGRAD_SIMD_AVX512)

@@ -102,6 +102,18 @@ Outputs top_elements(Translation& t) {
                               {{"axis", t.integer("axis")}, {"largest", t.integer("largest")}}, 2);
 }
 
+Outputs deviations(Translation& t) {
+    const std::string x = t.x();
+    const std::string centered = t.add("Sub", {x, t.reduce("ReduceMean", x, t.integers("axes"), true)});
+    return t.add("Mul", {centered, t.number(t.real("factor"))});
+}
+
+Outputs root_of_squares(Translation& t) {
+    const std::string squares = t.reduce("ReduceSumSquare", t.x(), t.integers("axes"), true);
+    const std::string scaled = t.add("Mul", {squares, t.number(t.real("weight"))});
+    return t.add("Sqrt", {t.add("Add", {scaled, t.number(t.real("eps"))})});
+}
+
 Outputs variance(Translation& t) {
     const std::string x = t.x();
     const Ints axes = t.integers("axes");
@@ -133,6 +145,7 @@ constexpr Translator table[] = {
     {"amin", OnNumbers, reduced<"ReduceMin">},
     {"broadcast_to", InOutputType, expanded},
     {"cast", InOutputType, converted_to},
+    {"center", OnNumbers, deviations},
     {"clone", InOutputType, unchanged},
     {"concat", InOutputType, joined},
     {"cumsum", OnNumbers, running_sum},
@@ -149,6 +162,7 @@ constexpr Translator table[] = {
     {"pad", InOutputType, padded},
     {"permute", InOutputType, permuted},
     {"reshape", InOutputType, reshaped},
+    {"root_sum_square", OnNumbers, root_of_squares},
     {"scatter", InOutputType, scattered<false>},
     {"scatter_add", OnNumbers, scattered<true>},
     {"slice", InOutputType, sliced},

@@ -1,6 +1,7 @@
 // Convolution as one product per block. The block's inputs are laid out channels-last with their padding, and a
 // table of offsets lets the product read each window where it lies.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "tilegrad/framework/copy.hpp"
@@ -8,6 +9,7 @@
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/ops/conv/problem.hpp"
 #include "tilegrad/ops/product/product.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -168,6 +170,15 @@ struct Direct {
              .per_column = depthwise});
     }
 
+    /// Of the inputs in `image`.
+    double magnitude_sum(const Block& block, const Image& image) const {
+        const std::int64_t* box = block.views[0].shape;
+        std::int64_t shape[] = {box[BatchAxis], 0, 0, 0, box[ChannelAxis]};
+        for (int i = 0; i < 3; ++i) shape[1 + i] = span(window[i], block.ranges[spatial_axes[i]].size());
+        const std::int64_t strides[] = {image.batch_step, image.steps[0], image.steps[1], image.steps[2], 1};
+        return detail::magnitude_sum({const_cast<std::byte*>(image.data), dtype, 5, nullptr, shape, strides});
+    }
+
     void correlate(const Block& block, std::int64_t group) const {
         const View& y = block.views[1];
         const View& result = block.views[2];
@@ -188,22 +199,27 @@ struct Direct {
         std::int64_t segment_count = 0;
         for_each_row(image, y, [&](std::int64_t a, std::int64_t b) { segments[segment_count++] = {a, b}; });
 
+        const bool is_finite = std::isfinite(magnitude_sum(block, image));
+        const auto multiply = [&](const Product& product) {
+            is_finite ? product_kernel(dtype).run(product)
+                      : run_with_strong_zeros(product, dtype, {.second = true});
+        };
         const std::int64_t per_pass = std::max<std::int64_t>(pixels_per_pass / y.shape[WidthAxis], 1);
         for (std::int64_t done = 0; done < segment_count; done += per_pass) {
-            product_kernel(dtype).run({.rows = row,
-                                       .columns = y.shape[ChannelAxis],
-                                       .depth = y.shape[WidthAxis],
-                                       .a = image.data,
-                                       .a_depth_step = window[2].stride * image.steps[2],
-                                       .a_rows = inputs,
-                                       .b = y.bytes + group * y.strides[GroupAxis] * size(),
-                                       .b_depth_step = y.strides[WidthAxis],
-                                       .c = result.bytes + group * result.strides[0] * size(),
-                                       .c_rows = totals,
-                                       .segments = segments + done,
-                                       .segment_count = std::min(per_pass, segment_count - done),
-                                       .accumulates = !block.first || done > 0,
-                                       .per_column = depthwise});
+            multiply({.rows = row,
+                      .columns = y.shape[ChannelAxis],
+                      .depth = y.shape[WidthAxis],
+                      .a = image.data,
+                      .a_depth_step = window[2].stride * image.steps[2],
+                      .a_rows = inputs,
+                      .b = y.bytes + group * y.strides[GroupAxis] * size(),
+                      .b_depth_step = y.strides[WidthAxis],
+                      .c = result.bytes + group * result.strides[0] * size(),
+                      .c_rows = totals,
+                      .segments = segments + done,
+                      .segment_count = std::min(per_pass, segment_count - done),
+                      .accumulates = !block.first || done > 0,
+                      .per_column = depthwise});
         }
     }
 };

@@ -63,7 +63,7 @@ Tensor grouped_bias(const Tensor& bias, const Setup& setup) {
 }
 
 /// `weight` is (group, out, in, depth, height, width).
-void solve(const ConvProblem& problem, const Tensor& weight, const Tensor& bias, bool flipped) {
+void solve(const ConvProblem& problem, const Tensor& weight, const Tensor& bias, bool flipped, bool exact) {
     const Tensor& y = problem.y;
     if (y.numel() == 0) return;
     if (weight.numel() == 0) {
@@ -72,7 +72,7 @@ void solve(const ConvProblem& problem, const Tensor& weight, const Tensor& bias,
                     y);
     }
     const Tensor packed = pack_weights(problem.op, weight, y.dtype(), flipped);
-    (suits_winograd(problem) ? convolve_by_winograd : convolve_directly)(problem, packed, bias);
+    (!exact && suits_winograd(problem) ? convolve_by_winograd : convolve_directly)(problem, packed, bias);
 }
 
 /// The inputs at `phase`, `phase + stride`, ... of one axis meet only some of the taps. For them, the way back is a
@@ -113,7 +113,7 @@ Tensor convolve(std::string_view op, const Tensor& x, const Tensor& weight, cons
         new_tensor(op, with_axes({x.shape()[0], weight.shape()[0]}, geometry.window, &WindowAxis::output),
                    setup.dtype, Layout::ChannelsLast);
     solve({op, grouped(x, 1, setup.groups), grouped(y, 1, setup.groups), setup.window, setup.depthwise},
-          grouped(weight, 0, setup.groups), grouped_bias(bias, setup), false);
+          grouped(weight, 0, setup.groups), grouped_bias(bias, setup), false, geometry.exact);
     return converted(y, setup.result);
 }
 
@@ -139,7 +139,7 @@ Tensor convolve_back(std::string_view op, const Tensor& y, const Tensor& weight,
             problem.y = every(problem.y, DepthAxis + i, index[i], setup.window[i].stride);
             taps = every(taps, DepthAxis + i, phase.first_tap, phase.tap_step);
         }
-        solve(problem, taps, start, true);
+        solve(problem, taps, start, true, geometry.exact);
     });
     return converted(x, setup.result);
 }
@@ -157,7 +157,7 @@ Tensor correlate_taps(std::string_view op, const Tensor& x, const Tensor& y, con
                               setup.depthwise};
     const Tensor target = permuted_view(grouped(weight, 0, setup.groups), {0, 3, 4, 5, 2, 1});
     const Tensor taps = new_tensor(op, target.shape(), setup.dtype);
-    (suits_winograd(problem) ? correlate_by_winograd : correlate_directly)(problem, taps);
+    (!geometry.exact && suits_winograd(problem) ? correlate_by_winograd : correlate_directly)(problem, taps);
     copy(op, taps, target);
     return weight;
 }

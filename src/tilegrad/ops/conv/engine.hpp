@@ -13,6 +13,7 @@ namespace tilegrad::detail {
 struct ConvGeometry {
     Window window;
     std::int64_t groups = 1;
+    bool exact = false;  ///< Winograd's method is not allowed.
 };
 
 /// The outputs, channels-last, for `weight` (out, in / groups, ...) and an optional `bias`.

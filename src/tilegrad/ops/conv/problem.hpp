@@ -38,7 +38,8 @@ void correlate_directly(const ConvProblem& problem, const Tensor& taps);
 
 /// Whether Winograd's method applies to the problem, and is the faster.
 bool suits_winograd(const ConvProblem& problem);
-/// As `convolve_directly`, with a quarter of the multiplications.
+/// As `convolve_directly`, with a quarter of the multiplications. Blocks with huge, infinite or NaN values go
+/// window by window, since the transforms would spread those.
 void convolve_by_winograd(const ConvProblem& problem, const Tensor& packed, const Tensor& bias);
 /// As `correlate_directly`, with a quarter of the multiplications.
 void correlate_by_winograd(const ConvProblem& problem, const Tensor& taps);

@@ -4,10 +4,12 @@
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/simd/dispatch.hpp"
+#include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/conv/problem.hpp"
 #include "tilegrad/ops/conv/winograd_transforms.hpp"
 #include "tilegrad/ops/product/product.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -22,6 +24,9 @@ constexpr std::int64_t least_channels = 8;
 constexpr double transform_cost = 50;
 
 const WinogradTransforms& transforms() { return kernels<WinogradTransforms>(); }
+
+/// Whether the values in `box` are so far from overflow that no transform or product of them gets there.
+bool is_moderate(const View& box) { return magnitude_sum(box) < 1e15; }
 
 std::int64_t patches_along(const WindowAxis& axis) { return ceil_div(axis.output, winograd_side); }
 
@@ -101,6 +106,12 @@ public:
         }
     }
 
+    /// The row or column in the inputs' box that `tap` meets for the output at `position` in the outputs' box.
+    std::int64_t input_for(ImageAxis axis, std::int64_t position, std::int64_t tap) const {
+        return block_.views[1].origin[axis] + position + tap - (axis == HeightAxis ? pad_top_ : pad_left_) -
+               block_.views[0].origin[axis];
+    }
+
 private:
     const Block& block_;
     std::int64_t pad_top_;
@@ -112,7 +123,81 @@ public:
     Spectra outputs;
 };
 
+/// The offset of a pixel in a box of inputs or outputs.
+std::int64_t pixel_offset(const View& view, std::int64_t image, std::int64_t row, std::int64_t column) {
+    return image * view.strides[BatchAxis] + row * view.strides[HeightAxis] + column * view.strides[WidthAxis];
+}
+
+/// Calls `visit(tap_row, tap_column, offset of the input)` for the taps of an output that meet no padding.
+void for_each_tap(const View& x, const Patches& patches, const Ints& output, const auto& visit) {
+    for (std::int64_t i = 0; i < 3; ++i) {
+        for (std::int64_t j = 0; j < 3; ++j) {
+            const std::int64_t row = patches.input_for(HeightAxis, output[1], i);
+            const std::int64_t column = patches.input_for(WidthAxis, output[2], j);
+            if (row < 0 || row >= x.shape[HeightAxis] || column < 0 || column >= x.shape[WidthAxis]) continue;
+            visit(i, j, pixel_offset(x, output[0], row, column));
+        }
+    }
+}
+
+/// Calls `visit({image, row, column}, address)` for each output of a block.
+void for_each_output(const View& y, const auto& visit) {
+    const std::int64_t shape[] = {y.shape[BatchAxis], y.shape[HeightAxis], y.shape[WidthAxis]};
+    for_each_index(shape, 3,
+                   [&](const Ints& at) { visit(at, y.data<float>() + pixel_offset(y, at[0], at[1], at[2])); });
+}
+
+void convolve_windows(const Block& block, const Patches& patches) {
+    const View& x = block.views[0];
+    const View& packed = block.views[4];
+    for_each_output(block.views[1], [&](const Ints& output, float* y) {
+        Segment segments[9];
+        std::int64_t count = 0;
+        for_each_tap(x, patches, output, [&](std::int64_t i, std::int64_t j, std::int64_t input) {
+            segments[count++] = {input, i * packed.strides[3] + j * packed.strides[4]};
+        });
+        product_kernel(DType::Float32)
+            .run({.rows = 1,
+                  .columns = block.ranges[Out].size(),
+                  .depth = block.ranges[In].size(),
+                  .a = x.bytes,
+                  .b = packed.bytes,
+                  .b_depth_step = packed.shape[6],
+                  .b_panel_step = packed.strides[1],
+                  .c = y,
+                  .segments = segments,
+                  .segment_count = count,
+                  .bias = block.views[3].bytes,
+                  .accumulates = !block.first});
+    });
+}
+
+void correlate_windows(const Block& block, const Patches& patches) {
+    const View& x = block.views[0];
+    const View& taps = block.views[3];
+    for_each_output(block.views[1], [&](const Ints& output, const float* y) {
+        for_each_tap(x, patches, output, [&](std::int64_t i, std::int64_t j, std::int64_t input) {
+            run_with_strong_zeros({.rows = block.ranges[In].size(),
+                                   .columns = block.ranges[Out].size(),
+                                   .depth = 1,
+                                   .a = x.data<float>() + input,
+                                   .a_row_step = 1,
+                                   .b = y,
+                                   .c = taps.data<float>() + i * taps.strides[2] + j * taps.strides[3],
+                                   .c_row_step = taps.strides[4],
+                                   .accumulates = true},
+                                  DType::Float32, {.second = true});
+        });
+    });
+}
+
+void clear(const View& view) {
+    fill_box({view.shape, view.shape + view.rank}, 0, {view.bytes, view.dtype, view.strides});
+}
+
+/// The other operands are the weights' spectra, the bias and the packed weights.
 void convolve_block(const Block& block, const Patches& patches) {
+    if (!is_moderate(block.views[0]) || !is_moderate(block.views[4])) return convolve_windows(block, patches);
     const View& weights = block.views[2];
     const std::int64_t out_channels = block.ranges[Out].size();
     const auto multiply = product_kernel(DType::Float32).run;
@@ -136,8 +221,14 @@ void convolve_block(const Block& block, const Patches& patches) {
     });
 }
 
+/// The other operands are the totals of the spectra, and those of the blocks that go window by window.
 void correlate_block(const Block& block, const Patches& patches) {
     const View& totals = block.views[2];
+    if (block.first) clear(block.views[3]);
+    if (!is_moderate(block.views[0]) || !is_moderate(block.views[1])) {
+        if (block.first) clear(totals);
+        return correlate_windows(block, patches);
+    }
     const auto multiply = product_kernel(DType::Float32).run;
     const auto transform = transforms().from_outputs;
     patches.for_each_pass([&](std::int64_t first, std::int64_t length) {
@@ -244,9 +335,10 @@ bool suits_winograd(const ConvProblem& problem) {
 void convolve_by_winograd(const ConvProblem& problem, const Tensor& packed, const Tensor& bias) {
     const Tensor spectra = weight_spectra(problem.op, packed);
     const Reach panels = Reach::linear(Out, 1, 0, 0, spectra.shape().back());
+    const Reach all = Reach::all();
     launch_patches(problem, false,
-                   {reads(spectra, {Reach::all(), panels, Reach::along(In), Reach::all()}),
-                    reads(bias, {Reach::all(), Reach::along(Out)})},
+                   {reads(spectra, {all, panels, Reach::along(In), all}), reads(bias, {all, Reach::along(Out)}),
+                    reads(packed, {all, panels, all, all, all, Reach::along(In), all})},
                    convolve_block);
 }
 
@@ -260,12 +352,14 @@ void correlate_by_winograd(const ConvProblem& problem, const Tensor& taps) {
         Range reach(Range piece) const override { return {piece.begin, round_up(piece.end, transforms().lanes)}; }
     };
     static const ToWholeVectors whole_vectors;
-    launch_patches(problem, true, {sums(spectra, {all, Reach::along(In), Reach::by_table(Out, whole_vectors)})},
+    launch_patches(problem, true,
+                   {sums(spectra, {all, Reach::along(In), Reach::by_table(Out, whole_vectors)}),
+                    sums(taps, {all, all, all, all, Reach::along(In), Reach::along(Out)})},
                    correlate_block);
     launch({.name = problem.op,
             .space = {{problem.in_channels()}, {.length = problem.out_channels(), .grain = 256}},
             .operands = {reads(spectra, {all, Reach::along(0), Reach::along(1)}),
-                         writes(taps, {all, all, all, all, Reach::along(0), Reach::along(1)})},
+                         updates(taps, {all, all, all, all, Reach::along(0), Reach::along(1)})},
             .cost = transform_cost},
            [](const Block& block) {
                const View& totals = block.views[0];
@@ -278,7 +372,7 @@ void correlate_by_winograd(const ConvProblem& problem, const Tensor& taps) {
                                          result.strides[3],
                                          {0, 3},
                                          {0, 3}},
-                                        totals.shape[2], nullptr, false);
+                                        totals.shape[2], nullptr, true);
                }
            });
 }

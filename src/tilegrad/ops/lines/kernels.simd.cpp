@@ -7,18 +7,49 @@ namespace {
 
 using namespace simd;
 
+/// Calls `add(sum, i)` for each vector of a line. Short runs are summed on their own first, which keeps the
+/// rounding error of a long line small.
 template <class T>
-Vec<T> sum_of(const LineWalk<T>& lines, std::span<Vec<T>> line) {
+Vec<T> total(const LineWalk<T>& lines, std::size_t size, const auto& add) {
+    constexpr std::size_t run_length = 128;
     Vec<T> sum{};
-    for (const Vec<T> values : line) sum += values;
+    for (std::size_t i = 0; i < size;) {
+        Vec<T> part{};
+        for (const std::size_t end = size - i < run_length ? size : i + run_length; i < end; ++i)
+            part = add(part, i);
+        sum += part;
+    }
     return lines.sum(sum);
 }
 
 template <class T>
+Vec<T> sum_of(const LineWalk<T>& lines, std::span<Vec<T>> line) {
+    return total(lines, line.size(), [=](Vec<T> sum, std::size_t i) { return sum + line[i]; });
+}
+
+template <class T>
 Vec<T> dot(const LineWalk<T>& lines, std::span<Vec<T>> a, std::span<Vec<T>> b) {
-    Vec<T> sum{};
-    for (std::size_t i = 0; i < a.size(); ++i) sum = fma(a[i], b[i], sum);
-    return lines.sum(sum);
+    return total(lines, a.size(), [=](Vec<T> sum, std::size_t i) { return fma(a[i], b[i], sum); });
+}
+
+/// a * b, and 0 where either is, even if the other is infinite or NaN.
+template <class V>
+V strong_product(V a, V b) {
+    return ((a == 0) | (b == 0)) ? 0 : a * b;
+}
+
+template <class T>
+Vec<T> strong_dot(const LineWalk<T>& lines, std::span<Vec<T>> a, std::span<Vec<T>> b) {
+    return total(lines, a.size(), [=](Vec<T> sum, std::size_t i) {
+        return ((a[i] == 0) | (b[i] == 0)) ? sum : fma(a[i], b[i], sum);
+    });
+}
+
+template <class T>
+Vec<T> largest_magnitude(const LineWalk<T>& lines, std::span<Vec<T>> line) {
+    Vec<T> largest{};
+    for (const Vec<T> values : line) largest = abs(values) > largest ? abs(values) : largest;
+    return lines.max(largest);
 }
 
 /// It may miss a NaN, which then shows in the sum of the exponentials.
@@ -32,9 +63,8 @@ Vec<T> max_of(const LineWalk<T>& lines, std::span<Vec<T>> line) {
 /// Writes exp(x - shift) to `result`, and returns the sum. No x is above the shift.
 template <class T>
 Vec<T> exponentiate(const LineWalk<T>& lines, std::span<Vec<T>> x, Vec<T> shift, std::span<Vec<T>> result) {
-    Vec<T> sum{};
-    for (std::size_t i = 0; i < x.size(); ++i) sum += result[i] = exp_below_zero(x[i] - shift);
-    return lines.sum(sum);
+    return total(lines, x.size(),
+                 [=](Vec<T> sum, std::size_t i) { return sum + (result[i] = exp_below_zero(x[i] - shift)); });
 }
 
 struct Softmax {
@@ -46,7 +76,11 @@ struct Softmax {
             if (settings.zero_if_masked) largest = largest == -infinity<T> ? 0 : largest;
             const Vec<T> sum = exponentiate(lines, x, largest, x);
             const Vec<T> scale = sum == 0 ? 0 : 1 / sum;
-            for (Vec<T>& values : x) values *= scale;
+            if (settings.zero_if_masked && any_lane(is_nan(scale))) {
+                for (Vec<T>& values : x) values = strong_product(values, scale);
+            } else {
+                for (Vec<T>& values : x) values *= scale;
+            }
             lines.write(1, x);
         }
     }
@@ -58,8 +92,13 @@ struct SoftmaxBackward {
         while (lines.next()) {
             const auto y = lines.read(0, 0);
             const auto dy = lines.read(1, 1);
-            const Vec<T> expected = dot(lines, y, dy);
-            for (std::size_t i = 0; i < y.size(); ++i) dy[i] = y[i] * (dy[i] - expected);
+            Vec<T> expected = dot(lines, y, dy);
+            if (any_lane(is_not_finite(expected))) {
+                expected = strong_dot(lines, y, dy);
+                for (std::size_t i = 0; i < y.size(); ++i) dy[i] = strong_product(y[i], dy[i] - expected);
+            } else {
+                for (std::size_t i = 0; i < y.size(); ++i) dy[i] = y[i] * (dy[i] - expected);
+            }
             lines.write(2, dy);
         }
     }
@@ -85,24 +124,67 @@ struct LogSoftmaxBackward {
             const auto y = lines.read(0, 0);
             const auto dy = lines.read(1, 1);
             const Vec<T> sum = sum_of(lines, dy);
-            for (std::size_t i = 0; i < y.size(); ++i) dy[i] -= exp_below_zero(y[i]) * sum;
+            for (std::size_t i = 0; i < y.size(); ++i) dy[i] -= strong_product(exp_below_zero(y[i]), sum);
             lines.write(2, dy);
         }
     }
 };
 
-/// Takes the mean off `x` if the settings say so, and returns one over the root mean square of what is left.
+/// Takes the mean off `x` in the lanes of `wanted`, and returns it.
 template <class T>
-Vec<T> center(const LineWalk<T>& lines, std::span<Vec<T>> x, const LineSettings& settings) {
-    const auto length = static_cast<T>(lines.length());
+Vec<T> subtract_mean(const LineWalk<T>& lines, std::span<Vec<T>> x, Mask<Vec<T>> wanted) {
+    const Vec<T> mean = wanted ? sum_of(lines, x) / static_cast<T>(lines.length()) : 0;
+    for (Vec<T>& values : x) values -= mean;
+    lines.pad(x, 0);
+    return mean;
+}
+
+template <class T>
+struct Scales {
+    Vec<T> of_buffer;  ///< Normalizes what `center` has left in the buffer.
+    Vec<T> of_input;   ///< One over the root of the variance plus eps.
+};
+
+/// `center` for the lines in `hard`, whose squares leave the range, or whose mean is so far out that its rounding
+/// error shows. They are scaled to about 1 and centered twice. The other lines come out as they were.
+template <class T>
+[[gnu::cold, gnu::noinline]] Scales<T> center_carefully(const LineWalk<T>& lines, const LineSettings& settings,
+                                                        Mask<Vec<T>> hard, Vec<T> scale) {
+    using V = Vec<T>;
+    const auto x = lines.read(0, 0);
+    const V peak = largest_magnitude(lines, x);
+    const V power_below = reinterpret<V>(reinterpret<Mask<V>>(peak) & reinterpret<Mask<V>>(splat(infinity<T>)));
+    const V unit = hard ? (power_below == 0 ? splat(std::numeric_limits<T>::min()) : power_below) : 1;
+    for (V& values : x) values /= unit;
     if (settings.centered) {
-        const Vec<T> mean = sum_of(lines, x) / length;
-        for (Vec<T>& values : x) values -= mean;
-        lines.pad(x, 0);
+        subtract_mean(lines, x, V{} == 0);
+        subtract_mean(lines, x, hard);
     }
-    Vec<T> spread = dot(lines, x, x) / length + static_cast<T>(settings.eps);
+    const V variance = dot(lines, x, x) / static_cast<T>(lines.length());
+    Scales<T> scales{scale, scale};
+    for (int lane = 0; lane < lanes<T>; ++lane) {
+        if (hard[lane] == 0) continue;
+        const double deviation =
+            __builtin_hypot(__builtin_sqrt(variance[lane]) * unit[lane], __builtin_sqrt(settings.eps));
+        scales.of_buffer[lane] = variance[lane] == 0 && deviation > 0 ? 0 : static_cast<T>(unit[lane] / deviation);
+        scales.of_input[lane] = static_cast<T>(1 / deviation);
+    }
+    return scales;
+}
+
+/// Takes the mean off `x`, which is operand 0 in buffer 0, if the settings say so.
+template <class T>
+Scales<T> center(const LineWalk<T>& lines, std::span<Vec<T>> x, const LineSettings& settings) {
+    using Limits = std::numeric_limits<T>;
+    constexpr T farthest_mean = 16;  // in standard deviations
+    const Vec<T> mean = settings.centered ? subtract_mean(lines, x, Vec<T>{} == 0) : Vec<T>{};
+    const Vec<T> variance = dot(lines, x, x) / static_cast<T>(lines.length());
+    Vec<T> spread = variance + static_cast<T>(settings.eps);
+    const auto hard = is_not_finite(spread) | (spread < Limits::min() / Limits::epsilon()) |
+                      (mean * mean > farthest_mean * farthest_mean * variance);
     for (int lane = 0; lane < lanes<T>; ++lane) spread[lane] = static_cast<T>(__builtin_sqrt(spread[lane]));
-    return 1 / spread;
+    const Vec<T> scale = 1 / spread;
+    return any_lane(hard) ? center_carefully(lines, settings, hard, scale) : Scales<T>{scale, scale};
 }
 
 struct LayerNorm {
@@ -112,7 +194,7 @@ struct LayerNorm {
         const auto bias = lines.read_shared(2, 2, 0);
         while (lines.next()) {
             const auto x = lines.read(0, 0);
-            const Vec<T> scale = center(lines, x, settings);
+            const Vec<T> scale = center(lines, x, settings).of_buffer;
             for (std::size_t i = 0; i < x.size(); ++i) x[i] = fma(x[i] * scale, weight[i], bias[i]);
             lines.write(3, x);
         }
@@ -127,19 +209,20 @@ struct LayerNormBackward {
         while (lines.next()) {
             const auto x = lines.read(0, 0);
             const auto dy = lines.read(2, 2);
-            const Vec<T> scale = center(lines, x, settings);
-            Vec<T> sum{};
-            Vec<T> correlation{};
-            for (std::size_t i = 0; i < x.size(); ++i) {
-                x[i] *= scale;
-                sum = fma(dy[i], weight[i], sum);
-                correlation = fma(dy[i] * weight[i], x[i], correlation);
+            Scales<T> scales = center(lines, x, settings);
+            if (any_lane(is_not_finite(scales.of_input))) {
+                const auto unused = largest_magnitude(lines, dy) == 0;
+                for (Vec<T>& values : x) values = unused ? 0 : values;
+                scales = {unused ? 0 : scales.of_buffer, unused ? 0 : scales.of_input};
             }
-            const Vec<T> offset = settings.centered ? lines.sum(sum) / length : Vec<T>{};
-            const Vec<T> slope = lines.sum(correlation) / length;
+            const Vec<T> correlation = total(lines, x.size(), [=](Vec<T> sum, std::size_t i) {
+                return fma(dy[i] * weight[i], x[i] *= scales.of_buffer, sum);
+            });
+            const Vec<T> offset = settings.centered ? dot(lines, dy, weight) / length : Vec<T>{};
+            const Vec<T> slope = correlation / length;
             for (std::size_t i = 0; i < x.size(); ++i) {
                 const Vec<T> normalized = x[i];
-                x[i] = (dy[i] * weight[i] - fma(normalized, slope, offset)) * scale;
+                x[i] = (dy[i] * weight[i] - fma(normalized, slope, offset)) * scales.of_input;
                 dy[i] *= normalized;
             }
             lines.write(3, x);
@@ -182,12 +265,12 @@ struct CrossEntropy {
             Vec<T> picked{};
             for (std::size_t i = 0; i < x.size(); ++i)
                 picked = lines.positions(i) == labels.position ? x[i] : picked;
-            Vec<T> loss = labels.weight * ((largest - lines.sum(picked)) + log_sum);
+            Vec<T> loss = strong_product((1 - smoothing) * labels.weight, (largest - lines.sum(picked)) + log_sum);
             if (smoothing != 0) {
-                for (Vec<T>& values : x) values = (largest - values) + log_sum;
+                const T share = smoothing / static_cast<T>(lines.length());
+                for (Vec<T>& values : x) values = ((largest / 2 - values / 2) + log_sum / 2) * (2 * share);
                 lines.pad(x, 0);
-                loss = (1 - smoothing) * loss +
-                       smoothing / static_cast<T>(lines.length()) * dot(lines, x, class_weights);
+                loss += strong_dot(lines, x, class_weights);
             }
             lines.write_each(3, labels.position < 0 ? 0 : loss);
             lines.write_each(4, labels.weight);
@@ -208,9 +291,10 @@ struct CrossEntropyBackward {
             const Vec<T> dy = lines.read_each(3);
             const auto x = lines.read(0, 0, -infinity<T>);
             const Vec<T> scale = (label_share + even_total) / exponentiate(lines, x, max_of(lines, x), x);
+            const auto unused = (labels.position < 0) | (dy == 0) | (label_share + even_total == 0);
             for (std::size_t i = 0; i < x.size(); ++i) {
                 const Vec<T> target = even_shares[i] + (lines.positions(i) == labels.position ? label_share : 0);
-                x[i] = labels.position < 0 ? 0 : fma(x[i], scale, -target) * dy;
+                x[i] = unused ? 0 : fma(x[i], scale, -target) * dy;
             }
             lines.write(4, x);
         }

@@ -12,20 +12,6 @@ constexpr std::int64_t rows_at_once = 16;
 
 constexpr std::int64_t smaller(std::int64_t a, std::int64_t b) { return a < b ? a : b; }
 
-/// Up to `count` elements as float64, and zeros.
-template <class T>
-Vec<double> load_wide(const T* source, std::int64_t count) {
-    if (count >= lanes<double>) {
-        return [&]<int... I>(std::integer_sequence<int, I...>) {
-            return Vec<double>{source[I]...};
-        }(std::make_integer_sequence<int, lanes<double>>());
-    }
-    const Vec<T> first = load_first(source, count);
-    return [&]<int... I>(std::integer_sequence<int, I...>) {
-        return Vec<double>{first[I]...};
-    }(std::make_integer_sequence<int, lanes<double>>());
-}
-
 /// The two sums, lane by lane. In float64 a single pass gives the variance of float32 values to their last bit.
 template <bool Backward>
 struct Sums {
@@ -37,7 +23,7 @@ struct Sums {
         const Vec<double> deviation = load_wide(x, count) - center;
         const Vec<double> term = Backward ? load_wide(dy, count) : deviation;
         plain += term;
-        product = fma(term, deviation, product);
+        product = fma(term, Backward ? (term == 0 ? 0 : deviation) : deviation, product);
     }
 };
 
@@ -45,7 +31,6 @@ struct Sums {
 template <class T, bool Backward>
 struct Operands {
     const View& x;
-    const View& centers;
     const View& dy;
     const Range& sets;
     const Range& rows;
@@ -54,8 +39,7 @@ struct Operands {
 
     explicit Operands(const Block& block)
         : x(block.views[0]),
-          centers(block.views[1]),
-          dy(block.views[Backward ? 2 : 0]),
+          dy(block.views[Backward ? 1 : 0]),
           sets(block.ranges[0]),
           rows(block.ranges[1]),
           channels(block.ranges[2]),
@@ -94,6 +78,7 @@ struct Operands {
 template <class T, bool Backward>
 [[gnu::flatten]] void sum_channels(const Block& block) {
     const Operands<T, Backward> in(block);
+    const View& centers = block.views[2];
     const View& totals = block.views[3];
     for (std::int64_t set = in.sets.begin; block.first && set < in.sets.end; ++set) {
         for (std::int64_t channel = in.channels.begin; channel < in.channels.end; ++channel) {
@@ -105,7 +90,7 @@ template <class T, bool Backward>
             [&](auto set, auto row, auto count, auto channel, std::int64_t width) {
                 const T* x = in.start(in.x, set, row, channel);
                 const T* dy = in.start(in.dy, set, row, channel);
-                const Vec<double> center = load_wide(&in.centers.template at<T>(set, channel), width);
+                const Vec<double> center = load_wide(&centers.at<T>(set, channel), width);
                 Sums<Backward> sums;
                 for (std::int64_t i = 0; i < count; ++i) {
                     sums.add(x + i * in.x.strides[1], dy + i * in.dy.strides[1], center, width);
@@ -121,7 +106,7 @@ template <class T, bool Backward>
         constexpr int width = lanes<double>;
         const T* x = in.start(in.x, set, row, channel);
         const T* dy = in.start(in.dy, set, row, channel);
-        const Vec<double> center = splat<double>(in.centers.template at<T>(set, channel));
+        const Vec<double> center = splat<double>(centers.at<T>(set, channel));
         const std::int64_t length = in.inner.size();
         Sums<Backward> even;
         Sums<Backward> odd;
@@ -142,6 +127,7 @@ template <class T, bool Backward>
 /// The coefficients of each lane, and the map that they give.
 template <class T, bool Backward>
 struct Affine {
+    Vec<T> unit;
     Vec<T> center;
     Vec<T> scale;
     Vec<T> shift;
@@ -149,13 +135,16 @@ struct Affine {
 
     /// `read` makes a vector from the address of the first channel's value.
     Affine(const Block& block, std::int64_t set, std::int64_t channel, const auto& read)
-        : center(read(&block.views[1].at<T>(set, channel))),
-          scale(read(&block.views[3].at<T>(+scale_row, set, channel))),
-          shift(read(&block.views[3].at<T>(+shift_row, set, channel))),
-          slope(read(&block.views[3].at<T>(+slope_row, set, channel))) {}
+        : unit(read(&block.views[2].at<T>(+unit_row, set, channel))),
+          center(read(&block.views[2].at<T>(+center_row, set, channel))),
+          scale(read(&block.views[2].at<T>(+scale_row, set, channel))),
+          shift(read(&block.views[2].at<T>(+shift_row, set, channel))),
+          slope(read(&block.views[2].at<T>(+slope_row, set, channel))) {}
 
     void apply(const T* x, const T* dy, T* result, std::int64_t count) const {
-        const Vec<T> mapped = fma(load_some(x, count) - center, Backward ? slope : scale, shift);
+        const Vec<T> deviation = fma(load_some(x, count), unit, -center);
+        const Vec<T> mapped =
+            Backward ? fma(slope == 0 ? 0 : deviation, slope, shift) : fma(deviation, scale, shift);
         store_some(result, Backward ? fma(load_some(dy, count), scale, mapped) : mapped, count);
     }
 };
@@ -163,7 +152,7 @@ struct Affine {
 template <class T, bool Backward>
 [[gnu::flatten]] void map_channels(const Block& block) {
     const Operands<T, Backward> in(block);
-    const View& results = block.views[4];
+    const View& results = block.views[3];
     if (in.is_channels_last()) {
         in.template for_each_column<lanes<T>>(
             [&](auto set, auto row, auto count, auto channel, std::int64_t width) {

@@ -11,6 +11,7 @@
 #include "tilegrad/ops/normalization/channel_passes.hpp"
 #include "tilegrad/ops/normalization/standardized.hpp"
 #include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 #include "tilegrad/ops/views.hpp"
 
 namespace tilegrad::detail {
@@ -70,13 +71,13 @@ private:
             dx = reshape(standard.input_gradient(reshape(scaled, grouped)), x.shape());
         } else {
             const Tensor inverse = rsqrt(per_channel(step_.input(4)) + norm_.eps);
-            normalized = (x - per_channel(step_.input(3))) * inverse;
+            normalized = (0.5 * x - 0.5 * per_channel(step_.input(3))) * (2 * inverse);
             dx = scaled * inverse;
             if (step_.needs(3)) step_.give(3, -sum(dx, other_axes()));
-            if (step_.needs(4)) step_.give(4, -0.5 * sum(dx * normalized * inverse, other_axes()));
+            if (step_.needs(4)) step_.give(4, -0.5 * sum(weighted(dx, normalized) * inverse, other_axes()));
         }
         step_.give(0, dx);
-        if (step_.needs(1)) step_.give(1, sum(dy * normalized, other_axes()));
+        if (step_.needs(1)) step_.give(1, sum(weighted(dy, normalized), other_axes()));
         if (step_.needs(2)) step_.give(2, sum(dy, other_axes()));
     }
 

@@ -1,6 +1,8 @@
 #include "tilegrad/ops/normalization/channel_passes.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
@@ -53,7 +55,7 @@ public:
         const auto& table = kernels<ChannelKernels<T>>();
         launch({.name = norm_.name,
                 .space = space(true),
-                .operands = {reads(x_), reads(centers, {Reach::along(0), Reach::along(2)}), reads(dy),
+                .operands = {reads(x_), reads(dy), reads(centers, {Reach::along(0), Reach::along(2)}),
                              sums(totals, rows_per_channel())},
                 .cost = 1.5},
                dy.defined() ? table.sum_backward : table.sum_forward);
@@ -61,14 +63,14 @@ public:
     }
 
     /// The second pass.
-    Tensor map(const Tensor& centers, const Tensor& dy, const Tensor& coefficients) const {
+    Tensor map(const Tensor& dy, const Tensor& coefficients) const {
         Tensor result = new_tensor(norm_.name, input_shape_, dtype_of<T>, layout_);
         const auto& table = kernels<ChannelKernels<T>>();
-        launch({.name = norm_.name,
-                .space = space(false),
-                .operands = {reads(x_), reads(centers, {Reach::along(0), Reach::along(2)}), reads(dy),
-                             reads(coefficients, rows_per_channel()), writes(folded(result))}},
-               dy.defined() ? table.map_backward : table.map_forward);
+        launch(
+            {.name = norm_.name,
+             .space = space(false),
+             .operands = {reads(x_), reads(dy), reads(coefficients, rows_per_channel()), writes(folded(result))}},
+            dy.defined() ? table.map_backward : table.map_forward);
         return result;
     }
 
@@ -122,6 +124,31 @@ double value_or(const View& parameter, std::int64_t channel, double fallback) {
     return parameter.bytes != nullptr ? parameter.at<T>(channel) : fallback;
 }
 
+/// How the second pass measures deviations: from the mean as `T` holds it, in a unit near the standard deviation.
+template <class T>
+struct Deviations {
+    T center;
+    double rest;  ///< From the center to the mean.
+    double unit = 1;
+
+    Deviations(double mean, double inverse) : center(static_cast<T>(mean)), rest(mean - center) {
+        constexpr double far = 0x1p20;
+        if (!std::isfinite(mean)) rest = 0;
+        if (inverse > 0 && inverse < 1 / far) unit = std::max(std::exp2(std::logb(inverse)), smallest);
+        if (inverse > far && std::abs(mean) < 1) unit = std::min(std::exp2(std::logb(inverse)), 1 / smallest);
+    }
+
+    void write(const View& coefficients, std::int64_t set, std::int64_t channel, double scale, double shift,
+               double slope) const {
+        const double values[coefficient_rows] = {unit, center * unit, scale, shift, slope};
+        for (int row = 0; row < coefficient_rows; ++row)
+            coefficients.at<T>(row, set, channel) = static_cast<T>(values[row]);
+    }
+
+private:
+    static constexpr double smallest = std::numeric_limits<T>::min();
+};
+
 struct ForwardOperands {
     enum { totals, centers, weight, bias, running_mean, running_var, statistics, coefficients };
 };
@@ -139,9 +166,10 @@ struct ForwardCoefficients : ForwardOperands {
             return views[centers].at<T>(set, channel) + offset(channel);
         };
         const auto size = static_cast<double>(group.size());
+        const double first = mean_of(group.begin);
         double mean = 0;
-        for (std::int64_t channel = group.begin; channel < group.end; ++channel) mean += mean_of(channel);
-        mean /= size;
+        for (std::int64_t channel = group.begin; channel < group.end; ++channel) mean += mean_of(channel) - first;
+        mean = std::isinf(first) ? first : first + mean / size;
         double variance = 0;
         for (std::int64_t channel = group.begin; channel < group.end; ++channel) {
             const double own =
@@ -158,19 +186,21 @@ struct ForwardCoefficients : ForwardOperands {
                                                                       views[running_var].at<T>(group.begin));
         if (norm.measures && views[running_mean].bytes != nullptr) {
             const auto move = [&](T& running, double measured) {
-                running = static_cast<T>((1 - norm.momentum) * running + norm.momentum * measured);
+                if (norm.momentum == 0) return;
+                const double kept = norm.momentum == 1 ? 0 : (1 - norm.momentum) * running;
+                running = static_cast<T>(kept + norm.momentum * measured);
             };
             move(views[running_mean].at<T>(group.begin), mean);
             move(views[running_var].at<T>(group.begin), variance * count / (count - 1));
         }
         const double inverse = 1 / std::sqrt(variance + norm.eps);
+        const Deviations<T> from(mean, inverse);
         for (std::int64_t channel = group.begin; channel < group.end; ++channel) {
-            views[statistics].at<T>(0, set, channel) = static_cast<T>(mean);
-            views[statistics].at<T>(1, set, channel) = static_cast<T>(inverse);
-            const auto coefficient = [&](int row) -> T& { return views[coefficients].at<T>(row, set, channel); };
-            coefficient(scale_row) = static_cast<T>(inverse * value_or<T>(views[weight], channel, 1));
-            coefficient(shift_row) = static_cast<T>(value_or<T>(views[bias], channel, 0));
-            coefficient(slope_row) = 0;
+            views[statistics].at<double>(0, set, channel) = mean;
+            views[statistics].at<double>(1, set, channel) = inverse;
+            const double scale = inverse * value_or<T>(views[weight], channel, 1);
+            const double shift = value_or<T>(views[bias], channel, 0) - (from.rest == 0 ? 0 : from.rest * scale);
+            from.write(views[coefficients], set, channel, scale / from.unit, shift, 0);
         }
     }
 };
@@ -186,28 +216,37 @@ struct BackwardCoefficients : BackwardOperands {
     double count;
 
     void operator()(const View* views, std::int64_t set, Range group) const {
-        const double inverse = views[statistics].at<T>(1, set, group.begin);
+        const auto total = [&](int row, std::int64_t channel) {
+            return views[totals].at<double>(row, set, channel);
+        };
+        double inverse = views[statistics].at<double>(1, set, group.begin);
+        // Beside statistics that are NaN, only a dy of zeros gives sums of zero.
+        bool is_unused = std::isnan(inverse);
+        for (std::int64_t channel = group.begin; is_unused && channel < group.end; ++channel)
+            is_unused = total(0, channel) == 0 && total(1, channel) == 0;
+        if (is_unused) inverse = 0;
+
+        const Deviations<T> from(views[statistics].at<double>(0, set, group.begin), inverse);
+        const auto correlation = [&](std::int64_t channel) {
+            return (total(1, channel) - from.rest * total(0, channel)) * inverse;
+        };
         const double elements = count * static_cast<double>(group.size());
         double shift = 0;
         double slope = 0;
         for (std::int64_t channel = group.begin; measures && channel < group.end; ++channel) {
             const double scale = inverse * value_or<T>(views[weight], channel, 1);
-            shift -= scale * views[totals].at<double>(0, set, channel) / elements;
-            slope -= scale * views[totals].at<double>(1, set, channel) * inverse * inverse / elements;
+            shift -= scale * total(0, channel) / elements;
+            slope -= scale * correlation(channel) * (inverse / from.unit) / elements;
         }
+        shift -= slope * (from.rest * from.unit);
         for (std::int64_t channel = group.begin; channel < group.end; ++channel) {
-            views[bias_gradient].at<T>(set, channel) = static_cast<T>(views[totals].at<double>(0, set, channel));
-            views[weight_gradient].at<T>(set, channel) =
-                static_cast<T>(views[totals].at<double>(1, set, channel) * inverse);
-            const auto coefficient = [&](int row) -> T& { return views[coefficients].at<T>(row, set, channel); };
-            coefficient(scale_row) = static_cast<T>(inverse * value_or<T>(views[weight], channel, 1));
-            coefficient(shift_row) = static_cast<T>(shift);
-            coefficient(slope_row) = static_cast<T>(slope);
+            views[bias_gradient].at<T>(set, channel) = static_cast<T>(total(0, channel));
+            views[weight_gradient].at<T>(set, channel) = static_cast<T>(correlation(channel));
+            from.write(views[coefficients], set, channel, inverse * value_or<T>(views[weight], channel, 1), shift,
+                       slope);
         }
     }
 };
-
-Tensor means(const Tensor& statistics) { return without_axis(narrowed_view(statistics, 0, 0, 1), 0); }
 
 template <class T>
 NormalizedChannels forward(const ChannelNorm& norm, const Tensor& x, const ChannelParameters& parameters) {
@@ -218,8 +257,8 @@ NormalizedChannels forward(const ChannelNorm& norm, const Tensor& x, const Chann
     const Tensor running_mean = as_parameter<T>(parameters.running_mean);
     const Tensor running_var = as_parameter<T>(parameters.running_var);
     const auto access = norm.measures ? updates : reads;
-    const Tensor statistics = passes.per_channel(2);
-    const Tensor coefficients = passes.per_channel(3);
+    const Tensor statistics = passes.per_channel(2, DType::Float64);
+    const Tensor coefficients = passes.per_channel(coefficient_rows);
     passes.for_each_group({reads(totals), reads(centers), reads(as_parameter<T>(parameters.weight)),
                            reads(as_parameter<T>(parameters.bias)), access(running_mean, {}),
                            access(running_var, {}), writes(statistics), writes(coefficients)},
@@ -228,7 +267,7 @@ NormalizedChannels forward(const ChannelNorm& norm, const Tensor& x, const Chann
         if (parameters.running_mean.dtype() != dtype_of<T>) parameters.running_mean.copy_from(running_mean);
         if (parameters.running_var.dtype() != dtype_of<T>) parameters.running_var.copy_from(running_var);
     }
-    return {converted(passes.map(means(statistics), {}, coefficients), x.dtype()), statistics};
+    return {converted(passes.map({}, coefficients), x.dtype()), statistics};
 }
 
 template <class T>
@@ -236,17 +275,17 @@ ChannelGradients backward(const ChannelNorm& norm, const Tensor& x, const Tensor
                           const Tensor& dy, bool for_input) {
     const Passes<T> passes(norm, x);
     const Tensor folded_dy = passes.folded(dy);
-    const Tensor centers = means(statistics);
+    const Tensor centers = converted(without_axis(narrowed_view(statistics, 0, 0, 1), 0), dtype_of<T>);
     const Tensor weight_gradient = new_tensor_like(centers, dtype_of<T>);
     const Tensor bias_gradient = new_tensor_like(centers, dtype_of<T>);
-    const Tensor coefficients = passes.per_channel(3);
+    const Tensor coefficients = passes.per_channel(coefficient_rows);
     passes.for_each_group({reads(passes.sum(centers, folded_dy)), reads(statistics), reads(as_parameter<T>(weight)),
                            writes(weight_gradient), writes(bias_gradient), writes(coefficients)},
                           BackwardCoefficients<T>{{}, norm.measures, passes.count()});
     const auto over_sets = [](const Tensor& each) {
         return each.size(0) == 1 ? without_axis(each, 0) : sum(each, {0});
     };
-    return {for_input ? passes.map(centers, folded_dy, coefficients) : Tensor(), over_sets(weight_gradient),
+    return {for_input ? passes.map(folded_dy, coefficients) : Tensor(), over_sets(weight_gradient),
             over_sets(bias_gradient)};
 }
 

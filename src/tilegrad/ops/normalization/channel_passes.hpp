@@ -27,7 +27,7 @@ struct ChannelParameters {
 
 struct NormalizedChannels {
     Tensor y;
-    Tensor statistics;  ///< (2, sets, C): each channel's mean, and one over its standard deviation.
+    Tensor statistics;  ///< (2, sets, C) in float64: each channel's mean, and one over its standard deviation.
 };
 
 /// Normalizes `x`. If it measures, it moves the running statistics too.

@@ -9,10 +9,12 @@
 #include "tilegrad/ops/arithmetic.hpp"
 #include "tilegrad/ops/lines/launch.hpp"
 #include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/moments.hpp"
 #include "tilegrad/ops/normalization.hpp"
 #include "tilegrad/ops/normalization/standardized.hpp"
 #include "tilegrad/ops/reduce.hpp"
 #include "tilegrad/ops/statistics.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 #include "tilegrad/ops/views.hpp"
 
 namespace tilegrad::detail {
@@ -79,7 +81,7 @@ struct LayerNorm {
         if (step.is_recorded() || !lines_fit(lines, 1)) {
             const Standardized standard(x, axes(x), eps, Centered);
             dx = standard.input_gradient(weight.defined() ? widened(dy) * weight : widened(dy));
-            if (step.needs(1)) weight_terms = dy * standard.values();
+            if (step.needs(1)) weight_terms = weighted(dy, standard.values());
         } else {
             dx = new_tensor(name, x.shape(), dtype);
             if (step.needs(1)) weight_terms = new_tensor(name, x.shape(), dtype);
@@ -124,14 +126,22 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& we
 Tensor normalize(const Tensor& x, double p, std::int64_t axis, double eps) {
     const Ints axes{detail::checked_axis("normalize", axis, x.rank())};
     const Tensor wide = detail::widened(x);
-    return (wide / clamp(norm(wide, p, axes, true), eps)).to(detail::floating_dtype(x.dtype()));
+    // The norm itself may overflow, and eps must not round to 0.
+    const double factor = p > 0 ? detail::headroom(detail::reduced_count(x, axes), p) : 1;
+    const double least = wide.dtype() == DType::Float32 && eps > 0 ? std::numeric_limits<float>::denorm_min() : 0;
+    const Tensor scaled = wide * factor;
+    return (scaled / clamp(norm(scaled, p, axes, true), std::max(eps * factor, least)))
+        .to(detail::floating_dtype(x.dtype()));
 }
 
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, std::int64_t axis, double eps) {
     const Shape shape = detail::broadcast_shapes("cosine_similarity", a.shape(), b.shape());
     const int along = detail::checked_axis("cosine_similarity", axis, static_cast<int>(shape.size()));
-    const auto direction = [&](const Tensor& x) { return normalize(broadcast_to(x, shape), 2, along, eps); };
-    return sum(direction(a) * direction(b), {along});
+    const auto direction = [&](const Tensor& x) {
+        return normalize(broadcast_to(detail::widened(x), shape), 2, along, eps);
+    };
+    return sum(direction(a) * direction(b), {along})
+        .to(promote(detail::floating_dtype(a.dtype()), detail::floating_dtype(b.dtype())));
 }
 
 }  // namespace tilegrad

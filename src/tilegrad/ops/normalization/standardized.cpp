@@ -3,21 +3,25 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/moments.hpp"
 #include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 
 Standardized::Standardized(const Tensor& x, Ints axes, double eps, bool centered)
     : axes_(std::move(axes)), centered_(centered) {
-    const Tensor deviation = centered ? x - mean(x, axes_, true) : x;
-    scale_ = rsqrt(mean(square(deviation), axes_, true) + eps);
-    values_ = deviation * scale_;
+    // Whole deviations from the mean may overflow.
+    const double factor = centered ? 0.5 : 1;
+    const Tensor deviation = centered ? detail::centered(x, axes_, factor) : x;
+    const Tensor spread = root_sum_square(deviation, axes_, 1 / reduced_count(x, axes_), eps * factor * factor);
+    scale_ = factor / spread;
+    values_ = deviation / spread;
 }
 
 Tensor Standardized::input_gradient(const Tensor& dy) const {
-    const Tensor across = dy - values_ * mean(dy * values_, axes_, true);
-    return (centered_ ? across - mean(dy, axes_, true) : across) * scale_;
+    const Tensor across = dy - weighted(mean(weighted(dy, values_), axes_, true), values_);
+    return weighted(centered_ ? across - mean(dy, axes_, true) : across, scale_);
 }
 
 void check_parameter(std::string_view op, std::string_view role, const Tensor& parameter, const Shape& shape) {

@@ -8,7 +8,10 @@
 #include "tilegrad/framework/simd/formula.hpp"
 #include "tilegrad/framework/simd/math.hpp"
 #include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/common.hpp"
+#include "tilegrad/ops/moments.hpp"
 #include "tilegrad/ops/pool/average.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 
@@ -41,7 +44,7 @@ struct MagnitudePower {
     }
     void backward(BackwardStep& step) const {
         if (exponent != 0)
-            step.give(0, step.dy() * exponent * run_op(MagnitudePower{exponent - 1, !odd}, step.input()));
+            step.give(0, weighted(step.dy(), run_op(MagnitudePower{exponent - 1, !odd}, step.input())) * exponent);
     }
     Attributes attributes() const { return {{"exponent", exponent}, {"odd", std::int64_t{odd}}}; }
     static Samples samples() {
@@ -76,20 +79,33 @@ struct LpPool {
     Pooling sums;
     double p;
 
-    /// Higher powers soon leave the range of float32.
+    /// Powers soon leave the range of float32.
     DType working_dtype(DType dtype) const {
         const DType least = pooling_dtype(sums.op, dtype);
-        return p == 1 || p == 2 ? least : DType::Float64;
+        return p == 1 ? least : DType::Float64;
+    }
+    /// High powers leave that of float64 too, unless the values of each plane are divided by this.
+    Tensor unit_for(const Tensor& x) const {
+        if (p <= 7) return {};
+        Ints plane;
+        for (int axis = 2; axis < x.rank(); ++axis) plane.push_back(axis);
+        return largest_magnitude(x, plane) / std::exp2(800 / p);
+    }
+    static Tensor power(const Tensor& x, const Tensor& unit, MagnitudePower op) {
+        return run_op(op, unit.defined() ? x / unit : x);
     }
     Tensor forward(const Tensor& x) const {
-        const Tensor powers = run_op(MagnitudePower{p}, converted(x, working_dtype(x.dtype())));
-        return to_pooled_dtype(run_op(MagnitudePower{1 / p}, average_over_windows(sums, powers)), x.dtype());
+        const Tensor wide = converted(x, working_dtype(x.dtype()));
+        const Tensor unit = unit_for(wide);
+        const Tensor norms = run_op(MagnitudePower{1 / p}, average_over_windows(sums, power(wide, unit, {p})));
+        return to_pooled_dtype(unit.defined() ? norms * unit : norms, x.dtype());
     }
     void backward(BackwardStep& step) const {
         const DType dtype = working_dtype(step.input_dtype());
-        const Tensor shares = run_op(MagnitudePower{1 - p}, step.output().to(dtype)) * step.dy().to(dtype);
-        step.give(0,
-                  spread_over_windows(sums, shares) * run_op(MagnitudePower{p - 1, true}, step.input().to(dtype)));
+        const Tensor x = step.input().to(dtype);
+        const Tensor unit = unit_for(x);
+        const Tensor shares = weighted(step.dy().to(dtype), power(step.output().to(dtype), unit, {1 - p}));
+        step.give(0, weighted(spread_over_windows(sums, shares), power(x, unit, {p - 1, true})));
     }
     Attributes attributes() const {
         Attributes list = sums.sliding_attributes();
@@ -111,7 +127,7 @@ Tensor window_norms(std::string_view op, const Tensor& x, double p, const PoolOp
     require(p > 0, op, "p must be above 0, got {}", p);
     if (std::isinf(p)) return max_pool(run_op(MagnitudePower{1}, x), options).to(x.dtype());
     sums.divisor_override = 1;
-    return run_op(LpPool{sums, p}, x);
+    return is_tracked_half(x) ? run_op(LpPool{sums, p}, widened(x)).to(x.dtype()) : run_op(LpPool{sums, p}, x);
 }
 
 }  // namespace

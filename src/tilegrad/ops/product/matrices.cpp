@@ -1,6 +1,7 @@
 #include "tilegrad/ops/product/matrices.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
@@ -32,7 +33,7 @@ std::size_t panel_bytes(DType dtype, std::int64_t depth) {
 }
 
 /// Packs one panel of B at a time into `scratch`, unless it is as good where it lies.
-void multiply(const Matrices& m, bool accumulates, std::byte* scratch) {
+void multiply_panels(const Matrices& m, bool accumulates, std::byte* scratch, const auto& run) {
     const DType dtype = m.c.dtype;
     const ProductKernel& kernel = product_kernel(dtype);
     const auto size = static_cast<std::int64_t>(size_of(dtype));
@@ -49,26 +50,47 @@ void multiply(const Matrices& m, bool accumulates, std::byte* scratch) {
                 const Plane panel{scratch, dtype, width, 1};
                 copy_plane(depth, columns, std::exchange(b, panel), panel);
             }
-            kernel.run({.rows = m.rows,
-                        .columns = columns,
-                        .depth = depth,
-                        .a = m.a.data + k * m.a.column_step * size,
-                        .a_row_step = m.a.row_step,
-                        .a_depth_step = m.a.column_step,
-                        .b = b.data,
-                        .b_depth_step = b.row_step,
-                        .c = m.c.data + column * size,
-                        .c_row_step = m.c.row_step,
-                        .bias = m.bias == nullptr ? nullptr : m.bias + column * size,
-                        .accumulates = accumulates || k > 0});
+            run({.rows = m.rows,
+                 .columns = columns,
+                 .depth = depth,
+                 .a = m.a.data + k * m.a.column_step * size,
+                 .a_row_step = m.a.row_step,
+                 .a_depth_step = m.a.column_step,
+                 .b = b.data,
+                 .b_depth_step = b.row_step,
+                 .c = m.c.data + column * size,
+                 .c_row_step = m.c.row_step,
+                 .bias = m.bias == nullptr ? nullptr : m.bias + column * size,
+                 .accumulates = accumulates || k > 0});
         }
     }
+}
+
+void multiply(const Matrices& m, bool accumulates, std::byte* scratch) {
+    multiply_panels(m, accumulates, scratch, product_kernel(m.c.dtype).run);
 }
 
 void multiply_by_sgemm(const Matrices& m, bool accumulates, std::byte* /*scratch*/) {
     const bool starts_from_bias = m.bias != nullptr && !accumulates;
     if (starts_from_bias) copy_plane(m.rows, m.columns, {const_cast<std::byte*>(m.bias), m.c.dtype, 0, 1}, m.c);
     sgemm(m.rows, m.columns, m.depth, m.a, m.b, m.c, accumulates || starts_from_bias);
+}
+
+using Multiply = void (*)(const Matrices& m, bool accumulates, std::byte* scratch);
+
+/// Strong zeros matter only beside infinity or NaN. Those show in the result too, which may be less to search.
+void multiply_with(Multiply fast, StrongZeros zeros, const Matrices& m, bool accumulates, std::byte* scratch) {
+    const std::int64_t in_operands = m.depth * ((zeros.first ? m.columns : 0) + (zeros.second ? m.rows : 0));
+    if (in_operands == 0) return fast(m, accumulates, scratch);
+    if (!accumulates && m.rows * m.columns < in_operands) {
+        fast(m, false, scratch);
+        if (std::isfinite(magnitude_sum(m.c, m.rows, m.columns))) return;
+    } else if (std::isfinite((zeros.first ? magnitude_sum(m.b, m.depth, m.columns) : 0) +
+                             (zeros.second ? magnitude_sum(m.a, m.rows, m.depth) : 0))) {
+        return fast(m, accumulates, scratch);
+    }
+    multiply_panels(m, accumulates, scratch,
+                    [&](const Product& product) { run_with_strong_zeros(product, m.c.dtype, zeros); });
 }
 
 Plane plane_of(const Tensor& x) {
@@ -85,8 +107,7 @@ bool prefers_sgemm(const Tensor& a, const Tensor& b) {
            suits_sgemm(plane_of(b), depth, columns);
 }
 
-template <auto Multiply>
-void multiply_block(const Block& block) {
+void multiply_block(const Block& block, Multiply fast, StrongZeros zeros) {
     const View& c = block.views[3];
     const int rows = c.rank - 2;
     for_each_index(c.shape, rows, [&](const Ints& index) {
@@ -95,14 +116,16 @@ void multiply_block(const Block& block) {
             return Plane{view.bytes + offset, view.dtype, view.strides[rows], view.strides[rows + 1]};
         };
         const Range depth = block.ranges[rows + 2];
-        Multiply({c.shape[rows], c.shape[rows + 1], depth.size(), plane(block.views[0]), plane(block.views[1]),
-                  plane(c), depth.begin == 0 ? block.views[2].bytes : nullptr},
-                 !block.first, block.scratch);
+        multiply_with(fast, zeros,
+                      {c.shape[rows], c.shape[rows + 1], depth.size(), plane(block.views[0]), plane(block.views[1]),
+                       plane(c), depth.begin == 0 ? block.views[2].bytes : nullptr},
+                      !block.first, block.scratch);
     });
 }
 
 /// `a` and `b` have the leading axes of `c`, and all have its dtype.
-void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& c) {
+void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& c,
+                    StrongZeros zeros) {
     const DType dtype = c.dtype();
     const int rows = c.rank() - 2;
     const int columns = rows + 1;
@@ -127,7 +150,9 @@ void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const
     work.operands = {reads(a, box(rows, depth)), reads(b, box(depth, columns)),
                      reads(bias, {Reach::along(columns)}), sums(c)};
     work.scratch = [dtype](const Shape& piece) { return panel_bytes(dtype, piece.back()); };
-    launch(work, by_sgemm ? multiply_block<multiply_by_sgemm> : multiply_block<multiply>);
+    launch(work, [by_sgemm, zeros](const Block& block) {
+        multiply_block(block, by_sgemm ? multiply_by_sgemm : multiply, zeros);
+    });
 }
 
 Shape with_last_two(Shape batch, std::int64_t rows, std::int64_t columns) {
@@ -138,7 +163,8 @@ Shape with_last_two(Shape batch, std::int64_t rows, std::int64_t columns) {
 
 }  // namespace
 
-Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& bias) {
+Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& bias,
+                         StrongZeros zeros) {
     DType result = promote(a.dtype(), b.dtype());
     if (bias.defined()) result = promote(result, bias.dtype());
     const DType dtype = compute_dtype(result);
@@ -155,12 +181,13 @@ Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b, 
     if (batch.empty() &&
         runs_inline(multiply_add_cost * static_cast<double>(c.numel()) * static_cast<double>(depth + 1))) {
         const Buffer scratch(panel_bytes(dtype, depth));
-        multiply({rows, columns, depth, plane_of(left), plane_of(right), plane_of(c),
-                  start.defined() ? start.body().data : nullptr},
-                 false, scratch.data());
+        multiply_with(multiply, zeros,
+                      {rows, columns, depth, plane_of(left), plane_of(right), plane_of(c),
+                       start.defined() ? start.body().data : nullptr},
+                      false, scratch.data());
     } else {
         launch_product(op, broadcast_view(op, left, with_last_two(batch, rows, depth)),
-                       broadcast_view(op, right, with_last_two(batch, depth, columns)), start, c);
+                       broadcast_view(op, right, with_last_two(batch, depth, columns)), start, c, zeros);
     }
     return converted(c, result);
 }
