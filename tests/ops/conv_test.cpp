@@ -1,11 +1,15 @@
 #include "tilegrad/ops/conv.hpp"
 
+#include <cmath>
 #include <random>
 
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/compare.hpp"
+#include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/reduce.hpp"
 #include "tilegrad/ops/views.hpp"
 
 using namespace tilegrad;
@@ -114,6 +118,13 @@ Case three_by_three(const Shape& input, std::int64_t out_channels, const Ints& p
     return {input, {out_channels, input[1], 3, 3}, {{1, 1}, padding, {1, 1}}};
 }
 
+/// Ones, with `value` at row 5, column 6 of the first plane.
+Tensor ones_but_one(const Shape& shape, double value) {
+    Tensor x = ones(shape);
+    x[0][0][5][6].fill(value);
+    return x;
+}
+
 }  // namespace
 
 TEST_CASE("random convolutions and their gradients follow the definition") {
@@ -139,6 +150,51 @@ TEST_CASE("3x3 convolutions of many channels are within 1e-5 of the largest valu
     check_case(three_by_three({2, 8, 15, 13}, 140), DType::Float32, 1e-5, Layout::ChannelsLast);
     check_case({{1, 400, 5, 6}, {70, 400, 1, 2}, {{1, 1}, {0, 0, 0, 0}, {1, 1}}}, DType::Float32, 2e-6,
                Layout::ChannelsLast);
+}
+
+TEST_CASE("an infinite pixel reaches only the windows that hold it") {
+    const DeviceScope scope(Device({.tile_memory = 65536, .isolated = GENERATE(false, true)}));
+    const Case c = three_by_three({2, 8, 16, 16}, 8);
+    const Tensor x = ones_but_one(c.input, INFINITY).set_requires_grad();
+    const Tensor weight = ones(c.weight).set_requires_grad();
+    const Tensor dy = GENERATE(false, true) ? ones_but_one(c.input, INFINITY) : ones(c.input);
+    Tape tape;
+    const Tensor y = conv(x, weight, {}, c.options);
+    tape.backward(y, dy);
+    const Results expected = by_definition(c, x, weight, zeros({8}), dy);
+    CHECK(sum(isinf(y[0][0])).item<int>() == 9);
+    CHECK(close(y, expected.y, 1e-4));
+    CHECK(close(x.grad(), expected.dx, 1e-4));
+    CHECK(close(weight.grad(), expected.dweight, 1e-4));
+}
+
+TEST_CASE("exact convolutions keep the rounding error of a large value inside its windows") {
+    manual_seed(7);
+    const Case c = three_by_three({2, 8, 16, 16}, 8);
+    const bool one_pixel = GENERATE(true, false);
+    const auto spread = [](const Shape& shape) { return exp(rand(shape) * 18 - 9); };
+    const Tensor x = (one_pixel ? ones_but_one(c.input, 1e8) : spread(c.input)).set_requires_grad();
+    const Tensor weight = (one_pixel ? ones(c.weight) : spread(c.weight)).set_requires_grad();
+    const Results expected = by_definition(c, x, weight, zeros({8}), x);
+
+    Tape tape;
+    const Tensor y = [&] {
+        const ExactConvolutions exact;
+        return conv(x, weight, {}, c.options);
+    }();
+    tape.backward(y, x.detach());
+    CHECK(close(y, expected.y, 1e-5));
+    CHECK(close(x.grad(), expected.dx, 1e-5));
+    CHECK(close(weight.grad(), expected.dweight, 1e-5));
+    CHECK_FALSE(close(conv(x, weight, {}, c.options), expected.y, 1e-5));  // by Winograd's method again
+}
+
+TEST_CASE("huge padding is refused in the caller's terms") {
+    const Tensor x = ones({1, 1, 4, 4});
+    const Tensor weight = ones({1, 1, 3, 3});
+    CHECK_FAILS(conv(x, weight, {}, {.padding = {1 << 30}}), "conv", "padding (1073741824, 1073741824)", "2^32");
+    CHECK_FAILS(conv(x, weight, {}, {.stride = {1 << 30}, .padding = {1 << 30}}), "conv", "padding", "2^32");
+    CHECK(has_values(sum(conv(x, weight, {}, {.stride = {500}, .padding = {500}})), {9}));
 }
 
 TEST_CASE("a transposed convolution spreads each input over a window") {

@@ -259,7 +259,8 @@ struct DivideNumber : NumberOp<DivideNumber, ConstantOver> {
     static constexpr Saves saves = save::inputs;
     void backward(BackwardStep& step) const {
         const Tensor& x = step.input();
-        step.give(0, step.is_recorded() ? divisor_gradient(step.dy(), value / x.to(compute_dtype(x.dtype())), x)
+        const DType dtype = fits_float32(value) ? compute_dtype(x.dtype()) : DType::Float64;
+        step.give(0, step.is_recorded() ? divisor_gradient(step.dy(), value / x.to(dtype), x)
                                         : map<NumberDivisorGradient>(name, {.constants = {value}}, step.dy(), x));
     }
 };

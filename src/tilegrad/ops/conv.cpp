@@ -103,8 +103,9 @@ struct ConvWeightBackward {
     static constexpr std::string_view name = "conv_weight_backward";
     static constexpr Saves saves = save::inputs;
     ConvGeometry geometry;
+    StrongZeros zeros{.second = true};  ///< Those of the upstream gradient.
 
-    Tensor forward(const Tensor& x, const Tensor& y) const { return correlate_taps(name, x, y, geometry); }
+    Tensor forward(const Tensor& x, const Tensor& y) const { return correlate_taps(name, x, y, geometry, zeros); }
     void backward(BackwardStep& step) const {
         if (step.needs(0)) step.give(0, run_op(ConvTranspose{geometry}, step.input(1), step.dy(), Tensor()));
         if (step.needs(1)) step.give(1, run_op(Conv{geometry}, step.input(0), step.dy(), Tensor()));
@@ -124,7 +125,8 @@ void Conv::backward(BackwardStep& step) const {
 
 void ConvTranspose::backward(BackwardStep& step) const {
     if (step.needs(2)) step.give(2, sum_per_channel(step.dy()));
-    if (step.needs(1)) step.give(1, run_op(ConvWeightBackward{geometry}, step.dy(), step.input(0)));
+    if (step.needs(1))
+        step.give(1, run_op(ConvWeightBackward{geometry, {.first = true}}, step.dy(), step.input(0)));
     if (step.needs(0)) step.give(0, run_op(Conv{geometry}, step.dy(), step.input(1), Tensor()));
 }
 

@@ -224,8 +224,9 @@ struct PairedLoss {
         const auto chained = [&](const Tensor& slope) {
             return weighted(widened(step.dy()) * (factor * Formula::gain), slope);
         };
+        const auto wide = [&](const Tensor& x) { return fits_float32(option) ? widened(x) : x.to(DType::Float64); };
         const auto input_gradient = [&] {
-            if (step.is_recorded()) return chained(Formula::slope(widened(input), widened(target), option));
+            if (step.is_recorded()) return chained(Formula::slope(wide(input), wide(target), option));
             return map<LossGradient<Formula>>(name, {.constants = {option, factor}}, input, target, step.dy());
         };
         if (step.needs(0)) step.give(0, input_gradient());

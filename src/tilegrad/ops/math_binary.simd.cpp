@@ -26,21 +26,25 @@ std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
     return static_cast<std::int64_t>(result);
 }
 
+/// The power, given `result` = exp(exponent * log |base|).
+template <Vector V>
+V with_special_cases(V result, V base, V exponent) {
+    const auto whole = round(exponent) == exponent;
+    result = (whole & (round(exponent / 2) != exponent / 2)) ? with_sign_of(base, result) : result;
+    const auto ordinary = ~is_nan(result) & (whole | (base >= 0));
+    if (!any_lane(~ordinary)) return result;
+    return ordinary ? result : lane_by_lane(base, exponent, [](auto x, auto y) { return std::pow(x, y); });
+}
+
 /// exp(exponent * log |base|) in float64, which is precise enough that pow(2, 10) is exactly 1024.
 Vec<float> float_power(Vec<float> base, Vec<float> exponent) {
-    Vec<float> result = [&]<int... I>(std::integer_sequence<int, I...>) {
+    const Vec<float> result = [&]<int... I>(std::integer_sequence<int, I...>) {
         constexpr int half = lanes<double>;
         const auto low = exp(Vec<double>{exponent[I]...} * log(abs(Vec<double>{base[I]...})));
         const auto high = exp(Vec<double>{exponent[half + I]...} * log(abs(Vec<double>{base[half + I]...})));
         return Vec<float>{static_cast<float>(low[I])..., static_cast<float>(high[I])...};
     }(std::make_integer_sequence<int, lanes<double>>());
-    const auto whole = round(exponent) == exponent;
-    result = (whole & (round(exponent / 2) != exponent / 2)) ? with_sign_of(base, result) : result;
-    const auto ordinary = (result == result) & (whole | (base >= 0));  // NOLINT(misc-redundant-expression)
-    for (int lane = 0; lane < lanes<float>; ++lane) {
-        if (ordinary[lane] == 0) result[lane] = std::pow(base[lane], exponent[lane]);
-    }
-    return result;
+    return with_special_cases(result, base, exponent);
 }
 
 /// Integer division by 0 is refused before any kernel runs, but the lanes past the end of a row hold zeros.
@@ -60,9 +64,6 @@ Mask<V> rounds_further(V rest, V b) {
 }
 
 }  // namespace
-
-/// An operand in the dtype that its op was computed in. In its own, an integer could wrap and a half overflow.
-inline Tensor as_computed(const Tensor& operand, const Tensor& dy) { return operand.to(compute_dtype(dy.dtype())); }
 
 /// What a formula for `Binary` need not state. It adds `first_gradient` and `second_gradient`, written with ops.
 struct BinaryFormula {
@@ -84,21 +85,47 @@ struct Pow : BinaryFormula {
             return lane_by_lane(base, exponent, [](double x, double y) { return std::pow(x, y); });
         }
     }
-    // At a base of 0 both formulas would multiply 0 by infinity where the limit is 0.
+    // A slope may overflow where its product with dy does not, so both formulas work in float64. At a base of 0
+    // they would multiply 0 by infinity where the limit is 0.
     static Tensor first_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
-        const Tensor base = as_computed(a, dy);
-        const Tensor exponent = as_computed(b, dy);
+        const Tensor base = a.to(DType::Float64);
+        const Tensor exponent = b.to(DType::Float64);
         const Tensor at_zero = base == 0;
         const Tensor power = pow(where(logical_and(at_zero, exponent == 0), 1, base), exponent - 1);
-        return zero_where_unused(widened(dy) * multiply(exponent, power, {true, true}), dy, at_zero);
+        return zero_where_unused(dy.to(DType::Float64) * multiply(exponent, power, {true, true}), dy, at_zero);
     }
     static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
-        const Tensor exponent = as_computed(b, dy);
-        const Tensor safe = where(logical_and(a == 0, exponent >= 0), 1, as_computed(a, dy));
-        return weighted(widened(dy), multiply(pow(safe, exponent), log(safe), {true, true}));
+        const Tensor exponent = b.to(DType::Float64);
+        const Tensor safe = where(logical_and(a == 0, exponent >= 0), 1, a.to(DType::Float64));
+        return weighted(dy.to(DType::Float64), multiply(pow(safe, exponent), log(safe), {true, true}));
     }
 };
 TILEGRAD_FORMULA(Pow);
+
+/// A gradient of `Pow` in one pass. On float64 vectors it is precise enough for float32.
+template <bool OfBase>
+struct PowGradient {
+    static constexpr int inputs = 3;
+    static constexpr double cost = Pow::cost;
+
+    template <class V>
+    static V at(V dy, V base, V exponent) {
+        const V logarithm = log(abs(base));
+        const V degree = OfBase ? exponent - 1 : exponent;
+        const V power = with_special_cases(exp(degree * logarithm), base, degree);
+        if constexpr (OfBase) {
+            return ((exponent == 0) | (power == 0) | ((dy == 0) & (base != 0))) ? 0 : dy * exponent * power;
+        } else {
+            const auto is_flat = (power == 0) | (base == 1) | ((base == 0) & (exponent == 0));
+            return ((dy == 0) | is_flat) ? 0 : dy * power * (base < 0 ? log(base) : logarithm);
+        }
+    }
+};
+TILEGRAD_FORMULA(PowGradient<true>);
+TILEGRAD_FORMULA(PowGradient<false>);
+
+/// An operand in the dtype that its op was computed in, since a quotient may overflow 16 bits.
+inline Tensor as_computed(const Tensor& operand, const Tensor& dy) { return operand.to(compute_dtype(dy.dtype())); }
 
 struct Fmod : BinaryFormula {
     static constexpr std::string_view name = "fmod";
@@ -180,6 +207,15 @@ TILEGRAD_UNARY(Clamp);
 #ifdef TILEGRAD_SIMD_BASELINE
 namespace {
 
+template <bool OfBase>
+Tensor fused_pow_gradient(const Tensor& dy, const Tensor& base, const Tensor& exponent) {
+    const Tensor& wanted = OfBase ? base : exponent;
+    const Tensor* const inputs[] = {&dy, &base, &exponent};
+    const DType terms = wanted.shape() == dy.shape() ? wanted.dtype() : DType::Float64;
+    return sum_to(map_rows(pointwise<PowGradient<OfBase>>(Pow::name, DType::Float64), inputs, terms),
+                  wanted.shape());
+}
+
 template <class Formula>
 struct Binary {
     static constexpr std::string_view name = Formula::name;
@@ -194,6 +230,11 @@ struct Binary {
     static void backward(BackwardStep& step) {
         const Tensor& a = step.input(0);
         const Tensor& b = step.input(1);
+        if (std::is_same_v<Formula, Pow> && !step.is_recorded() && step.dy().dtype() != DType::Float64) {
+            if (step.needs(0)) step.give(0, fused_pow_gradient<true>(step.dy(), a, b));
+            if (step.needs(1)) step.give(1, fused_pow_gradient<false>(step.dy(), a, b));
+            return;
+        }
         if (step.needs(0)) step.give(0, sum_to(Formula::first_gradient(step.dy(), a, b), a.shape()));
         if (step.needs(1)) step.give(1, sum_to(Formula::second_gradient(step.dy(), a, b), b.shape()));
     }

@@ -7,8 +7,8 @@
 
 namespace tilegrad::detail {
 
-/// factor * (x - mean(x)) over `axes`, for float32 or float64 and a power of two. Equal values give exactly 0, and a factor of 0.5 or less
-/// keeps any result in range.
+/// factor * (x - mean(x)) over `axes`, for float32 or float64 and a power of two. Equal values give exactly 0, and
+/// a factor of 0.5 or less keeps any result in range.
 Tensor centered(const Tensor& x, const Ints& axes, double factor);
 
 /// sqrt(weight * sum(x * x) + eps) over `axes`, which stay with length 1. Where it is 0, so is its gradient.

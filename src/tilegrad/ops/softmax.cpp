@@ -75,7 +75,7 @@ struct Softmax {
 
     static Samples samples() {
         const auto along = [](int line_axis) {
-            return [line_axis](const Tensors& x) { return run_op(Softmax{line_axis}, x[0]); };
+            return [line_axis](const Tensors& x) { return (Logarithmic ? log_softmax : softmax)(x[0], line_axis); };
         };
         return {{along(1), {sample_values({2, 5, 3, 3})}}, {along(1), {sample_values({2, 35})}}};
     }

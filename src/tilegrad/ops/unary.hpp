@@ -83,6 +83,9 @@ Attributes named_options(const Constants& constants) {
     return named;
 }
 
+template <class Formula>
+Tensor run_unary(const Tensor& x, const Constants& options = {});
+
 /// The op of `Formula`. One without a `gradient` is flat wherever it has a slope at all.
 template <class Formula>
 struct Unary {
@@ -113,13 +116,13 @@ struct Unary {
     Attributes attributes() const { return named_options<Formula>(constants); }
 
     static Samples samples() {
-        return {{[](const Tensors& x) { return run_op(Unary{Formula::sample_options}, x[0]); },
+        return {{[](const Tensors& x) { return run_unary<Formula>(x[0], Formula::sample_options); },
                  {sample_between(Formula::sample_range[0], Formula::sample_range[1], {2, 3, 2, 3})}}};
     }
 };
 
 template <class Formula>
-Tensor run_unary(const Tensor& x, const Constants& options = {}) {
+Tensor run_unary(const Tensor& x, const Constants& options) {
     if constexpr (Formula::saves.outputs != 0) {
         if (is_tracked_half(x)) return run_op(Unary<Formula>{options}, widened(x)).to(x.dtype());
     }

@@ -11,8 +11,8 @@
 #include "tilegrad/ops/moments.hpp"
 #include "tilegrad/ops/rearrange.hpp"
 #include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/views.hpp"
 #include "tilegrad/ops/statistics.hpp"
+#include "tilegrad/ops/views.hpp"
 
 namespace tilegrad::optim {
 namespace {

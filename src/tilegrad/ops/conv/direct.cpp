@@ -40,12 +40,14 @@ struct Direct {
     std::array<WindowAxis, 3> window;
     DType dtype;
     bool depthwise;
+    StrongZeros zeros;
     bool stages;  ///< The inputs cannot be read where they lie.
 
     explicit Direct(const ConvProblem& problem)
         : window(problem.window),
           dtype(problem.y.dtype()),
           depthwise(problem.depthwise),
+          zeros(problem.zeros),
           stages(problem.x.dtype() != dtype ||
                  (problem.x.strides()[ChannelAxis] != 1 && problem.x.shape()[ChannelAxis] > 1)) {
         for (const WindowAxis& axis : window) {
@@ -199,10 +201,9 @@ struct Direct {
         std::int64_t segment_count = 0;
         for_each_row(image, y, [&](std::int64_t a, std::int64_t b) { segments[segment_count++] = {a, b}; });
 
-        const bool is_finite = std::isfinite(magnitude_sum(block, image));
+        const bool is_finite = std::isfinite(zeros.second ? magnitude_sum(block, image) : detail::magnitude_sum(y));
         const auto multiply = [&](const Product& product) {
-            is_finite ? product_kernel(dtype).run(product)
-                      : run_with_strong_zeros(product, dtype, {.second = true});
+            is_finite ? product_kernel(dtype).run(product) : run_with_strong_zeros(product, dtype, zeros);
         };
         const std::int64_t per_pass = std::max<std::int64_t>(pixels_per_pass / y.shape[WidthAxis], 1);
         for (std::int64_t done = 0; done < segment_count; done += per_pass) {

@@ -144,7 +144,8 @@ Tensor convolve_back(std::string_view op, const Tensor& y, const Tensor& weight,
     return converted(x, setup.result);
 }
 
-Tensor correlate_taps(std::string_view op, const Tensor& x, const Tensor& y, const ConvGeometry& geometry) {
+Tensor correlate_taps(std::string_view op, const Tensor& x, const Tensor& y, const ConvGeometry& geometry,
+                      StrongZeros zeros) {
     const Setup setup(geometry, x.shape()[1], y.shape()[1], common_dtype(x, y));
     const Shape shape =
         with_axes({y.shape()[1], x.shape()[1] / geometry.groups}, geometry.window, &WindowAxis::kernel);
@@ -153,8 +154,8 @@ Tensor correlate_taps(std::string_view op, const Tensor& x, const Tensor& y, con
 
     const bool lies_well = y.dtype() == setup.dtype && (y.strides()[1] == 1 || y.shape()[1] == 1);
     const Tensor outputs = lies_well ? y : converted(y, setup.dtype, Layout::ChannelsLast);
-    const ConvProblem problem{op, grouped(x, 1, setup.groups), grouped(outputs, 1, setup.groups), setup.window,
-                              setup.depthwise};
+    const ConvProblem problem{
+        op, grouped(x, 1, setup.groups), grouped(outputs, 1, setup.groups), setup.window, setup.depthwise, zeros};
     const Tensor target = permuted_view(grouped(weight, 0, setup.groups), {0, 3, 4, 5, 2, 1});
     const Tensor taps = new_tensor(op, target.shape(), setup.dtype);
     (!geometry.exact && suits_winograd(problem) ? correlate_by_winograd : correlate_directly)(problem, taps);

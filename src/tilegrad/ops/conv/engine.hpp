@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "tilegrad/framework/tensor.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 #include "tilegrad/ops/window.hpp"
 
 namespace tilegrad::detail {
@@ -25,6 +26,7 @@ Tensor convolve_back(std::string_view op, const Tensor& y, const Tensor& weight,
                      const ConvGeometry& geometry);
 
 /// The sum of `x` times `y` for each tap, shaped like the weight.
-Tensor correlate_taps(std::string_view op, const Tensor& x, const Tensor& y, const ConvGeometry& geometry);
+Tensor correlate_taps(std::string_view op, const Tensor& x, const Tensor& y, const ConvGeometry& geometry,
+                      StrongZeros zeros);
 
 }  // namespace tilegrad::detail

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "tilegrad/framework/tensor.hpp"
+#include "tilegrad/ops/strong_zeros.hpp"
 #include "tilegrad/ops/window.hpp"
 
 namespace tilegrad::detail {
@@ -20,6 +21,7 @@ struct ConvProblem {
     std::array<WindowAxis, 3> window;
     /// Each channel meets only itself. Then there is one group, and the weights have one input channel.
     bool depthwise = false;
+    StrongZeros zeros{};  ///< Of `x` or of `y`, when the two are correlated.
 
     std::int64_t groups() const { return y.shape()[GroupAxis]; }
     std::int64_t in_channels() const { return depthwise ? 1 : x.shape()[ChannelAxis]; }

@@ -172,7 +172,7 @@ void convolve_windows(const Block& block, const Patches& patches) {
     });
 }
 
-void correlate_windows(const Block& block, const Patches& patches) {
+void correlate_windows(const Block& block, const Patches& patches, StrongZeros zeros) {
     const View& x = block.views[0];
     const View& taps = block.views[3];
     for_each_output(block.views[1], [&](const Ints& output, const float* y) {
@@ -186,7 +186,7 @@ void correlate_windows(const Block& block, const Patches& patches) {
                                    .c = taps.data<float>() + i * taps.strides[2] + j * taps.strides[3],
                                    .c_row_step = taps.strides[4],
                                    .accumulates = true},
-                                  DType::Float32, {.second = true});
+                                  DType::Float32, zeros);
         });
     });
 }
@@ -222,12 +222,12 @@ void convolve_block(const Block& block, const Patches& patches) {
 }
 
 /// The other operands are the totals of the spectra, and those of the blocks that go window by window.
-void correlate_block(const Block& block, const Patches& patches) {
+void correlate_block(const Block& block, const Patches& patches, StrongZeros zeros) {
     const View& totals = block.views[2];
     if (block.first) clear(block.views[3]);
     if (!is_moderate(block.views[0]) || !is_moderate(block.views[1])) {
         if (block.first) clear(totals);
-        return correlate_windows(block, patches);
+        return correlate_windows(block, patches, zeros);
     }
     const auto multiply = product_kernel(DType::Float32).run;
     const auto transform = transforms().from_outputs;
@@ -253,7 +253,7 @@ void correlate_block(const Block& block, const Patches& patches) {
 
 /// Launches `run` with the inputs, the outputs and then `others` as its operands.
 void launch_patches(const ConvProblem& problem, bool sums_patches, const std::vector<Operand>& others,
-                    void (*run)(const Block&, const Patches&)) {
+                    const auto& run) {
     Tensor x = problem.x;
     if (x.dtype() != DType::Float32 || x.strides()[ChannelAxis] != 1) {
         x = new_tensor(problem.op, x.shape(), DType::Float32,
@@ -339,7 +339,7 @@ void convolve_by_winograd(const ConvProblem& problem, const Tensor& packed, cons
     launch_patches(problem, false,
                    {reads(spectra, {all, panels, Reach::along(In), all}), reads(bias, {all, Reach::along(Out)}),
                     reads(packed, {all, panels, all, all, all, Reach::along(In), all})},
-                   convolve_block);
+                   &convolve_block);
 }
 
 void correlate_by_winograd(const ConvProblem& problem, const Tensor& taps) {
@@ -355,7 +355,9 @@ void correlate_by_winograd(const ConvProblem& problem, const Tensor& taps) {
     launch_patches(problem, true,
                    {sums(spectra, {all, Reach::along(In), Reach::by_table(Out, whole_vectors)}),
                     sums(taps, {all, all, all, all, Reach::along(In), Reach::along(Out)})},
-                   correlate_block);
+                   [zeros = problem.zeros](const Block& block, const Patches& patches) {
+                       correlate_block(block, patches, zeros);
+                   });
     launch({.name = problem.op,
             .space = {{problem.in_channels()}, {.length = problem.out_channels(), .grain = 256}},
             .operands = {reads(spectra, {all, Reach::along(0), Reach::along(1)}),

@@ -74,7 +74,8 @@ private:
             normalized = (0.5 * x - 0.5 * per_channel(step_.input(3))) * (2 * inverse);
             dx = scaled * inverse;
             if (step_.needs(3)) step_.give(3, -sum(dx, other_axes()));
-            if (step_.needs(4)) step_.give(4, -0.5 * sum(weighted(dx, normalized) * inverse, other_axes()));
+            if (step_.needs(4))
+                step_.give(4, -0.5 * sum(weighted(dx, normalized.to(DType::Float64)) * inverse, other_axes()));
         }
         step_.give(0, dx);
         if (step_.needs(1)) step_.give(1, sum(weighted(dy, normalized), other_axes()));
