@@ -168,6 +168,19 @@ TEST_CASE("an infinite pixel reaches only the windows that hold it") {
     CHECK(close(weight.grad(), expected.dweight, 1e-4));
 }
 
+TEST_CASE("an infinite pixel that no used output sees adds nothing to the weight's gradient") {
+    const bool transposed = GENERATE(false, true);
+    const std::int64_t channels = GENERATE(2, 8);
+    const auto gradient = [&](double pixel) {
+        const Tensor x = ones_but_one({2, channels, 16, 16}, pixel);
+        const Tensor weight = ones({channels, channels, 3, 3}).set_requires_grad();
+        Tape tape;
+        const Tensor y = transposed ? conv_transpose(x, weight) : conv(x, weight);
+        return tape.gradient(sum(slice(y, 2, 8, 14)), {weight})[0];
+    };
+    CHECK(close(gradient(INFINITY), gradient(1), 1e-4));
+}
+
 TEST_CASE("exact convolutions keep the rounding error of a large value inside its windows") {
     manual_seed(7);
     const Case c = three_by_three({2, 8, 16, 16}, 8);
@@ -192,8 +205,8 @@ TEST_CASE("exact convolutions keep the rounding error of a large value inside it
 TEST_CASE("huge padding is refused in the caller's terms") {
     const Tensor x = ones({1, 1, 4, 4});
     const Tensor weight = ones({1, 1, 3, 3});
-    CHECK_FAILS(conv(x, weight, {}, {.padding = {1 << 30}}), "conv", "padding (1073741824, 1073741824)", "2^32");
-    CHECK_FAILS(conv(x, weight, {}, {.stride = {1 << 30}, .padding = {1 << 30}}), "conv", "padding", "2^32");
+    CHECK_FAILS(conv(x, weight, {}, {.padding = {1 << 30}}), "conv", "padding (1073741824, 1073741824)", "2^28");
+    CHECK_FAILS(conv(x, weight, {}, {.stride = {30000}, .padding = {30000}}), "conv", "padding", "2^28");
     CHECK(has_values(sum(conv(x, weight, {}, {.stride = {500}, .padding = {500}})), {9}));
 }
 

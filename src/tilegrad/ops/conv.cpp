@@ -162,7 +162,7 @@ void require_channels(std::string_view op, const Tensor& x, const Tensor& weight
 
 /// Kernels lay the padding out in memory, even where a stride or a dilation skips it.
 void require_moderate_padding(std::string_view op, const Window& window, std::int64_t channels) {
-    constexpr double most_added = 0x1p32;
+    constexpr double most_added = 0x1p28;
     auto plain = static_cast<double>(channels);
     double padded = plain;
     Ints padding;
@@ -171,8 +171,10 @@ void require_moderate_padding(std::string_view op, const Window& window, std::in
         padded *= static_cast<double>(axis.input + axis.pad_begin + axis.pad_end);
         padding.push_back(std::max(axis.pad_begin, axis.pad_end));
     }
-    require(padded - plain <= most_added, op,
-            "padding {} comes to {:.3g} elements for each sample; expected at most 2^32", padding, padded - plain);
+    require(padded - plain <= std::max(plain, most_added), op,
+            "padding {} comes to {:.3g} elements for each sample; expected at most 2^28, or as many as "
+            "the input has",
+            padding, padded - plain);
 }
 
 /// The window of the convolution whose outputs are shaped like `input`.

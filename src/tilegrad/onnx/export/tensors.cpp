@@ -114,6 +114,11 @@ Outputs root_of_squares(Translation& t) {
     return t.add("Sqrt", {t.add("Add", {scaled, t.number(t.real("eps"))})});
 }
 
+Outputs power_norm(Translation& t) {
+    const std::string powers = t.add("Pow", {t.add("Abs", {t.x()}), t.number(t.real("p"))});
+    return t.add("Pow", {t.reduce("ReduceSum", powers, t.integers("axes"), true), t.number(1 / t.real("p"))});
+}
+
 Outputs variance(Translation& t) {
     const std::string x = t.x();
     const Ints axes = t.integers("axes");
@@ -158,6 +163,7 @@ constexpr Translator table[] = {
     {"max", OnNumbers, extreme_along<"ReduceMax", "ArgMax">},
     {"mean", OnNumbers, reduced<"ReduceMean">},
     {"min", OnNumbers, extreme_along<"ReduceMin", "ArgMin">},
+    {"norm", OnNumbers, power_norm},
     {"one_hot", InOutputType, marked},
     {"pad", InOutputType, padded},
     {"permute", InOutputType, permuted},

@@ -101,7 +101,8 @@ struct LpPool {
         return to_pooled_dtype(unit.defined() ? norms * unit : norms, x.dtype());
     }
     void backward(BackwardStep& step) const {
-        const DType dtype = working_dtype(step.input_dtype());
+        // For p = 2, the powers here are only 1 and -1.
+        const DType dtype = p == 2 ? pooling_dtype(sums.op, step.input_dtype()) : working_dtype(step.input_dtype());
         const Tensor x = step.input().to(dtype);
         const Tensor unit = unit_for(x);
         const Tensor shares = weighted(step.dy().to(dtype), power(step.output().to(dtype), unit, {1 - p}));
