@@ -133,7 +133,8 @@ struct Deviations {
 
     Deviations(double mean, double inverse) : center(static_cast<T>(mean)), rest(mean - center) {
         constexpr double far = 0x1p20;
-        if (!std::isfinite(mean)) rest = 0;
+        // Within 16 deviations of 0, the center is as good as the mean.
+        if (!std::isfinite(mean) || std::abs(mean) * inverse < 16) rest = 0;
         if (inverse > 0 && inverse < 1 / far) unit = std::max(std::exp2(std::logb(inverse)), smallest);
         if (inverse > far && std::abs(mean) < 1) unit = std::min(std::exp2(std::logb(inverse)), 1 / smallest);
     }
@@ -227,6 +228,8 @@ struct BackwardCoefficients : BackwardOperands {
         if (is_unused) inverse = 0;
 
         const Deviations<T> from(views[statistics].at<double>(0, set, group.begin), inverse);
+        // Rounded so, ordinary gradients keep the bits that stored runs were trained with.
+        if (from.unit == 1) inverse = static_cast<T>(inverse);
         const auto correlation = [&](std::int64_t channel) {
             return (total(1, channel) - from.rest * total(0, channel)) * inverse;
         };
