@@ -1,6 +1,7 @@
 #include "tilegrad/ops/conv.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
@@ -15,6 +16,8 @@
 namespace tilegrad {
 namespace detail {
 namespace {
+
+constinit thread_local bool exact_convolutions = false;
 
 Ints per_window_axis(const Window& window, std::int64_t WindowAxis::* option) {
     Ints values;
@@ -100,8 +103,9 @@ struct ConvWeightBackward {
     static constexpr std::string_view name = "conv_weight_backward";
     static constexpr Saves saves = save::inputs;
     ConvGeometry geometry;
+    StrongZeros zeros{.second = true};  ///< Those of the upstream gradient.
 
-    Tensor forward(const Tensor& x, const Tensor& y) const { return correlate_taps(name, x, y, geometry); }
+    Tensor forward(const Tensor& x, const Tensor& y) const { return correlate_taps(name, x, y, geometry, zeros); }
     void backward(BackwardStep& step) const {
         if (step.needs(0)) step.give(0, run_op(ConvTranspose{geometry}, step.input(1), step.dy(), Tensor()));
         if (step.needs(1)) step.give(1, run_op(Conv{geometry}, step.input(0), step.dy(), Tensor()));
@@ -121,7 +125,8 @@ void Conv::backward(BackwardStep& step) const {
 
 void ConvTranspose::backward(BackwardStep& step) const {
     if (step.needs(2)) step.give(2, sum_per_channel(step.dy()));
-    if (step.needs(1)) step.give(1, run_op(ConvWeightBackward{geometry}, step.dy(), step.input(0)));
+    if (step.needs(1))
+        step.give(1, run_op(ConvWeightBackward{geometry, {.first = true}}, step.dy(), step.input(0)));
     if (step.needs(0)) step.give(0, run_op(Conv{geometry}, step.dy(), step.input(1), Tensor()));
 }
 
@@ -153,6 +158,23 @@ void require_channels(std::string_view op, const Tensor& x, const Tensor& weight
     if (!bias.defined()) return;
     require(bias.shape() == Shape{out_channels}, op, "the bias has shape {}; expected ({}) for weight {}",
             bias.shape(), out_channels, weight.shape());
+}
+
+/// Kernels lay the padding out in memory, even where a stride or a dilation skips it.
+void require_moderate_padding(std::string_view op, const Window& window, std::int64_t channels) {
+    constexpr double most_added = 0x1p28;
+    auto plain = static_cast<double>(channels);
+    double padded = plain;
+    Ints padding;
+    for (const WindowAxis& axis : window) {
+        plain *= static_cast<double>(axis.input);
+        padded *= static_cast<double>(axis.input + axis.pad_begin + axis.pad_end);
+        padding.push_back(std::max(axis.pad_begin, axis.pad_end));
+    }
+    require(padded - plain <= std::max(plain, most_added), op,
+            "padding {} comes to {:.3g} elements for each sample; expected at most 2^28, or as many as "
+            "the input has",
+            padding, padded - plain);
 }
 
 /// The window of the convolution whose outputs are shaped like `input`.
@@ -192,13 +214,18 @@ TILEGRAD_REGISTER_OPS(conv, Conv, ConvTranspose, ConvWeightBackward);
 
 }  // namespace detail
 
+ExactConvolutions::ExactConvolutions() noexcept : earlier_(std::exchange(detail::exact_convolutions, true)) {}
+ExactConvolutions::~ExactConvolutions() { detail::exact_convolutions = earlier_; }
+
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
     constexpr std::string_view op = detail::Conv::name;
     const Ints kernel = detail::checked_kernel(op, x, weight, options.groups);
     detail::require_channels(op, x, weight, weight.shape()[1] * options.groups, bias, weight.shape()[0]);
     const detail::Window window = detail::resolve_window(
         op, x.shape(), {kernel, options.stride, options.padding, options.dilation, options.auto_pad});
-    return run_op(detail::Conv{{window, options.groups}, options.auto_pad}, x, weight, bias);
+    detail::require_moderate_padding(op, window, x.shape()[1]);
+    return run_op(detail::Conv{{window, options.groups, detail::exact_convolutions}, options.auto_pad}, x, weight,
+                  bias);
 }
 
 Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -207,7 +234,9 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
     const Ints kernel = detail::checked_kernel(op, x, weight, options.groups);
     detail::require_channels(op, x, weight, weight.shape()[0], bias, weight.shape()[1] * options.groups);
     const detail::Window window = detail::transposed_window(x.shape(), kernel, options);
-    return run_op(detail::ConvTranspose{{window, options.groups}, options.auto_pad}, x, weight, bias);
+    detail::require_moderate_padding(op, window, weight.shape()[1] * options.groups);
+    return run_op(detail::ConvTranspose{{window, options.groups, detail::exact_convolutions}, options.auto_pad}, x,
+                  weight, bias);
 }
 
 }  // namespace tilegrad

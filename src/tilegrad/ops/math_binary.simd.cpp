@@ -26,21 +26,25 @@ std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
     return static_cast<std::int64_t>(result);
 }
 
+/// The power, given `result` = exp(exponent * log |base|).
+template <Vector V>
+V with_special_cases(V result, V base, V exponent) {
+    const auto whole = round(exponent) == exponent;
+    result = (whole & (round(exponent / 2) != exponent / 2)) ? with_sign_of(base, result) : result;
+    const auto ordinary = ~is_nan(result) & (whole | (base >= 0));
+    if (!any_lane(~ordinary)) return result;
+    return ordinary ? result : lane_by_lane(base, exponent, [](auto x, auto y) { return std::pow(x, y); });
+}
+
 /// exp(exponent * log |base|) in float64, which is precise enough that pow(2, 10) is exactly 1024.
 Vec<float> float_power(Vec<float> base, Vec<float> exponent) {
-    Vec<float> result = [&]<int... I>(std::integer_sequence<int, I...>) {
+    const Vec<float> result = [&]<int... I>(std::integer_sequence<int, I...>) {
         constexpr int half = lanes<double>;
         const auto low = exp(Vec<double>{exponent[I]...} * log(abs(Vec<double>{base[I]...})));
         const auto high = exp(Vec<double>{exponent[half + I]...} * log(abs(Vec<double>{base[half + I]...})));
         return Vec<float>{static_cast<float>(low[I])..., static_cast<float>(high[I])...};
     }(std::make_integer_sequence<int, lanes<double>>());
-    const auto whole = round(exponent) == exponent;
-    result = (whole & (round(exponent / 2) != exponent / 2)) ? with_sign_of(base, result) : result;
-    const auto ordinary = (result == result) & (whole | (base >= 0));  // NOLINT(misc-redundant-expression)
-    for (int lane = 0; lane < lanes<float>; ++lane) {
-        if (ordinary[lane] == 0) result[lane] = std::pow(base[lane], exponent[lane]);
-    }
-    return result;
+    return with_special_cases(result, base, exponent);
 }
 
 /// Integer division by 0 is refused before any kernel runs, but the lanes past the end of a row hold zeros.
@@ -81,16 +85,47 @@ struct Pow : BinaryFormula {
             return lane_by_lane(base, exponent, [](double x, double y) { return std::pow(x, y); });
         }
     }
-    // At a base of 0 both formulas would multiply 0 by infinity where the limit is 0.
-    static Tensor first_gradient(const Tensor& dy, const Tensor& base, const Tensor& exponent) {
-        return dy * exponent * pow(where(logical_and(base == 0, exponent == 0), 1, base), exponent - 1);
+    // A slope may overflow where its product with dy does not, so both formulas work in float64. At a base of 0
+    // they would multiply 0 by infinity where the limit is 0.
+    static Tensor first_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        const Tensor base = a.to(DType::Float64);
+        const Tensor exponent = b.to(DType::Float64);
+        const Tensor at_zero = base == 0;
+        const Tensor power = pow(where(logical_and(at_zero, exponent == 0), 1, base), exponent - 1);
+        return zero_where_unused(dy.to(DType::Float64) * multiply(exponent, power, {true, true}), dy, at_zero);
     }
-    static Tensor second_gradient(const Tensor& dy, const Tensor& base, const Tensor& exponent) {
-        const Tensor safe = where(logical_and(base == 0, exponent >= 0), 1, base.to(dy.dtype()));
-        return dy * pow(safe, exponent) * log(safe);
+    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        const Tensor exponent = b.to(DType::Float64);
+        const Tensor safe = where(logical_and(a == 0, exponent >= 0), 1, a.to(DType::Float64));
+        return weighted(dy.to(DType::Float64), multiply(pow(safe, exponent), log(safe), {true, true}));
     }
 };
 TILEGRAD_FORMULA(Pow);
+
+/// A gradient of `Pow` in one pass. On float64 vectors it is precise enough for float32.
+template <bool OfBase>
+struct PowGradient {
+    static constexpr int inputs = 3;
+    static constexpr double cost = Pow::cost;
+
+    template <class V>
+    static V at(V dy, V base, V exponent) {
+        const V logarithm = log(abs(base));
+        const V degree = OfBase ? exponent - 1 : exponent;
+        const V power = with_special_cases(exp(degree * logarithm), base, degree);
+        if constexpr (OfBase) {
+            return ((exponent == 0) | (power == 0) | ((dy == 0) & (base != 0))) ? 0 : dy * exponent * power;
+        } else {
+            const auto is_flat = (power == 0) | (base == 1) | ((base == 0) & (exponent == 0));
+            return ((dy == 0) | is_flat) ? 0 : dy * power * (base < 0 ? log(base) : logarithm);
+        }
+    }
+};
+TILEGRAD_FORMULA(PowGradient<true>);
+TILEGRAD_FORMULA(PowGradient<false>);
+
+/// An operand in the dtype that its op was computed in, since a quotient may overflow 16 bits.
+inline Tensor as_computed(const Tensor& operand, const Tensor& dy) { return operand.to(compute_dtype(dy.dtype())); }
 
 struct Fmod : BinaryFormula {
     static constexpr std::string_view name = "fmod";
@@ -98,7 +133,9 @@ struct Fmod : BinaryFormula {
 
     static auto at(auto a, auto b) { return truncated_remainder(a, b); }
     static Tensor first_gradient(const Tensor& dy, const Tensor& /*a*/, const Tensor& /*b*/) { return dy; }
-    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) { return -dy * trunc(a / b); }
+    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        return -weighted(widened(dy), trunc(as_computed(a, dy) / as_computed(b, dy)));
+    }
 };
 TILEGRAD_FORMULA(Fmod);
 
@@ -110,7 +147,7 @@ struct Remainder : Fmod {
         return rounds_further(rest, b) ? rest + b : rest;
     }
     static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
-        return -dy * floor_divide(a, b);
+        return -weighted(widened(dy), floor_divide(as_computed(a, dy), as_computed(b, dy)));
     }
 };
 TILEGRAD_FORMULA(Remainder);
@@ -170,6 +207,15 @@ TILEGRAD_UNARY(Clamp);
 #ifdef TILEGRAD_SIMD_BASELINE
 namespace {
 
+template <bool OfBase>
+Tensor fused_pow_gradient(const Tensor& dy, const Tensor& base, const Tensor& exponent) {
+    const Tensor& wanted = OfBase ? base : exponent;
+    const Tensor* const inputs[] = {&dy, &base, &exponent};
+    const DType terms = wanted.shape() == dy.shape() ? wanted.dtype() : DType::Float64;
+    return sum_to(map_rows(pointwise<PowGradient<OfBase>>(Pow::name, DType::Float64), inputs, terms),
+                  wanted.shape());
+}
+
 template <class Formula>
 struct Binary {
     static constexpr std::string_view name = Formula::name;
@@ -184,6 +230,11 @@ struct Binary {
     static void backward(BackwardStep& step) {
         const Tensor& a = step.input(0);
         const Tensor& b = step.input(1);
+        if (std::is_same_v<Formula, Pow> && !step.is_recorded() && step.dy().dtype() != DType::Float64) {
+            if (step.needs(0)) step.give(0, fused_pow_gradient<true>(step.dy(), a, b));
+            if (step.needs(1)) step.give(1, fused_pow_gradient<false>(step.dy(), a, b));
+            return;
+        }
         if (step.needs(0)) step.give(0, sum_to(Formula::first_gradient(step.dy(), a, b), a.shape()));
         if (step.needs(1)) step.give(1, sum_to(Formula::second_gradient(step.dy(), a, b), b.shape()));
     }
@@ -193,9 +244,13 @@ struct Binary {
     }
 };
 
+/// `x`, in float64 if float32 cannot hold the number that it meets.
+Tensor beside(const Tensor& x, Number number) { return fits_float32(number.real()) ? x : x.to(DType::Float64); }
+
 template <class Formula>
 Tensor with_number(const Tensor& a, Number b) {
-    return run_op(Binary<Formula>{}, a, operand_for(a, b)).to(dtype_with(a, b));
+    const Tensor x = beside(a, b);
+    return run_op(Binary<Formula>{}, x, operand_for(x, b)).to(dtype_with(a, b));
 }
 
 }  // namespace
@@ -225,7 +280,10 @@ Tensor pow(const Tensor& base, const Tensor& exponent) { return run_op(Binary<de
 Tensor pow(const Tensor& base, Number exponent) {
     if (is_floating(base.dtype())) {
         if (exponent.real() == 2) return square(base);
-        if (exponent.real() == 3) return square(base) * base;
+        if (exponent.real() == 3) {
+            const Tensor wide = detail::widened(base);
+            return (square(wide) * wide).to(base.dtype());
+        }
         if (exponent.real() == 0.5) return sqrt(base);
         if (exponent.real() == -0.5) return rsqrt(base);
         if (exponent.real() == -1) return reciprocal(base);
@@ -234,7 +292,8 @@ Tensor pow(const Tensor& base, Number exponent) {
 }
 
 Tensor pow(Number base, const Tensor& exponent) {
-    return pow(detail::operand_for(exponent, base), exponent).to(detail::dtype_with(exponent, base));
+    const Tensor x = detail::beside(exponent, base);
+    return pow(detail::operand_for(x, base), x).to(detail::dtype_with(exponent, base));
 }
 
 Tensor clamp(const Tensor& x, std::optional<Number> low, std::optional<Number> high) {
