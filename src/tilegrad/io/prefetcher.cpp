@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "tilegrad/framework/device/affinity.hpp"
 #include "tilegrad/framework/fail.hpp"
 
 namespace tilegrad::detail {
@@ -63,6 +64,7 @@ private:
     }
 
     void work(const std::stop_token& stop) {
+        unpin_thread();
         std::unique_lock lock(mutex_);
         while (true) {
             changed_.wait(lock, stop, [&] { return next_to_make_ < next_to_take_ + std::ssize(ring_); });

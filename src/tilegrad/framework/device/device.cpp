@@ -1,13 +1,12 @@
 #include "tilegrad/framework/device/device.hpp"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <thread>
 #include <utility>
 
+#include "tilegrad/framework/device/affinity.hpp"
 #include "tilegrad/framework/device/cpu_quota.hpp"
 #include "tilegrad/framework/fail.hpp"
 
@@ -19,13 +18,6 @@ constexpr int most_workers = 1024;
 /// With several tiles each, a worker that is held up can leave some to the others.
 constexpr int tiles_per_worker = 16;
 
-int usable_cores() {
-#if defined(__linux__)
-    if (cpu_set_t cores; sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-#endif
-    return static_cast<int>(std::thread::hardware_concurrency());
-}
-
 int machine_workers() {
     static const int count = [] {
         // Job schedulers and other numeric libraries all go by this variable.
@@ -34,7 +26,7 @@ int machine_workers() {
             return static_cast<int>(std::min<long>(number, most_workers));
         }
         const int quota = detail::cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup").value_or(most_workers);
-        return std::clamp(std::min(usable_cores(), quota), 1, most_workers);
+        return std::clamp(std::min(detail::usable_cores(), quota), 1, most_workers);
     }();
     return count;
 }

@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "tilegrad/framework/device/affinity.hpp"
+
 namespace tilegrad::detail {
 namespace {
 
@@ -76,6 +78,7 @@ public:
         hire(workers - 1);
         job_ = {job, context, workers};
         callers_core_ = current_core();
+        size_.store(static_cast<int>(helpers_.size()) + 1, std::memory_order_relaxed);
         door_ = open;
         announce();
         job(context, 0);
@@ -103,9 +106,12 @@ private:
 
     void help(int worker, std::uint32_t seen) {
         is_working = true;
+        int pinned_among = 0;
         for (bool was_needed = true; !stopping_;) {
             if (!was_needed || !spin_until([&] { return round_ != seen; })) round_.wait(seen);
             seen = round_;
+            if (const int size = size_; std::exchange(pinned_among, size) != size)
+                pin_worker(worker, size, callers_core_);
             if (const int core = current_core(); core == callers_core_) leave_core(core);
             if (!enter()) continue;
             was_needed = worker < job_.workers;
@@ -130,6 +136,7 @@ private:
     std::atomic<std::uint32_t> round_ = 0;  ///< Goes up with each job.
     std::atomic<std::uint32_t> door_ = 0;   ///< The helpers inside the job, plus `open` while more may enter.
     std::atomic<int> callers_core_ = -1;
+    std::atomic<int> size_ = 0;  ///< The helpers and their caller.
     std::atomic<bool> stopping_ = false;
     Job job_;
     std::vector<std::thread> helpers_;
