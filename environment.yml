@@ -19,6 +19,7 @@ dependencies:
   - zlib
   - libpng
   - libjpeg-turbo
+  - libzip
   - cli11
   - catch2
   - benchmark

@@ -4,6 +4,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilegrad)
 install(TARGETS tilegrad EXPORT tilegrad-targets)
 install(DIRECTORY src/tilegrad TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp")
 install(EXPORT tilegrad-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
+install(FILES cmake/Findlibzip.cmake DESTINATION ${package_folder})
 
 if(TARGET tilegrad_onnx)
   set_property(TARGET tilegrad_onnx APPEND PROPERTY INSTALL_RPATH $ORIGIN)
@@ -28,7 +29,8 @@ endif()
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)
   # A static library names none of its dependencies itself. These are what its CMake package looks for.
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libdnnl-dev, ocl-icd-opencl-dev, libfmt-dev, zlib1g-dev, libpng-dev, libjpeg-dev")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS
+      "libdnnl-dev, ocl-icd-opencl-dev, libfmt-dev, zlib1g-dev, libpng-dev, libjpeg-dev, libzip-dev")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libxtensor-dev, libonnx-dev, libprotobuf-dev, libopenmpi-dev")
   set(CPACK_PACKAGE_CONTACT "The tilegrad developers")
   include(CPack)

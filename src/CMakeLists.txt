@@ -12,6 +12,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+find_package(libzip MODULE REQUIRED)
 
 set(library_folders framework autograd ops optim nn io)
 list(TRANSFORM library_folders REPLACE "(.+)" "tilegrad/\\1/*.cpp" OUTPUT_VARIABLE patterns)
@@ -35,7 +37,7 @@ target_include_directories(tilegrad PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOU
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(
   tilegrad PRIVATE OpenMP::OpenMP_CXX Threads::Threads DNNL::dnnl fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG
-                   $<BUILD_INTERFACE:xsimd> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+                   libzip::zip ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:xsimd> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                           POSITION_INDEPENDENT_CODE ON)
 if(NOT PROJECT_IS_TOP_LEVEL)

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "io/bytes.hpp"
+#include "io/ordinary_user.hpp"
 #include "tilegrad/io/idx.hpp"
 #include "tilegrad/io/npy.hpp"
 #include "tilegrad/io/safetensors.hpp"
@@ -129,6 +130,48 @@ TEST_CASE("a save clears what a killed one left, and keeps links and permissions
     CHECK(load_safetensors(folder / "w").size() == 1);
     CHECK(fs::status(folder / "w").permissions() == (fs::perms::owner_read | fs::perms::owner_write));
     CHECK(file_count(folder.path()) == 2);
+}
+
+TEST_CASE("whatever a killed save left does not block the next") {
+    const TemporaryFolder folder;
+    const OrdinaryUser user(folder);
+    save_npy(folder / "w", zeros({1}));
+    fs::permissions(folder / "w", fs::perms::owner_read);
+    for (const fs::perms left : {fs::perms::owner_read, fs::perms::none}) {
+        fs::permissions(write_bytes(folder / ".w.partial", "half"), left);
+        save_npy(folder / "w", ones({1}));
+        CHECK(has_values(load_npy(folder / "w"), {1}));
+        CHECK(fs::status(folder / "w").permissions() == fs::perms::owner_read);
+        CHECK(file_count(folder.path()) == 1);
+    }
+    // A new file does not take the permissions of what was left.
+    fs::permissions(write_bytes(folder / ".new.partial", "half"), fs::perms::owner_read);
+    save_npy(folder / "new", ones({1}));
+    CHECK((fs::status(folder / "new").permissions() & fs::perms::owner_write) != fs::perms::none);
+
+    fs::create_symlink("new", folder / ".w.partial");
+    save_npy(folder / "w", zeros({1}));
+    CHECK(has_values(load_npy(folder / "new"), {1}));
+    fs::create_directory(folder / ".w.partial");
+    CHECK_FAILS(save_npy(folder / "w", zeros({1})), ".w.partial is in the way");
+}
+
+TEST_CASE("a save through a link to no file writes that file") {
+    const TemporaryFolder folder;
+    fs::create_directory(folder / "runs");
+    fs::create_symlink("runs/latest", folder / "best");
+    fs::create_symlink("../runs/7", folder / "runs/latest");
+    save_npy(folder / "best", ones({1}));
+    CHECK(fs::is_symlink(folder / "best"));
+    CHECK(fs::is_symlink(folder / "runs/latest"));
+    CHECK(has_values(load_npy(folder / "runs/7"), {1}));
+
+    fs::create_symlink("unmounted/w", folder / "far");
+    CHECK_FAILS(save_npy(folder / "far", ones({1})), "far", "there is no folder", "unmounted");
+    fs::create_symlink("loop", folder / "loop");
+    CHECK_FAILS(save_npy(folder / "loop", ones({1})), "loop", "symbolic links");
+    CHECK(fs::is_symlink(folder / "far"));
+    CHECK(fs::is_symlink(folder / "loop"));
 }
 
 TEST_CASE("saves to one path at once take turns") {

@@ -176,7 +176,7 @@ TEST_CASE("bad options and unlike examples are refused") {
 TEST_CASE("an image folder has one class per folder") {
     const TemporaryFolder folder;
     for (const char* name :
-         {"dog/a.png", "cat/young/b.PNG", "cat/a.png", "cat-like/a.png", "cover.png", "docs/a.txt"}) {
+         {"dog/a.png", "cat/young/b.PNG", "cat/a.png", "cat-like/a.png", "cover.png", "dog/a.txt"}) {
         write_bytes(folder / name, read_bytes(fixture("grey.png")));
     }
     const ImageFolder images(folder / "", {.transform = [](const Tensor& image) { return image[0]; }});

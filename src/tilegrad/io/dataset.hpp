@@ -61,9 +61,15 @@ private:
 struct ImageFolderOptions {
     std::function<Tensor(const Tensor&)> transform;  ///< Applied to each (C, H, W) image, as to give all one size.
     ImageOptions image;                              ///< How each file is read.
+    /// The folders' names in the order of their labels, such as another split's `classes()`. Any of them may be
+    /// empty or absent. Empty: the folders that hold images, sorted.
+    std::vector<std::string> classes{};
 };
 
 /// Images sorted into one folder per class. A target is the position of that folder in `classes()`, as int64.
+///
+/// A folder without images gets no label and so shifts the later ones, which is a warning unless `classes` is
+/// given.
 class ImageFolder : public Dataset {
 public:
     explicit ImageFolder(const std::filesystem::path& root, ImageFolderOptions options = {});
@@ -71,7 +77,7 @@ public:
     std::int64_t size() const override { return std::ssize(files_); }
     Example get(std::int64_t index) const override;
 
-    /// The names of the folders that hold images, sorted.
+    /// The name of each label: the `classes` of the options, or else the folders that hold images, sorted.
     const std::vector<std::string>& classes() const { return classes_; }
     /// The file of each example.
     const std::vector<std::filesystem::path>& files() const { return files_; }

@@ -26,6 +26,28 @@ bool is_same_file(const Descriptor& descriptor, const fs::path& path) {
            opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
+/// Waits for whoever is writing the file. False if `path` no longer names it then.
+bool locks(const Descriptor& descriptor, const fs::path& path) {
+    while (::flock(descriptor.number(), LOCK_EX) != 0 && errno == EINTR) {
+    }
+    return is_same_file(descriptor, path);
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+    const fs::path relative = path.lexically_relative(folder);
+    return !relative.empty() && *relative.begin() != "..";
+}
+
+/// Where the links from `path` end, whether or not there is a file yet.
+fs::path behind_links(const fs::path& given) try {
+    constexpr int most_links = 40;  // As Linux, which then reports the loop.
+    fs::path path = fs::absolute(given);
+    for (int i = 0; i < most_links && fs::is_symlink(path); ++i) path = path.parent_path() / fs::read_symlink(path);
+    return fs::weakly_canonical(path);
+} catch (const fs::filesystem_error& error) {
+    fail(given.string(), "cannot write it: {}", error.code().message());
+}
+
 }  // namespace
 
 void Descriptor::reset(int number) {
@@ -68,6 +90,24 @@ std::string InputFile::read_string(std::uint64_t offset, std::uint64_t count, st
     return bytes;
 }
 
+fs::path companion_file(std::string_view subject, std::string_view role, const fs::path& owner,
+                        const std::string& location) try {
+    require(!location.empty() && location.find('\0') == std::string::npos, subject, "its {} has no valid location",
+            role);
+    const fs::path folder = fs::canonical(fs::absolute(owner).parent_path());
+    const fs::path named = (folder / location).lexically_normal();
+    const auto require_inside = [&](bool inside) {
+        require(inside, subject, "its {} '{}' lies outside the model's folder", role, location);
+    };
+    require_inside(fs::path(location).is_relative() && is_inside(named, folder));
+    fs::path real = fs::weakly_canonical(named);
+    // A download cache links both files into one other folder.
+    require_inside(is_inside(real, folder) || real.parent_path() == fs::canonical(owner).parent_path());
+    return real;
+} catch (const fs::filesystem_error& error) {
+    fail(subject, "cannot reach its {} '{}': {}", role, location, error.code().message());
+}
+
 AtomicFile::AtomicFile(const fs::path& path) : name_(path.string()) {
     std::error_code error;
     const fs::file_status status = fs::status(path, error);
@@ -79,8 +119,7 @@ AtomicFile::AtomicFile(const fs::path& path) : name_(path.string()) {
     }
     require(path.has_filename(), name_, "expected the name of a file to write");
     // Through a link, it is the file behind it that is replaced.
-    target_ = fs::weakly_canonical(fs::absolute(path), error);
-    require(!error, name_, "cannot write it: {}", error.message());
+    target_ = behind_links(path);
     require(fs::is_directory(target_.parent_path(), error), name_, "cannot write it: there is no folder {}",
             target_.parent_path().string());
     open_draft();
@@ -93,17 +132,31 @@ void AtomicFile::open_draft() {
     constexpr std::size_t longest_stem = 240;  // File names end at 255 bytes.
     draft_ =
         target_.parent_path() / fmt::format(".{}.partial", target_.filename().string().substr(0, longest_stem));
-    do {
-        descriptor_.reset(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
-        require_success(descriptor_.number() >= 0, name_, "write it");
-        while (::flock(descriptor_.number(), LOCK_EX) != 0 && errno == EINTR) {
+    while (true) {
+        descriptor_.reset(-1);
+        descriptor_.reset(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+        if (descriptor_.number() < 0) {
+            require_success(errno == EEXIST, name_, "write it");
+            remove_abandoned_draft();
+        } else if (locks(descriptor_, draft_)) {
+            return;
         }
-    } while (!is_same_file(descriptor_, draft_));
-    require_success(::ftruncate(descriptor_.number(), 0) == 0, name_, "write it");
+    }
+}
+
+// It is not used again, since it has the permissions of an earlier target, and perhaps another owner.
+void AtomicFile::remove_abandoned_draft() const {
+    constexpr int flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    Descriptor draft(::open(draft_.c_str(), O_WRONLY | flags));  // NFS locks only what is open for writing.
+    if (draft.number() < 0) draft.reset(::open(draft_.c_str(), O_RDONLY | flags));
+    if (draft.number() < 0 ? errno == ENOENT : !locks(draft, draft_)) return;
+    if (::unlink(draft_.c_str()) == 0 || errno == ENOENT) return;
+    const std::string reason = std::generic_category().message(errno);
+    fail(name_, "cannot write it, as {} is in the way and cannot be removed: {}", draft_.string(), reason);
 }
 
 AtomicFile::~AtomicFile() {
-    if (!draft_.empty()) ::unlink(draft_.c_str());
+    if (!draft_.empty() && is_same_file(descriptor_, draft_)) ::unlink(draft_.c_str());
 }
 
 void AtomicFile::write(const void* bytes, std::size_t count) {
@@ -118,6 +171,8 @@ void AtomicFile::write(const void* bytes, std::size_t count) {
 void AtomicFile::commit() {
     if (draft_.empty()) return;
     require_success(::fsync(descriptor_.number()) == 0, name_, "write it");
+    require(is_same_file(descriptor_, draft_), name_, "cannot replace it: {} was removed while it was written",
+            draft_.string());
     require_success(::rename(draft_.c_str(), target_.c_str()) == 0, name_, "replace it");
     draft_.clear();
     // Makes the rename outlast a power cut. Either file is whole, so a folder that cannot sync is no error.

@@ -46,6 +46,11 @@ private:
     std::uint64_t size_ = 0;
 };
 
+/// The file that `owner` names by `location`, which must lie in or below the owner's folder. Fails in the name of
+/// `subject`, which calls the file its `role`.
+std::filesystem::path companion_file(std::string_view subject, std::string_view role,
+                                     const std::filesystem::path& owner, const std::string& location);
+
 /// A file that replaces `path` on `commit`, all at once. Until then, and without one, `path` stays as it was.
 class AtomicFile {
 public:
@@ -60,6 +65,7 @@ public:
 
 private:
     void open_draft();
+    void remove_abandoned_draft() const;
 
     std::string name_;
     std::filesystem::path target_;

@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/io/file.hpp"
+#include "tilegrad/io/formats.hpp"
 #include "tilegrad/io/stored.hpp"
 
 namespace tilegrad {
@@ -76,7 +76,12 @@ Tensor load_idx(const std::filesystem::path& path) {
     const std::string name = path.string();
     Stream stream(path);
     const std::vector<std::uint8_t> start = stream.read(4, "the IDX signature");
-    require(start[0] == 0 && start[1] == 0, name, "not an IDX file: it does not start with two zero bytes");
+    if (start[0] != 0 || start[1] != 0) {
+        const detail::Format other = detail::format_of(detail::InputFile(path));
+        require(other.name.empty() || other.name == detail::gzip_format, name, "not an IDX file, but {}; {}",
+                other.name, other.advice);
+        detail::fail(name, "not an IDX file: it does not start with two zero bytes");
+    }
     const CodedType* known = std::ranges::find(types, start[2], &CodedType::code);
     require(known != std::end(types), name, "the dtype code is {:#04x}; IDX has 0x08, 0x09 and 0x0b to 0x0e",
             start[2]);

@@ -32,7 +32,8 @@ Tensor load_image(const std::filesystem::path& path, const ImageOptions& options
 /// clamped to [0, 1], and integers to [0, 255].
 void save_png(const std::filesystem::path& path, const Tensor& image);
 
-/// The files in and below `folder` that end in .png, .jpg or .jpeg in any case, sorted. Hidden ones are left out.
+/// The files in and below `folder` that end as PNG and JPEG files do (.png, .jpg, .jpeg, .jfif, ...) in any case,
+/// sorted. Hidden ones are left out. So are images of other formats, which are counted in a warning.
 std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder);
 
 }  // namespace tilegrad

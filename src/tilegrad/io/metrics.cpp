@@ -1,10 +1,13 @@
 #include "tilegrad/io/metrics.hpp"
 
+#include <sys/stat.h>
+
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <system_error>
 
-#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/io/file.hpp"
 
 namespace tilegrad {
@@ -23,14 +26,46 @@ std::string csv_field(std::string_view text) {
     return text.find_first_of(",\"\r\n") == std::string_view::npos ? field : '"' + field + '"';
 }
 
-/// Cuts the next row, with its line end, off `text`. Empty if a kill left that row unfinished.
-std::string_view take_row(std::string_view& text) {
-    bool quoted = false;
-    for (std::size_t i = 0; i < text.size(); ++i) {
-        if (text[i] == '"') quoted = !quoted;
-        if (text[i] == '\n' && !quoted) return std::exchange(text, text.substr(i + 1)).substr(0, i + 1);
+/// A row of a CSV file.
+struct Row {
+    std::string_view text;  ///< Without its line end.
+    std::vector<std::string> fields{""};
+    bool has_line_end = false;
+    bool has_open_quote = false;
+};
+
+/// Cuts the next row off `rest`. Its fields lose their quotes and spaces.
+Row take_row(std::string_view& rest) {
+    Row row;
+    std::size_t end = 0;
+    for (bool is_quoted_field = false; end < rest.size(); ++end) {
+        const char c = rest[end];
+        std::string& field = row.fields.back();
+        if (c == '"' && (is_quoted_field || field.empty())) {
+            is_quoted_field = true;
+            row.has_open_quote = !row.has_open_quote;
+        } else if (!row.has_open_quote && (c == '\r' || c == '\n')) {
+            break;
+        } else if (!row.has_open_quote && c == ',') {
+            is_quoted_field = false;
+            row.fields.emplace_back();
+        } else if (c != ' ' && c != '\t') {
+            field += c;
+        }
     }
-    return {};
+    row.text = rest.substr(0, end);
+    row.has_line_end = end < rest.size();
+    rest.remove_prefix(end + (rest.substr(end).starts_with("\r\n") ? 2 : row.has_line_end ? 1 : 0));
+    return row;
+}
+
+/// A spreadsheet or pandas may have written the step as 3.0 or 1.00E+03.
+std::optional<long double> step_of(const Row& row) {
+    const std::string& text = row.fields[0];
+    long double step = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), step);
+    if (row.fields.size() < 3 || error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+    return step;
 }
 
 /// The rows of an earlier file that `options` keep.
@@ -43,15 +78,35 @@ std::string kept_rows(const std::filesystem::path& path, const MetricsOptions& o
     std::string_view rest = content;
     if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
     if (rest.empty()) return {};
-    const std::string_view header = take_row(rest);
-    detail::require(header.substr(0, header.find_first_of("\r\n")) == csv_header, file.name(),
-                    "holds something other than metrics, and would be lost; choose another path or remove it");
+    detail::require(
+        take_row(rest).fields == std::vector<std::string>{"step", "name", "value"}, file.name(),
+        "it does not start with the line {} in UTF-8, so it may hold something other than metrics, which "
+        "would be lost; choose another path, or remove it",
+        csv_header);
     std::string kept;
     if (!options.resume_after) return kept;
-    for (std::string_view row = take_row(rest); !row.empty(); row = take_row(rest)) {
-        std::int64_t step = 0;
-        std::from_chars(row.data(), row.data() + row.size(), step);
-        if (step <= *options.resume_after) kept += row;
+    for (bool has_warned = false; !rest.empty();) {
+        const Row row = take_row(rest);
+        if (std::ranges::all_of(row.fields, &std::string::empty)) continue;
+        // A kill may have cut the last row short. What a checkpoint covers was written whole before it.
+        const bool is_cut = row.has_open_quote
+                                ? row.text.find_first_of("\r\n") == std::string_view::npos
+                                : !row.has_line_end && (row.fields.size() < 3 || row.fields[2].empty());
+        if (is_cut) break;
+        const auto line = [&] { return 1 + std::count(content.data(), row.text.data(), '\n'); };
+        if (row.has_open_quote) {
+            detail::fail(file.name(), "a quote in line {} is never closed; mend that line, or choose another path",
+                         line());
+        }
+        const std::optional<long double> step = step_of(row);
+        if (!step && !std::exchange(has_warned, true)) {
+            detail::warn(file.name(),
+                         "line {} is '{:.60}', and not a step, a name and a value. Such lines are kept whatever "
+                         "resume_after says; mend or remove them",
+                         line(), row.text);
+        }
+        if (!step || *step <= static_cast<long double>(*options.resume_after))
+            kept.append(row.text).push_back('\n');
     }
     return kept;
 }
@@ -73,6 +128,11 @@ void MetricsWriter::open_to_append(std::filesystem::path path) {
 
 void MetricsWriter::append(std::string_view bytes) {
     detail::require(file_ != nullptr, "MetricsWriter", "it was moved from, and has no file");
+    // A writer that resumed since has replaced the file, and nobody would see what went to the old one.
+    if (struct stat status{}; ::fstat(::fileno(file_.get()), &status) == 0 && status.st_nlink == 0 &&
+                              ::stat(path_.c_str(), &status) == 0) {
+        open_to_append(path_);
+    }
     if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size() || std::fflush(file_.get()) != 0) {
         fail_to_write(path_);
     }
@@ -80,7 +140,7 @@ void MetricsWriter::append(std::string_view bytes) {
 
 CsvWriter::CsvWriter(const std::filesystem::path& path, const MetricsOptions& options) {
     const std::string start = fmt::format("{}\n{}", csv_header, kept_rows(path, options));
-    make_folder_of(path);
+    open_to_append(path);  // A file that is read-only must be refused before it is replaced.
     detail::AtomicFile file(path);
     file.write(start);
     file.commit();

@@ -53,6 +53,8 @@ private:
 };
 
 /// Writes a new event file in `folder`, for `tensorboard --logdir folder`. Values are stored as float32.
+///
+/// With `resume_after`, it takes the later steps out of the files that earlier TensorBoardWriters left there.
 class TensorBoardWriter : public MetricsWriter {
 public:
     explicit TensorBoardWriter(const std::filesystem::path& folder, const MetricsOptions& options = {});

@@ -3,12 +3,13 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/io/file.hpp"
-#include "tilegrad/io/stored.hpp"
+#include "tilegrad/io/formats.hpp"
+#include "tilegrad/io/npy_format.hpp"
 
 namespace tilegrad {
 namespace {
@@ -33,7 +34,25 @@ struct Header {
     bool big_endian;
     bool fortran_order;
     Shape shape;
-    std::uint64_t data_offset;
+};
+
+/// The bytes of an array that have not been read yet.
+struct Remainder {
+    std::string_view subject;
+    std::uint64_t size;
+    const detail::ByteSource& next;
+
+    void require_bytes(std::uint64_t count, std::string_view what) const {
+        require(count <= size, subject, "the file is truncated or corrupt: {} takes {} bytes, but only {} are left",
+                what, count, size);
+    }
+    std::string take(std::uint64_t count, std::string_view what) {
+        require_bytes(count, what);
+        std::string bytes(count, '\0');
+        next(bytes.data(), count);
+        size -= count;
+        return bytes;
+    }
 };
 
 /// The text that follows `key` in a dictionary without spaces or quotes.
@@ -59,19 +78,17 @@ Shape parse_shape(std::string_view file, std::string_view text) {
     return shape;
 }
 
-Header read_header(const detail::InputFile& file) {
-    const std::string& name = file.name();
-    const std::string start = file.read_string(0, length_offset, "the npy signature");
-    require(!start.starts_with("PK"), name, "this is a zip archive, as .npz files are; unzip the .npy files in it");
+Header read_header(Remainder& file) {
+    const std::string_view name = file.subject;
+    const std::string start = file.take(length_offset, "the npy signature");
     require(start.starts_with(magic), name, "not an npy file: it does not start with NumPy's signature");
     const int version = static_cast<std::uint8_t>(start[magic.size()]);
     require(version >= 1 && version <= 3, name, "npy version {} is not supported; expected 1 to 3", version);
 
     const std::size_t length_bytes = version == 1 ? 2 : 4;
     std::uint32_t length = 0;
-    file.require_bytes(length_offset, length_bytes, "the header's length");
-    file.read(length_offset, &length, length_bytes);
-    std::string dictionary = file.read_string(length_offset + length_bytes, length, "the header");
+    std::memcpy(&length, file.take(length_bytes, "the header's length").data(), length_bytes);
+    std::string dictionary = file.take(length, "the header");
     std::erase_if(dictionary, [](char c) { return c == ' ' || c == '\n' || c == '\'' || c == '"'; });
 
     std::string_view dtype = text_after(name, dictionary, "descr");
@@ -87,30 +104,35 @@ Header read_header(const detail::InputFile& file) {
     return {.type = known->type,
             .big_endian = dtype.starts_with('>'),
             .fortran_order = order.starts_with("True"),
-            .shape = parse_shape(name, text_after(name, dictionary, "shape")),
-            .data_offset = length_offset + length_bytes + length};
+            .shape = parse_shape(name, text_after(name, dictionary, "shape"))};
 }
 
 }  // namespace
 
-Tensor load_npy(const std::filesystem::path& path) {
-    const detail::InputFile file(path);
+Tensor detail::read_npy(std::string_view subject, std::uint64_t size, const ByteSource& next) {
+    Remainder file{subject, size, next};
     const Header header = read_header(file);
-    const std::uint64_t bytes = detail::stored_bytes(file.name(), header.shape, header.type);
-    file.require_bytes(header.data_offset, bytes, "an array of shape " + to_string(header.shape));
-    require(header.data_offset + bytes == file.size(), file.name(),
-            "an array of shape {} takes {} bytes, but {} follow the header", header.shape, bytes,
-            file.size() - header.data_offset);
+    const std::uint64_t bytes = stored_bytes(subject, header.shape, header.type);
+    file.require_bytes(bytes, "an array of shape " + to_string(header.shape));
+    require(bytes == file.size, subject, "an array of shape {} takes {} bytes, but {} follow the header",
+            header.shape, bytes, file.size);
 
     Shape stored_shape = header.shape;
     if (header.fortran_order) std::ranges::reverse(stored_shape);
-    Tensor stored =
-        detail::read_stored(file.name(), stored_shape, header.type, header.big_endian,
-                            [&](void* target, std::size_t count) { file.read(header.data_offset, target, count); });
+    Tensor stored = read_stored(subject, stored_shape, header.type, header.big_endian, next);
     if (!header.fortran_order) return stored;
     const Ints strides(stored.strides().rbegin(), stored.strides().rend());
-    return detail::converted(detail::strided_view(stored, header.shape, strides), stored.dtype(),
-                             Layout::ChannelsFirst);
+    return converted(strided_view(stored, header.shape, strides), stored.dtype(), Layout::ChannelsFirst);
+}
+
+Tensor load_npy(const std::filesystem::path& path) {
+    const detail::InputFile file(path);
+    if (file.read_string(0, magic.size(), "the npy signature") != magic) detail::refuse_other_format(file);
+    std::uint64_t offset = 0;
+    return detail::read_npy(file.name(), file.size(), [&](void* target, std::size_t count) {
+        file.read(offset, target, count);
+        offset += count;
+    });
 }
 
 void save_npy(const std::filesystem::path& path, const Tensor& x) {

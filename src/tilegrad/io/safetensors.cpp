@@ -6,8 +6,9 @@
 #include <tuple>
 #include <utility>
 
-#include "tilegrad/framework/fail.hpp"
-#include "tilegrad/io/file.hpp"
+#include "tilegrad/framework/warn.hpp"
+#include "tilegrad/io/formats.hpp"
+#include "tilegrad/io/shard_index.hpp"
 #include "tilegrad/io/stored.hpp"
 
 namespace tilegrad {
@@ -106,13 +107,22 @@ Json parse_header(const detail::InputFile& file, std::uint64_t length) {
     }
 }
 
-Header read_header(const detail::InputFile& file) {
-    const std::string start = file.read_string(0, length_bytes, "the header's length");
-    require(!start.starts_with("PK\3\4"), file.name(),
-            "this is a zip archive, as torch.save writes; save it with safetensors.torch.save_file instead");
-    require(start != "version ", file.name(), "this is a Git LFS pointer; fetch the file with `git lfs pull`");
+std::uint64_t header_length(const detail::InputFile& file) {
     std::uint64_t length = 0;
+    file.require_bytes(0, length_bytes, "the header's length");
     file.read(0, &length, length_bytes);
+    return length;
+}
+
+/// Text never reads as a possible length, whose upper bytes are zero.
+bool is_index(const detail::InputFile& file) {
+    return header_length(file) > max_header_bytes && detail::format_of(file).name == detail::json_format;
+}
+
+Header read_header(const detail::InputFile& file) {
+    const std::uint64_t length = header_length(file);
+    if (length > std::min(max_header_bytes, file.size() - length_bytes))
+        detail::refuse_other_format(file, detail::safetensors_format);
     require(length <= max_header_bytes, file.name(),
             "not a safetensors file: its header would take {} bytes, and the limit is {}", length,
             max_header_bytes);
@@ -129,6 +139,53 @@ Header read_header(const detail::InputFile& file) {
     }
     require_exact_cover(file, header);
     return header;
+}
+
+void read_tensors(const detail::InputFile& file, const Header& header, NamedTensors& tensors) {
+    for (const Entry& entry : header.entries) {
+        tensors[entry.name] = detail::read_stored(
+            entry.subject, entry.shape, entry.type, false,
+            [&](void* target, std::size_t count) { file.read(header.data_offset + entry.begin, target, count); });
+    }
+}
+
+/// The header of a shard, with just the tensors that the index takes from it. The others join `unlisted`.
+Header read_shard_header(const detail::InputFile& shard, std::set<std::string> names,
+                         std::set<std::string>& unlisted) {
+    Header header = read_header(shard);
+    std::erase_if(header.entries, [&](const Entry& entry) {
+        if (names.erase(entry.name) == 1) return false;
+        unlisted.insert(entry.name);
+        return true;
+    });
+    if (!names.empty())
+        fail(shard.name(), "it lacks the tensor '{}', which the index places there", *names.begin());
+    return header;
+}
+
+NamedTensors load_shards(const detail::InputFile& file) {
+    const detail::ShardIndex index = detail::read_shard_index(file);
+    NamedTensors tensors;
+    std::set<std::string> unlisted;
+    try {
+        // A download that stopped early should show before gigabytes are read.
+        for (const auto& [path, names] : index.shards) read_shard_header(detail::InputFile(path), names, unlisted);
+        for (const auto& [path, names] : index.shards) {
+            const detail::InputFile shard(path);
+            read_tensors(shard, read_shard_header(shard, names, unlisted), tensors);
+        }
+    } catch (const Error& error) {
+        fail(file.name(), "its shard {}", error.what());
+    }
+    std::erase_if(unlisted, [&](const std::string& name) { return tensors.contains(name); });
+    if (!unlisted.empty()) {
+        detail::warn(
+            file.name(),
+            "{} of its shards' tensors, such as '{}', are not in its weight_map and are left out; list them "
+            "there, or load each shard by itself",
+            unlisted.size(), *unlisted.begin());
+    }
+    return tensors;
 }
 
 std::string header_text(const std::string& file, const std::vector<const NamedTensors::value_type*>& tensors,
@@ -161,18 +218,15 @@ std::string header_text(const std::string& file, const std::vector<const NamedTe
 
 NamedTensors load_safetensors(const std::filesystem::path& path) {
     const detail::InputFile file(path);
-    const Header header = read_header(file);
+    if (is_index(file)) return load_shards(file);
     NamedTensors tensors;
-    for (const Entry& entry : header.entries) {
-        tensors[entry.name] = detail::read_stored(
-            entry.subject, entry.shape, entry.type, false,
-            [&](void* target, std::size_t count) { file.read(header.data_offset + entry.begin, target, count); });
-    }
+    read_tensors(file, read_header(file), tensors);
     return tensors;
 }
 
 Metadata load_safetensors_metadata(const std::filesystem::path& path) {
-    return read_header(detail::InputFile(path)).metadata;
+    const detail::InputFile file(path);
+    return is_index(file) ? detail::read_shard_index(file).metadata : read_header(file).metadata;
 }
 
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors) {

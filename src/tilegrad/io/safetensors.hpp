@@ -11,9 +11,10 @@ namespace tilegrad {
 /// Free text that a file carries beside its tensors.
 using Metadata = std::map<std::string, std::string>;
 
-/// The tensors of a safetensors file. 16-bit integers become int32, and wider unsigned ones int64.
+/// The tensors of a safetensors file, or of all the shards that an index such as model.safetensors.index.json
+/// names. 16-bit integers become int32, and wider unsigned ones int64.
 NamedTensors load_safetensors(const std::filesystem::path& path);
-/// The metadata of a safetensors file, without reading its tensors.
+/// The metadata of a safetensors file or of an index, without reading its tensors.
 Metadata load_safetensors_metadata(const std::filesystem::path& path);
 
 /// Writes a safetensors file atomically: after a kill or a full disk, an earlier file at `path` is still whole.

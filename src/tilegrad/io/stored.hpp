@@ -32,7 +32,7 @@ StoredType stored_type(DType dtype);
 /// The bytes that `shape` takes. Fails in the name of `subject` if no tensor can have that shape.
 std::uint64_t stored_bytes(std::string_view subject, const Shape& shape, StoredType type);
 
-/// Puts the stored bytes, all of them, at `target`.
+/// Puts the next `count` stored bytes at `target`.
 using ByteSource = std::function<void(void* target, std::size_t count)>;
 
 /// A row-major tensor of stored elements. Integer types that tensors lack become the next one that holds them.

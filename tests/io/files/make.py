@@ -1,4 +1,4 @@
-"""Writes the files of this folder with Pillow, NumPy and safetensors, and what Pillow reads from each image."""
+"""Writes this folder's files with Pillow, NumPy, PyTorch and Hugging Face, and what Pillow reads from each image."""
 
 import gzip
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
+from huggingface_hub import save_torch_state_dict
 from PIL import Image, ImageOps
 from safetensors.numpy import save_file
 
@@ -52,6 +53,30 @@ def write_arrays() -> None:
     safetensors.torch.save_file(tensors, FOLDER / "torch.safetensors", {"format": "pt"})
 
 
+def write_archives() -> None:
+    values = np.arange(24).reshape(2, 3, 4)
+    arrays = {"größe/x": np.asfortranarray(values.astype(">f4")), "none": np.zeros((0, 2)), "step": np.int16(-7)}
+    np.savez(FOLDER / "stored.npz", values, **arrays)
+    np.savez_compressed(FOLDER / "compressed.npz", values, **arrays)
+    np.savez_compressed(FOLDER / "with_strings.npz", names=np.array(["cat", "dog"]), zeros=np.zeros(300_000, "u1"))
+
+
+def write_weights() -> None:
+    weights = {name: torch.full((4,), float(number)) for number, name in enumerate(("a.weight", "a.bias", "b"))}
+    torch.save(weights, FOLDER / "weights.pt")
+    torch.save(weights, FOLDER / "old_weights.pth", _use_new_zipfile_serialization=False)
+    (FOLDER / "sharded").mkdir(exist_ok=True)
+    save_torch_state_dict(weights, FOLDER / "sharded", max_shard_size=32)
+
+
+def write_other_images() -> None:
+    for extension in ("bmp", "gif", "tif", "webp"):
+        Image.new("RGB", (2, 2)).save(FOLDER / f"black.{extension}")
+
+
 if __name__ == "__main__":
     write_images()
     write_arrays()
+    write_archives()
+    write_weights()
+    write_other_images()

@@ -1,4 +1,5 @@
 // Trains a small model, and succeeds if it learned and its weights survive a file.
+#include <fstream>
 #include <iostream>
 #include <tilegrad/extend.hpp>
 #include <tilegrad/tilegrad.hpp>
@@ -24,6 +25,9 @@ int main() {
     tg::save_safetensors("weights.safetensors", model.state_dict());
     tg::nn::Linear loaded(100, 100);
     loaded.load_state_dict(tg::load_safetensors("weights.safetensors"));
+    // An empty archive, so that the program needs libzip too.
+    std::ofstream("empty.npz") << "PK\5\6" << std::string(18, '\0');
+    if (!tg::load_npz("empty.npz").empty()) return 1;
     const auto loss = tg::mse_loss(loaded(x), y).item<double>();
     std::cout << "loss " << loss << ", " << tg::registered_ops().size() << " ops\n";
     return loss < 0.01 && tg::registered_ops().size() > 50 ? 0 : 1;

@@ -1,12 +1,11 @@
 #include "tilegrad/io/image.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/io/file.hpp"
+#include "tilegrad/io/formats.hpp"
 #include "tilegrad/io/image/codecs.hpp"
 
 namespace tilegrad {
@@ -23,8 +22,12 @@ constexpr std::int64_t max_png_samples = std::int64_t{1} << 31;
 Raster decode(const detail::InputFile& file, const ImageOptions& options) {
     const std::string start = file.read_string(0, 3, "an image's signature");
     const bool png = start == "\x89PN";
-    require(png || start == "\xFF\xD8\xFF", file.name(),
-            "the content is neither PNG nor JPEG; convert the image to one of them");
+    if (!png && start != "\xFF\xD8\xFF") {
+        const detail::Format other = detail::format_of(file);
+        require(other.name.empty(), file.name(), "the content is neither PNG nor JPEG, but {}; {}", other.name,
+                other.advice);
+        detail::fail(file.name(), "the content is neither PNG nor JPEG; convert the image to one of them");
+    }
     const std::string bytes = file.read_string(0, file.size(), "the image");
     return (png ? detail::decode_png : detail::decode_jpeg)(file.name(), bytes, options);
 }
@@ -104,27 +107,6 @@ Tensor to_planes(std::string_view file, const Raster& raster, const ImageOptions
     return planes;
 }
 
-bool has_image_extension(const fs::path& path) {
-    std::string extension = path.extension().string();
-    for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
-}
-
-/// Follows links to folders too, except those back to one of `ancestors`.
-void collect_images(const fs::path& folder, std::vector<fs::path> ancestors, std::vector<fs::path>& images) {
-    const fs::path real = fs::canonical(folder);
-    if (std::ranges::find(ancestors, real) != ancestors.end()) return;
-    ancestors.push_back(real);
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-        if (entry.path().filename().string().starts_with('.')) continue;
-        if (entry.is_directory()) {
-            collect_images(entry.path(), ancestors, images);
-        } else if (has_image_extension(entry.path())) {
-            images.push_back(entry.path());
-        }
-    }
-}
-
 }  // namespace
 
 void detail::require_credible_size(std::string_view file, const Raster& raster, const ImageOptions& options,
@@ -183,17 +165,6 @@ void save_png(const fs::path& path, const Tensor& image) {
     detail::AtomicFile file(path);
     file.write(bytes);
     file.commit();
-}
-
-std::vector<fs::path> list_images(const fs::path& folder) {
-    std::vector<fs::path> images;
-    try {
-        collect_images(folder, {}, images);
-    } catch (const fs::filesystem_error& error) {
-        detail::fail(error.path1().string(), "cannot list this folder: {}", error.code().message());
-    }
-    std::ranges::sort(images);
-    return images;
 }
 
 }  // namespace tilegrad
