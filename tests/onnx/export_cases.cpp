@@ -32,13 +32,13 @@ template <class Options>
 Options random_resizing(std::int64_t axes) {
     using enum Interpolation;
     constexpr Interpolation modes[] = {Nearest, Linear, Cubic, Area, NearestExact};
-    constexpr double scales[] = {0.4, 0.5, 0.75, 1, 1.3, 1.5, 2, 3};
+    constexpr double scales[] = {0.4, 0.5, 0.7, 0.75, 1, 1.05, 1.3, 1.5, 2, 3};
     Options options;
     options.mode = modes[between(0, std::is_same_v<Options, InterpolateOptions> ? 4 : 3)];
     if (coin()) {
         options.size = several_between(axes, 1, 30);
     } else {
-        for (const std::int64_t i : several_between(axes, 0, 7)) options.scale_factor.push_back(scales[i]);
+        for (const std::int64_t i : several_between(axes, 0, 9)) options.scale_factor.push_back(scales[i]);
     }
     options.align_corners = (options.mode == Linear || options.mode == Cubic) && coin();
     return options;

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "io/bytes.hpp"
-#include "onnx/onnx_library.hpp"
+#include "onnx/text_models.hpp"
 #include "tilegrad/framework/format.hpp"
 #include "tilegrad/onnx.hpp"
 #include "tilegrad/tilegrad.hpp"
@@ -13,19 +13,6 @@ namespace fs = std::filesystem;
 namespace {
 
 using Names = std::vector<std::string>;
-
-onnx::Model model_of(int opset, const std::string& graph, const std::string& more = "",
-                     const onnx::LoadOptions& options = {}) {
-    const TemporaryFolder folder;
-    return onnx::load(write_text_model(folder / "model.onnx", opset, graph, more), options);
-}
-
-/// A model from x to y, of any shapes.
-onnx::Model nodes(int opset, const std::string& body) {
-    return model_of(opset, "(float[] x) => (float[] y) {" + body + "}");
-}
-
-Tensor row(const std::vector<float>& values) { return floats(values, {1, 1, 1, std::ssize(values)}); }
 
 Names keys(const NamedTensors& tensors) {
     Names names;

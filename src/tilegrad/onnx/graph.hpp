@@ -46,7 +46,8 @@ struct Initializer {
 };
 
 struct Graph {
-    std::int64_t opset = 0;  ///< Of the default domain.
+    std::int64_t opset = 0;   ///< Of the default domain.
+    bool by_pytorch = false;  ///< One of PyTorch's exporters wrote the file.
     std::vector<Port> inputs;
     std::vector<Port> outputs;
     std::vector<Initializer> initializers;

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/io/file.hpp"
+#include "tilegrad/io/formats.hpp"
 #include "tilegrad/io/stored.hpp"
 #include "tilegrad/onnx/proto.hpp"
 
@@ -17,37 +17,15 @@ template <class Message>
 Message parse_file(const fs::path& path, std::string_view kind) {
     const InputFile file(path);
     require(file.size() > 0, file.name(), "the file is empty");
-    require(file.size() <= max_model_bytes, file.name(),
-            "not an ONNX {}: it has {} bytes, and the format's limit is {}", kind, file.size(), max_model_bytes);
-    const std::string bytes = file.read_string(0, file.size(), kind);
-    require(!bytes.starts_with("version https://git-lfs"), file.name(),
-            "this is a Git LFS pointer; fetch the file with `git lfs pull`");
     Message message;
-    require(message.ParseFromString(bytes), file.name(), "the file is truncated or corrupt, or not an ONNX {}",
-            kind);
+    if (file.size() > max_model_bytes || !message.ParseFromString(file.read_string(0, file.size(), kind))) {
+        refuse_other_format(file, onnx_format);
+        require(file.size() <= max_model_bytes, file.name(),
+                "not an ONNX {}: it has {} bytes, and the format's limit is {}", kind, file.size(),
+                max_model_bytes);
+        fail(file.name(), "the file is truncated or corrupt, or not an ONNX {}", kind);
+    }
     return message;
-}
-
-bool is_inside(const fs::path& path, const fs::path& folder) {
-    const fs::path relative = path.lexically_relative(folder);
-    return !relative.empty() && *relative.begin() != "..";
-}
-
-/// The file that holds external data. A download cache links both it and the model into one other folder.
-fs::path external_file(std::string_view subject, const fs::path& model, const std::string& location) try {
-    require(!location.empty() && location.find('\0') == std::string::npos, subject,
-            "its external data has no valid location");
-    const fs::path folder = fs::canonical(fs::absolute(model).parent_path());
-    const fs::path named = (folder / location).lexically_normal();
-    const auto require_inside = [&](bool inside) {
-        require(inside, subject, "its external data '{}' lies outside the model's folder", location);
-    };
-    require_inside(fs::path(location).is_relative() && is_inside(named, folder));
-    fs::path real = fs::weakly_canonical(named);
-    require_inside(is_inside(real, folder) || real.parent_path() == fs::canonical(model).parent_path());
-    return real;
-} catch (const fs::filesystem_error& error) {
-    fail(subject, "cannot reach its external data '{}': {}", location, error.code().message());
 }
 
 Tensor read_external(const std::string& subject, const fs::path& model, const pb::TensorProto& proto,
@@ -65,7 +43,7 @@ Tensor read_external(const std::string& subject, const fs::path& model, const pb
     require(number("length", bytes) == bytes, subject,
             "shape {} takes {} bytes, but its external data has length {}", shape, bytes, entries["length"]);
     const std::uint64_t offset = number("offset", 0);
-    const fs::path path = external_file(subject, model, entries["location"]);
+    const fs::path path = companion_file(subject, "external data", model, entries["location"]);
     try {
         const InputFile file(path);
         file.require_bytes(offset, bytes, "the tensor");
@@ -218,7 +196,7 @@ void read_initializers(const fs::path& path, pb::ModelProto& model, Graph& graph
             continue;
         }
         // Only PyTorch's older exporter keeps plain numbers out of the initializers.
-        if (next.value.rank() == 0 && model.producer_name() != "pytorch") next.role = Role::Buffer;
+        if (next.value.rank() == 0 && !graph.by_pytorch) next.role = Role::Buffer;
         if (proto.doc_string() == parameter_doc) next.role = Role::Parameter;
         if (proto.doc_string() == buffer_doc) next.role = Role::Buffer;
         graph.initializers.push_back(std::move(next));
@@ -235,7 +213,7 @@ Graph read_model(const fs::path& path) {
     require(model.graph().output_size() > 0 && model.opset_import_size() > 0, path.string(),
             "the file is truncated or corrupt, or not an ONNX model: it has no {}",
             model.graph().output_size() > 0 ? "opset" : "graph with outputs");
-    Graph graph;
+    Graph graph{.by_pytorch = model.producer_name() == "pytorch"};
     for (const auto& import : model.opset_import()) {
         if (is_default_domain(import.domain())) graph.opset = import.version();
     }

@@ -1,6 +1,7 @@
-"""Writes a small model as PyTorch exports it by default, and PyTorch's answers for it."""
+"""Writes small models as PyTorch exports them, and PyTorch's answers for them."""
 
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -28,16 +29,59 @@ class Model(nn.Module):
         return self.linear(y.flatten(2).transpose(1, 2)) * self.gain
 
 
-if __name__ == "__main__":
-    torch.manual_seed(0)
-    model, path = Model().eval(), FOLDER / "pytorch.onnx"
-    axes = [{0: "batch", 2: "height", 3: "width"}]
-    torch.onnx.export(model, (torch.randn(2, 2, 4, 4),), path, dynamic_shapes=axes, external_data=False)
-    exported = onnx.load(path)
+class Resizes(nn.Module):
+    """Scales that float32 rounds down, corners of fractional lengths, a length that stays, and ties of nearest."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        calls: list[dict[str, Any]] = [
+            {"scale_factor": 0.7},
+            {"scale_factor": 0.7, "mode": "bilinear"},
+            {"scale_factor": (1.3, 5 / 6), "mode": "bicubic"},
+            {"scale_factor": (0.55, 0.45), "mode": "bilinear", "align_corners": True},
+            {"scale_factor": (1.05, 1.0), "mode": "bilinear"},
+            {"size": (1, 74)},
+        ]
+        return tuple(functional.interpolate(x, **call) for call in calls)
+
+
+class Bounds(nn.Module):
+    """A bound that is computed, and one that is a weight."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ceiling = nn.Parameter(torch.tensor(2.5))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return torch.clamp(x, 0 * x.min(), x.mean()), torch.clamp(x, x.min(), self.ceiling)
+
+
+def export(model: nn.Module, x: Tensor, name: str, **options: Any) -> None:
+    torch.onnx.export(model.eval(), (x,), FOLDER / name, external_data=False, **options)
+    exported = onnx.load(FOLDER / name)
     for node in exported.graph.node:
         del node.metadata_props[:]  # Stack traces.
-    onnx.save(exported, path)
+    onnx.save(exported, FOLDER / name)
 
+
+def write_resizes() -> None:
+    x = torch.randn(1, 1, 10, 6)
+    answers = {f"y{number}": y for number, y in enumerate(Resizes()(x))}
+    export(Resizes(), x, "resizes.onnx", input_names=["x"], output_names=list(answers))
+    old = {"dynamo": False, "opset_version": 17}
+    export(Resizes(), x, "resizes17.onnx", input_names=["x"], output_names=list(answers), **old)
+    save_file({"x": x, **answers}, FOLDER / "resizes.safetensors")
+
+
+def write_bounds() -> None:
+    model, x = Bounds(), torch.tensor([1.0, 2.0, 6.0], requires_grad=True)
+    export(model, x, "bounds17.onnx", input_names=["x"], output_names=["y0", "y1"], dynamo=False, opset_version=17)
+    dx, dceiling = torch.autograd.grad(model(x)[1].square().sum(), (x, model.ceiling))
+    save_file({"dx": dx, "dceiling": dceiling}, FOLDER / "bounds.safetensors")
+
+
+def write_model() -> None:
+    model = Model()
+    export(model, torch.randn(2, 2, 4, 4), "pytorch.onnx", dynamic_shapes=[{0: "batch", 2: "height", 3: "width"}])
     x = torch.randn(3, 2, 3, 5)
     y = model(x)
     dy = torch.randn_like(y)
@@ -45,3 +89,9 @@ if __name__ == "__main__":
     count = torch.tensor(sum(parameter.numel() for parameter in model.parameters()))
     answers = {"x": x, "y": y.detach(), "dy": dy, "conv.weight.grad": gradient, "parameter_count": count}
     save_file(answers, FOLDER / "pytorch.safetensors")
+
+
+if __name__ == "__main__":
+    for write in (write_model, write_resizes, write_bounds):
+        torch.manual_seed(0)
+        write()

@@ -1,6 +1,11 @@
 // The op "resize" has worked out ONNX's attributes itself: see onnx_attributes in ops/resize/plan.hpp.
+#include <cmath>
+
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
+#include "tilegrad/ops/compare.hpp"
+#include "tilegrad/ops/statistics.hpp"
+#include "tilegrad/ops/views.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {
@@ -89,9 +94,70 @@ bool runs_as_one_node(const Translation& t, const Ints& changed) {
     return t.text("mode") == "linear" && (rank == 3 || (rank == 4 && within(1, 2)) || (rank == 5 && within(2, 4)));
 }
 
+/// Applies `changes` to `x`, which has the shape of the input.
+std::string apply_changes(Translation& t, std::string x, const std::vector<AxisChange>& changes, DType dtype) {
+    Shape shape = t.input().shape();
+    Ints changed;
+    for (const std::int64_t axis : t.integers("axes")) {
+        const auto& [size, scale, roi_start, roi_end] = changes[axis];
+        if (size != shape[axis] || scale != 1 || roi_start != 0 || roi_end != 1) changed.push_back(axis);
+    }
+    if (changed.empty()) return x;
+    // Integers would be rounded after each axis.
+    if (runs_as_one_node(t, changed) || !is_floating(dtype)) return add_resize(t, x, changes);
+    for (const std::int64_t axis : changed) {
+        const std::int64_t outer = element_count("export", {shape.begin(), shape.begin() + axis});
+        const std::int64_t inner = element_count("export", {shape.begin() + axis + 1, shape.end()});
+        x = add_resize(t, t.reshape(x, {outer, 1, shape[axis], inner}), {{outer}, {1}, changes[axis], {inner}});
+        shape[axis] = changes[axis].size;
+    }
+    return t.reshape(x, shape);
+}
+
+/// Axes that keep their length become weighted sums of Gathers, and the others a Resize.
+std::string with_listed_taps(Translation& t) {
+    const bool blends = t.text("mode") != "nearest";
+    const DType dtype = blends && t.dtype() != DType::Float64 ? DType::Float32 : t.dtype();
+    const Ints axes = t.integers("tap_axes");
+    const Ints counts = t.integers("tap_counts");
+    const Ints indices = t.integers("tap_indices");
+    const Reals weights = t.reals("tap_weights");
+    std::vector<AxisChange> changes = axis_changes(t);
+    std::string x = t.x_as(0, dtype);
+    Tensor outside = zeros({}, DType::Bool);
+    for (std::int64_t i = 0, first = 0; i < std::ssize(axes); ++i) {
+        const std::int64_t length = changes[axes[i]].size;
+        changes[axes[i]] = {length};
+        Shape along(t.input().shape().size() - axes[i], 1);
+        along[0] = length;
+        const auto next_part = [&](const auto& list) {
+            return from_vector(std::vector(list.begin() + first, list.begin() + first + length), along);
+        };
+        outside = logical_or(outside, next_part(indices) < 0);
+        std::string sum;
+        for (std::int64_t tap = 0; tap < counts[i]; ++tap, first += length) {
+            std::string term = t.add("Gather", {x, t.constant(flatten(next_part(indices)))}, {{"axis", axes[i]}});
+            if (blends) term = t.add("Mul", {term, t.constant(next_part(weights).to(dtype))});
+            sum = tap == 0 ? term : t.add("Add", {sum, term});
+        }
+        x = sum;
+    }
+    x = apply_changes(t, x, changes, dtype);
+    if (any(outside).item<bool>()) {
+        const double value = t.real("extrapolation_value");
+        x = t.add("Where",
+                  {t.constant(outside),
+                   t.constant(full({}, is_floating(t.dtype()) ? value : std::nearbyint(value), dtype)), x});
+    }
+    if (blends && t.dtype() == DType::UInt8)
+        x = t.add("Clip", {t.add("Round", {x}), t.constant(zeros({})), t.constant(full({}, 255))});
+    return t.cast(x, dtype, t.dtype());
+}
+
 Outputs resized(Translation& t) {
     if (t.has("no_onnx_form")) return by_other_ops(t);
-    if (t.has("keep_aspect_ratio_policy") && t.text("keep_aspect_ratio_policy") != "stretch") {
+    const bool keeps_aspect = t.has("keep_aspect_ratio_policy") && t.text("keep_aspect_ratio_policy") != "stretch";
+    if (keeps_aspect && t.input().shape() != t.output().shape()) {
         t.need_opset(18);
         NodeAttributes attributes = resize_attributes(t);
         attributes["axes"] = t.integers("axes");
@@ -100,23 +166,7 @@ Outputs resized(Translation& t) {
                      {t.x(), t.has("roi") ? float_list(t, t.reals("roi")) : "", "", t.list(t.integers("sizes"))},
                      attributes);
     }
-    const std::vector<AxisChange> changes = axis_changes(t);
-    Shape shape = t.input().shape();
-    Ints changed;
-    for (const std::int64_t axis : t.integers("axes")) {
-        const auto& [size, scale, roi_start, roi_end] = changes[axis];
-        if (size != shape[axis] || scale != 1 || roi_start != 0 || roi_end != 1) changed.push_back(axis);
-    }
-    // Integers would be rounded after each axis.
-    if (runs_as_one_node(t, changed) || !is_floating(t.dtype())) return add_resize(t, t.x(), changes);
-    std::string x = t.x();
-    for (const std::int64_t axis : changed) {
-        const std::int64_t outer = element_count("export", {shape.begin(), shape.begin() + axis});
-        const std::int64_t inner = element_count("export", {shape.begin() + axis + 1, shape.end()});
-        x = add_resize(t, t.reshape(x, {outer, 1, shape[axis], inner}), {{outer}, {1}, changes[axis], {inner}});
-        shape[axis] = changes[axis].size;
-    }
-    return t.reshape(x, shape);
+    return t.has("tap_axes") ? with_listed_taps(t) : apply_changes(t, t.x(), axis_changes(t), t.dtype());
 }
 
 constexpr Translator table[] = {{"resize", Works::InOutputType, resized}};

@@ -122,6 +122,11 @@ Step import_clip(NodeReader& node) {
         };
     }
     return [](Arguments& x) {
+        if (!x.is_constant(1) || !x.is_constant(2)) {
+            if (x[1].defined()) x[0] = maximum(x[0], reshape(x[1], {}).to(x[0].dtype()));
+            if (x[2].defined()) x[0] = minimum(x[0], reshape(x[2], {}).to(x[0].dtype()));
+            return x[0];
+        }
         const auto bound = [](const Tensor& value) {
             return value.defined() ? std::optional(number_from(value)) : std::nullopt;
         };
@@ -175,7 +180,7 @@ constexpr Importer table[] = {
     {"CastLike", {.required = 2, .trained = 1}, import_cast_like},
     {"Ceil", one, unary<ceil>},
     {"Celu", one, import_celu},
-    {"Clip", {.optional = 2, .trained = 1}, import_clip},
+    {"Clip", {.optional = 2, .trained = 1, .trainable = 0b110}, import_clip},
     {"Cos", one, unary<cos>},
     {"Div", two, binary<divide>},
     {"Elu", one, import_elu},
@@ -207,7 +212,7 @@ constexpr Importer table[] = {
     {"Not", test_of_one, unary<logical_not>},
     {"Or", test_of_two, binary<logical_or>},
     {"PRelu", two, import_prelu},
-    {"Pow", {.required = 2, .trained = 1}, binary<power>},
+    {"Pow", {.required = 2, .trained = 1, .trainable = 0b10}, binary<power>},
     {"Reciprocal", one, unary<reciprocal>},
     {"Relu", one, import_relu},
     {"Round", one, unary<round>},

@@ -153,24 +153,44 @@ std::vector<std::size_t> running_order(std::string_view file, const std::vector<
     fail(file, "the graph has a cycle: {} depends on its own output", label(nodes[stuck]));
 }
 
-/// A weight is a finite initializer that a gradient can reach, and that the file does not call anything else.
-void decide_roles(Graph& graph, const std::vector<std::size_t>& order) {
+bool has_bit(unsigned inputs, std::size_t i) { return (inputs >> std::min<std::size_t>(i, 31) & 1U) != 0; }
+
+/// The values that a gradient can reach through the inputs that are trained, or also through those that may be.
+std::set<std::string> reached_values(const Graph& graph, const std::vector<std::size_t>& order, bool or_trainable) {
     std::set<std::string> reached;
     for (const Port& output : graph.outputs) reached.insert(output.name);
     for (const auto position : std::views::reverse(order)) {
         const Node& node = graph.nodes[position];
         if (std::ranges::none_of(node.outputs, [&](const std::string& name) { return reached.contains(name); }))
             continue;
-        const unsigned trained = importers().at(node.op)->signature.trained;
+        const Signature& signature = importers().at(node.op)->signature;
         for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-            if ((trained >> std::min<std::size_t>(i, 31) & 1U) != 0 && !node.inputs[i].empty())
+            if (has_bit(signature.trained | (or_trainable ? signature.trainable : 0), i) && !node.inputs[i].empty())
                 reached.insert(node.inputs[i]);
         }
     }
+    return reached;
+}
+
+/// A weight is a finite initializer that a gradient can reach, and that the file does not call anything else.
+void decide_roles(Graph& graph, const std::vector<std::size_t>& order) {
+    const std::set<std::string> trained = reached_values(graph, order, false);
+    const std::set<std::string> trainable = reached_values(graph, order, true);
     for (auto& [name, value, role] : graph.initializers) {
-        const bool weight = role != Role::Buffer && is_floating(value.dtype()) && reached.contains(name) &&
-                            (role == Role::Parameter || tilegrad::all(isfinite(value)).item<bool>());
+        const bool weight =
+            role != Role::Buffer && is_floating(value.dtype()) &&
+            (role == Role::Parameter ? trainable.contains(name)
+                                     : trained.contains(name) && tilegrad::all(isfinite(value)).item<bool>());
         role = weight ? Role::Parameter : Role::Buffer;
+    }
+}
+
+void set_roles(std::string_view file, Graph& graph, const Names& names, Role role) {
+    for (const std::string& name : names) {
+        const auto found = std::ranges::find(graph.initializers, name, &Initializer::name);
+        require(found != graph.initializers.end() && is_floating(found->value.dtype()), file,
+                "the options name '{}', but no floating initializer has that name", name);
+        found->role = role;
     }
 }
 
@@ -189,12 +209,15 @@ const std::map<std::string_view, const Importer*>& importers() {
     return by_op;
 }
 
-Interpreter::Interpreter(std::string source, Graph loaded) : file(std::move(source)), graph(std::move(loaded)) {
+Interpreter::Interpreter(std::string source, Graph loaded, const Names& parameters, const Names& buffers)
+    : file(std::move(source)), graph(std::move(loaded)) {
     bypass_sequences(graph);
     std::vector<Step> steps = import_nodes(file, graph);
     slots = number_values(file, graph);
     const std::vector<std::size_t> order = running_order(file, graph.nodes);
     decide_roles(graph, order);
+    set_roles(file, graph, parameters, Role::Parameter);
+    set_roles(file, graph, buffers, Role::Buffer);
 
     const auto slot = [&](const std::string& name) { return name.empty() ? no_slot : slots.at(name); };
     for (const std::size_t position : order) {
@@ -213,6 +236,37 @@ Interpreter::Interpreter(std::string source, Graph loaded) : file(std::move(sour
     for (const Port& output : graph.outputs) used_later.insert(slot(output.name));
     for (auto& next : std::views::reverse(instructions)) {
         for (auto& input : std::views::reverse(next.inputs)) input.last_use = used_later.insert(input.slot).second;
+    }
+    find_varying_values();
+}
+
+// Users can overwrite any floating initializer. But those that lead to a setting, such as a scale or a bound, have
+// to count as constants unless they are trained: a captured program cannot read them as it runs.
+void Interpreter::find_varying_values() {
+    std::set<int> settings;
+    for (const Instruction& next : std::views::reverse(instructions)) {
+        if (next.reads_only_shapes()) continue;
+        const bool makes_setting =
+            std::ranges::any_of(next.outputs, [&](int slot) { return settings.contains(slot); });
+        const unsigned trained = importers().at(next.op)->signature.trained;
+        for (std::size_t i = 0; i < next.inputs.size(); ++i) {
+            const int slot = next.inputs[i].slot;
+            if (slot != no_slot && (makes_setting || !has_bit(trained, i))) settings.insert(slot);
+        }
+    }
+    varies.assign(slots.size(), false);
+    for (const Port& input : graph.inputs) varies[slots.at(input.name)] = true;
+    for (const auto& [name, value, role] : graph.initializers) {
+        const int slot = slots.at(name);
+        varies[slot] = role == Role::Parameter || (is_floating(value.dtype()) && !settings.contains(slot));
+    }
+    const auto is_varying = [&](const Operand& input) { return input.slot != no_slot && varies[input.slot]; };
+    for (const Instruction& next : instructions) {
+        const bool varying =
+            next.has_state() || (!next.reads_only_shapes() && std::ranges::any_of(next.inputs, is_varying));
+        for (const int slot : next.outputs) {
+            if (slot != no_slot) varies[slot] = varying;
+        }
     }
 }
 

@@ -18,21 +18,28 @@ struct Interpreter {
         Step step;
         std::vector<Operand> inputs;
         std::vector<int> outputs;
+
+        bool reads_only_shapes() const { return op == "Shape" || op == "Size"; }
+        /// Random numbers and running statistics change from run to run.
+        bool has_state() const { return op == "Dropout" || op == "BatchNormalization"; }
     };
 
     std::string file;
     Graph graph;  ///< Without its nodes. Each floating initializer has a role.
     std::map<std::string, int> slots;
     std::vector<Instruction> instructions;
+    std::vector<bool> varies;  ///< By slot: whether the value can change between runs on inputs of one shape.
 
     /// Fails in the name of `source` if the graph is malformed, or with all of it that is not supported.
-    Interpreter(std::string source, Graph loaded);
+    /// `parameters` and `buffers` name initializers that get those roles.
+    Interpreter(std::string source, Graph loaded, const Names& parameters = {}, const Names& buffers = {});
 
     /// Whether an input may be left out, since an initializer has its name.
     bool has_default(const Port& input) const;
     NamedTensors run(Tensors initializers, const NamedTensors& inputs, bool training) const;
 
 private:
+    void find_varying_values();
     void bind_inputs(const NamedTensors& inputs, Tensors& values) const;
 };
 

@@ -47,30 +47,50 @@ Step import_gemm(NodeReader& node) {
     };
 }
 
-/// ONNX's momentum is the share of the old value, and its running variance is not corrected for bias.
-Tensors train_batch_norm(Arguments& x, double momentum, double epsilon, bool update) {
-    const Tensor y = batch_norm(x[0], {}, {}, x[1], x[2], {.training = true, .eps = epsilon});
-    Ints axes = axes_from(1, x[0].rank());
-    axes[0] = 0;
-    const Tensor data = x[0].detach();
-    const Tensor running_mean = x[3].detach() * momentum + mean(data, axes) * (1 - momentum);
-    const Tensor running_var = x[4].detach() * momentum + var(data, axes, {.correction = 0}) * (1 - momentum);
-    if (update) {
-        x[3].copy_from(running_mean);
-        x[4].copy_from(running_var);
+/// The outputs after the first are the running mean and variance and, before opset 14, the batch's mean and its
+/// inverse deviation, as onnxruntime has it. ONNX's momentum is the share of the old value, and its running
+/// variance is not corrected for bias.
+struct BatchNormStep {
+    bool trains;
+    bool updates;              ///< The running statistics are the model's own.
+    bool statistics_are_used;  ///< They are not worth recording otherwise.
+    double epsilon;
+    double momentum;
+
+    Tensors operator()(Arguments& x) const {
+        if (!trains || !x.training) {
+            return {batch_norm(x[0], x[3], x[4], x[1], x[2], {.eps = epsilon}), x[3], x[4], x[3],
+                    statistics_are_used ? rsqrt(x[4] + epsilon) : Tensor()};
+        }
+        const Tensor y = batch_norm(x[0], {}, {}, x[1], x[2], {.training = true, .eps = epsilon});
+        Ints axes = axes_from(1, x[0].rank());
+        axes[0] = 0;
+        const Tensor data = statistics_are_used ? x[0] : x[0].detach();
+        const Tensor batch_mean = mean(data, axes);
+        const Tensor batch_var = var(data, axes, {.correction = 0});
+        const Tensor running_mean = (updates ? x[3].detach() : x[3]) * momentum + batch_mean * (1 - momentum);
+        const Tensor running_var = (updates ? x[4].detach() : x[4]) * momentum + batch_var * (1 - momentum);
+        if (updates) {
+            x[3].copy_from(running_mean.detach());
+            x[4].copy_from(running_var.detach());
+        }
+        return {y, running_mean, running_var, batch_mean,
+                statistics_are_used ? rsqrt(batch_var + epsilon) : Tensor()};
     }
-    return {y, running_mean, running_var};
-}
+};
 
 Step import_batch_norm(NodeReader& node) {
     node.ignore({"is_test"});
     if (!node.flag("spatial", true)) node.refuse("spatial 0");
-    const bool trains = node.opset() < 14 ? node.has_output(1) : node.flag("training_mode");
-    return [trains, update = node.is_initializer(3) && node.is_initializer(4),
-            epsilon = node.real("epsilon", default_epsilon), momentum = node.real("momentum", 0.9F)](Arguments& x) {
-        if (trains && x.training) return train_batch_norm(x, momentum, epsilon, update);
-        return Tensors{batch_norm(x[0], x[3], x[4], x[1], x[2], {.eps = epsilon}), x[3], x[4]};
-    };
+    const bool is_old = node.opset() < 14;
+    if (!is_old && (node.has_output(3) || node.has_output(4))) node.refuse("more than 3 outputs after opset 13");
+    return BatchNormStep{
+        .trains = is_old ? node.has_output(1) || node.has_output(2) || node.has_output(3) || node.has_output(4)
+                         : node.flag("training_mode"),
+        .updates = node.is_initializer(3) && node.is_initializer(4),
+        .statistics_are_used = node.is_used(1) || node.is_used(2) || node.is_used(3) || node.is_used(4),
+        .epsilon = node.real("epsilon", default_epsilon),
+        .momentum = node.real("momentum", 0.9F)};
 }
 
 Step import_instance_norm(NodeReader& node) {
@@ -136,6 +156,7 @@ Step import_dropout(NodeReader& node) {
     const bool old_trains = node.opset() < 7 && !node.flag("is_test");
     return [old_trains, listed_ratio = node.real("ratio", 0.5), with_mask = node.has_output(1)](Arguments& x) {
         const bool trains = x.training && (x[2].defined() ? x[2].item<bool>() : old_trains);
+        if (trains) warn_if_tracked("Dropout", "ratio", x[1]);
         const double ratio = !trains ? 0 : x[1].defined() ? x[1].item<double>() : listed_ratio;
         if (!with_mask) return Tensors{dropout(x[0], ratio, trains)};
         const Tensor factors = dropout(ones_like(x[0]), ratio, trains);
@@ -175,8 +196,8 @@ Step import_attention(NodeReader& node) {
 }
 
 constexpr Importer table[] = {
-    {"Attention", {.required = 3, .optional = 1, .trained = 0b111}, import_attention},
-    {"BatchNormalization", {.required = 5, .trained = 0b111, .outputs = 3}, import_batch_norm},
+    {"Attention", {.required = 3, .optional = 1, .trained = 0b111, .trainable = 0b1000}, import_attention},
+    {"BatchNormalization", {.required = 5, .trained = 0b111, .outputs = 5}, import_batch_norm},
     {"Dropout", {.optional = 2, .trained = 1, .outputs = 2}, import_dropout},
     {"Gemm", {.required = 2, .optional = 1}, import_gemm},
     {"GroupNormalization", {.required = 3}, import_group_norm},

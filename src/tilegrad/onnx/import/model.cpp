@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/onnx.hpp"
 #include "tilegrad/onnx/import/interpreter.hpp"
@@ -8,19 +6,9 @@ namespace tilegrad::onnx {
 namespace {
 
 using detail::require;
-using detail::onnx::Initializer;
 using detail::onnx::Interpreter;
 using detail::onnx::Port;
 using detail::onnx::Role;
-
-void set_roles(Interpreter& interpreter, const std::vector<std::string>& names, Role role) {
-    for (const std::string& name : names) {
-        const auto found = std::ranges::find(interpreter.graph.initializers, name, &Initializer::name);
-        require(found != interpreter.graph.initializers.end() && is_floating(found->value.dtype()),
-                interpreter.file, "the options name '{}', but no floating initializer has that name", name);
-        found->role = role;
-    }
-}
 
 Tensors values_of(const std::vector<const Tensor*>& tensors) {
     Tensors values;
@@ -32,9 +20,8 @@ Tensors values_of(const std::vector<const Tensor*>& tensors) {
 }  // namespace
 
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
-    const auto interpreter = std::make_shared<Interpreter>(path.string(), detail::onnx::read_model(path));
-    set_roles(*interpreter, options.parameters, Role::Parameter);
-    set_roles(*interpreter, options.buffers, Role::Buffer);
+    const auto interpreter = std::make_shared<Interpreter>(path.string(), detail::onnx::read_model(path),
+                                                           options.parameters, options.buffers);
     Model model;
     for (auto& [name, value, role] : interpreter->graph.initializers) {
         if (!is_floating(value.dtype())) {

@@ -2,10 +2,26 @@
 
 #include <algorithm>
 
+#include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/warn.hpp"
+#include "tilegrad/io/stored.hpp"
+
 namespace tilegrad::detail::onnx {
+
+bool Arguments::is_constant(std::size_t i) const {
+    return !at(i).defined() || ((varying >> i & 1U) == 0 && !is_tracked(at(i)));
+}
 
 bool NodeReader::is_initializer(std::size_t input) const {
     return has_input(input) && std::ranges::count(graph_.initializers, node_.inputs[input], &Initializer::name) > 0;
+}
+
+bool NodeReader::is_used(std::size_t output) const {
+    if (!has_output(output)) return false;
+    const std::string& name = node_.outputs[output];
+    return std::ranges::count(graph_.outputs, name, &Port::name) > 0 ||
+           std::ranges::any_of(graph_.nodes,
+                               [&](const Node& node) { return std::ranges::count(node.inputs, name) > 0; });
 }
 
 void NodeReader::need(const std::string& name) {
@@ -24,6 +40,25 @@ Names NodeReader::refusals() const {
 
 Ints list_from(const Tensor& input, const Ints& attribute) {
     return input.defined() ? Ints(input.to_vector<std::int64_t>()) : attribute;
+}
+
+void require_list_of_axes(std::int64_t count, std::int64_t per_axis) {
+    if (std::cmp_greater(ceil_div(count, per_axis), max_stored_rank))
+        throw Error(
+            fmt::format("it is given a list of {} values, and the limit is {} axes", count, max_stored_rank));
+}
+
+Ints axis_list_from(const Tensor& input, const Ints& attribute, std::int64_t per_axis) {
+    require_list_of_axes(input.defined() ? input.numel() : std::ssize(attribute), per_axis);
+    return list_from(input, attribute);
+}
+
+void warn_if_tracked(std::string_view op, std::string_view what, const Tensor& input) {
+    if (!input.defined() || !is_tracked(input)) return;
+    warn(op,
+         "no gradient goes back through its {}, which depends on a tracked tensor. Detach that input of the model, "
+         "or name that weight in the buffers of LoadOptions",
+         what);
 }
 
 Number number_from(const Tensor& input) {

@@ -23,6 +23,10 @@ struct Results {
 /// What a step is given. Optional inputs that the node leaves out are empty handles.
 struct Arguments : Tensors {
     bool training = false;  ///< The model's mode.
+    unsigned varying = 0;   ///< One bit per input that follows from the graph's inputs or weights.
+
+    /// Whether an input may be read as a plain number: no gradient is lost, and a program may keep the value.
+    bool is_constant(std::size_t i) const;
 };
 
 using Step = std::function<Results(Arguments& x)>;
@@ -33,10 +37,13 @@ public:
     NodeReader(const Node& node, const Graph& graph) : node_(node), graph_(graph) {}
 
     std::int64_t opset() const { return graph_.opset; }
+    bool by_pytorch() const { return graph_.by_pytorch; }
     bool has(const std::string& name) const { return node_.attributes.contains(name); }
     bool has_input(std::size_t i) const { return i < node_.inputs.size() && !node_.inputs[i].empty(); }
     bool has_output(std::size_t i) const { return i < node_.outputs.size() && !node_.outputs[i].empty(); }
     bool is_initializer(std::size_t input) const;
+    /// Whether a node or the graph's caller takes the output.
+    bool is_used(std::size_t output) const;
     std::int64_t output_count() const { return std::ssize(node_.outputs); }
 
     std::int64_t integer(const std::string& name, std::int64_t fallback) { return get(name, fallback); }
@@ -46,10 +53,11 @@ public:
     Reals reals(const std::string& name) { return get(name, Reals()); }
     Tensor tensor(const std::string& name) { return get(name, Tensor()); }
 
-    /// The value that a text attribute names. The first is the default.
+    /// The value that a text attribute names. The first is the default, which some writers spell "".
     template <class T>
     T choice(const std::string& name, std::initializer_list<std::pair<std::string_view, T>> values) {
-        const std::string text = get(name, std::string(values.begin()->first));
+        const std::string text = get(name, std::string());
+        if (text.empty()) return values.begin()->second;
         for (const auto& [spelling, value] : values) {
             if (spelling == text) return value;
         }
@@ -91,6 +99,9 @@ struct Signature {
     /// One bit per input through which weights are trained; the last is for all later ones.
     unsigned trained = all;
     int outputs = 1;
+    /// Further inputs that have a gradient. They mostly take constants, so only what the file calls a weight is
+    /// trained through them.
+    unsigned trainable = 0;
 };
 
 struct Importer {
@@ -115,6 +126,12 @@ auto spelled(NodeReader& node, const std::string& name) {
 
 /// A list that newer opsets moved from an attribute to an input: `input` if it is there, else `attribute`.
 Ints list_from(const Tensor& input, const Ints& attribute = {});
+/// Fails if a list with `per_axis` values for each axis is for more axes than a model's tensors may have.
+void require_list_of_axes(std::int64_t count, std::int64_t per_axis);
+/// As `list_from`, after `require_list_of_axes`.
+Ints axis_list_from(const Tensor& input, const Ints& attribute = {}, std::int64_t per_axis = 1);
+/// Warns if `input`, which is about to be read as plain numbers, should have a gradient.
+void warn_if_tracked(std::string_view op, std::string_view what, const Tensor& input);
 /// The one element of `input`, exactly.
 Number number_from(const Tensor& input);
 

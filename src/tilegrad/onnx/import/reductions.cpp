@@ -20,7 +20,7 @@ using Reduce = Tensor (*)(const Tensor& x, const Ints& axes, bool keep_axes);
 Step reduction_step(NodeReader& node, Reduce reduce) {
     return [reduce, listed = node.integers("axes"), keep = node.flag("keepdims", true),
             none_without_axes = node.flag("noop_with_empty_axes")](Arguments& x) {
-        const Ints axes = list_from(x[1], listed);
+        const Ints axes = axis_list_from(x[1], listed);
         // To reduce no axis is to reduce one of length 1: the squares and logarithms are still taken.
         const Tensor y =
             axes.empty() && none_without_axes ? reduce(unsqueeze(x[0], 0), {0}, false) : reduce(x[0], axes, keep);

@@ -2,7 +2,10 @@
 #include "tilegrad/ops/resize/resize.hpp"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
 #include "tilegrad/ops/math.hpp"
 
@@ -10,7 +13,58 @@ namespace tilegrad::detail::onnx {
 namespace {
 
 Reals reals_from(const Tensor& input, const Reals& attribute = {}) {
-    return input.defined() ? Reals(input.to_vector<double>()) : attribute;
+    if (!input.defined()) return attribute;
+    require_list_of_axes(input.numel(), 2);
+    return input.to_vector<double>();
+}
+
+/// The scale that PyTorch was given for an axis of `length`, as far as the float32 in its file tells. Length 10 at
+/// 0.7 gives 7 there, and the nearest float32 would give 6.
+double unrounded_scale(double stored, std::int64_t length) {
+    const auto single = static_cast<float>(stored);
+    if (!(single > 0 && single < max_elements && length > 0)) return stored;
+    // Float32 keeps every decimal of six digits apart.
+    const std::string text = fmt::format("{:.6g}", stored);
+    double decimal = 0;
+    std::from_chars(text.data(), text.data() + text.size(), decimal);
+    if (static_cast<float>(decimal) == single) return decimal;
+    const auto in = static_cast<double>(length);
+    const double out = std::round(in * stored);
+    const double ratio = out / in;
+    if (static_cast<float>(ratio) != single) return stored;
+    return in * ratio < out ? std::nextafter(ratio, 2 * ratio) : ratio;
+}
+
+void unround_scales(ResizeOptions& options, const Tensor& x) {
+    if (!options.axes.empty() || options.scales.size() != x.shape().size()) return;
+    for (int axis = 0; axis < x.rank(); ++axis)
+        options.scales[axis] = unrounded_scale(options.scales[axis], x.size(axis));
+}
+
+/// The call of `interpolate` that PyTorch exports as this Resize, if there is one.
+std::optional<InterpolateOptions> exported_call(const ResizeOptions& options, const Tensor& x) {
+    const auto spatial = [](const auto& list) {
+        return std::decay_t<decltype(list)>(list.begin() + 2, list.end());
+    };
+    if (x.rank() < 3 || !options.axes.empty() || options.aspect_ratio != AspectRatio::Stretch ||
+        options.sizes.size() + options.scales.size() != x.shape().size() || options.antialias ||
+        options.exclude_outside || options.cubic_a != ResizeOptions().cubic_a) {
+        return std::nullopt;
+    }
+    InterpolateOptions call{.mode = options.mode,
+                            .align_corners = options.coordinates == Coordinates::AlignCorners};
+    if (options.scales.empty() && options.sizes[0] == x.size(0) && options.sizes[1] == x.size(1)) {
+        call.size = spatial(options.sizes);
+    } else if (options.sizes.empty() && options.scales[0] == 1 && options.scales[1] == 1) {
+        call.scale_factor = spatial(options.scales);
+    } else {
+        return std::nullopt;
+    }
+    const bool has_its_positions =
+        options.mode == Interpolation::Nearest
+            ? options.coordinates == Coordinates::Asymmetric && options.rounding == Rounding::Floor
+            : is_floating(x.dtype()) && (call.align_corners || options.coordinates == Coordinates::HalfPixel);
+    return has_its_positions ? std::optional(call) : std::nullopt;
 }
 
 /// `resize` blends only floats and uint8; ONNX lets other integers be blended too.
@@ -34,10 +88,14 @@ Step import_upsample(NodeReader& node) {
     } else if (!node.has_input(1)) {
         node.need("scales");
     }
-    return [mode, listed](Arguments& x) {
+    return [mode, listed, by_pytorch = node.by_pytorch()](Arguments& x) {
         ResizeOptions options{
             .scales = reals_from(x[1], listed), .mode = mode, .coordinates = Coordinates::Asymmetric};
-        if (mode != Nearest) return resize_any(x[0], options);
+        if (by_pytorch) unround_scales(options, x[0]);
+        if (mode != Nearest) {
+            warn_if_tracked("Upsample", "scales", x[1]);
+            return resize_any(x[0], options);
+        }
         if (std::ranges::any_of(options.scales, [](double scale) { return scale < 1; })) {
             ResizeOptions shrink = options;
             shrink.rounding = Rounding::Ceil;
@@ -88,16 +146,28 @@ void use_whole_lengths(ResizeOptions& options, const Tensor& x) {
 
 /// For align_corners with scales, ONNX's tests long went by the fractional length. Its current ones, which are of
 /// opset 18 and later, go by the whole length, as onnxruntime and PyTorch do.
+///
+/// A file that PyTorch wrote gives PyTorch's pixels, on which its weights were trained.
 Step import_resize(NodeReader& node) {
     if (node.opset() < 11) return import_upsample(node);
-    return [attributes = resize_attributes(node), whole_lengths = node.opset() >= 18](Arguments& x) {
+    return [attributes = resize_attributes(node), by_pytorch = node.by_pytorch(),
+            whole_lengths = node.opset() >= 18 || node.by_pytorch()](Arguments& x) {
         ResizeOptions options = attributes;
         options.scales = reals_from(x[2]);
-        options.sizes = list_from(x[3]);
+        options.sizes = axis_list_from(x[3]);
         if (options.coordinates == Coordinates::TfCropAndResize) options.roi = reals_from(x[1]);
-        if (!options.sizes.empty()) return resize_any(x[0], options);
-        options.aspect_ratio = AspectRatio::Stretch;
-        if (whole_lengths && options.coordinates == Coordinates::AlignCorners) use_whole_lengths(options, x[0]);
+        // Nearest is constant between its steps.
+        if (options.mode != Interpolation::Nearest) {
+            if (!options.roi.empty()) warn_if_tracked("Resize", "roi", x[1]);
+            if (!options.scales.empty()) warn_if_tracked("Resize", "scales", x[2]);
+        }
+        if (options.sizes.empty()) options.aspect_ratio = AspectRatio::Stretch;
+        if (by_pytorch) {
+            unround_scales(options, x[0]);
+            if (const auto call = exported_call(options, x[0])) return interpolate(x[0], *call);
+        }
+        if (whole_lengths && options.sizes.empty() && options.coordinates == Coordinates::AlignCorners)
+            use_whole_lengths(options, x[0]);
         return resize_any(x[0], options);
     };
 }

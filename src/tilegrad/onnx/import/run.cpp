@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
@@ -40,19 +41,19 @@ class CapturedRun {
 public:
     CapturedRun(const Interpreter& interpreter, const NamedTensors& inputs) : fixed_(interpreter.slots.size()) {
         for (const auto& [name, value, role] : interpreter.graph.initializers) {
-            fixed_[interpreter.slots.at(name)] = role == Role::Buffer && !inputs.contains(name);
+            const int slot = interpreter.slots.at(name);
+            fixed_[slot] = !interpreter.varies[slot] && !inputs.contains(name);
         }
     }
 
     Results run(const Interpreter::Instruction& instruction, Arguments& x) {
-        // Random numbers and running statistics change from run to run.
-        const bool has_state = instruction.op == "Dropout" || instruction.op == "BatchNormalization";
         const auto is_fixed = [&](std::size_t i) {
-            return x[i].defined() && fixed_[instruction.inputs[i].slot] && x[i].numel() <= largest_setting;
+            return x[i].defined() && fixed_[instruction.inputs[i].slot] && x[i].numel() <= largest_setting &&
+                   !is_tracked(x[i]);
         };
-        bool all_fixed = !has_state;
+        bool all_fixed = !instruction.has_state();
         for (std::size_t i = 0; i < x.size(); ++i) all_fixed = all_fixed && (!x[i].defined() || is_fixed(i));
-        if (all_fixed || instruction.op == "Shape" || instruction.op == "Size") {
+        if (all_fixed || instruction.reads_only_shapes()) {
             for (const int slot : instruction.outputs) {
                 if (slot != Interpreter::no_slot) fixed_[slot] = true;
             }
@@ -116,7 +117,10 @@ NamedTensors Interpreter::run(Tensors initializers, const NamedTensors& inputs, 
     arguments.training = training;
     for (const Instruction& instruction : instructions) {
         arguments.clear();
+        arguments.varying = 0;
         for (const auto& [slot, last_use] : instruction.inputs) {
+            if (slot != no_slot && varies[slot])
+                arguments.varying |= 1U << std::min<std::size_t>(arguments.size(), 31);
             arguments.push_back(slot == no_slot ? Tensor()
                                 : last_use      ? std::move(values[slot])
                                                 : Tensor(values[slot]));
@@ -125,7 +129,13 @@ NamedTensors Interpreter::run(Tensors initializers, const NamedTensors& inputs, 
             Tensors results =
                 (captured ? captured->run(instruction, arguments) : instruction.step(arguments)).tensors;
             for (std::size_t i = 0; i < instruction.outputs.size(); ++i) {
-                if (instruction.outputs[i] != no_slot) values[instruction.outputs[i]] = std::move(results.at(i));
+                if (instruction.outputs[i] == no_slot) continue;
+                const Tensor& result = values[instruction.outputs[i]] = std::move(results.at(i));
+                // A chain of nodes could double the axes again and again, and ops take long over thousands.
+                if (result.defined() && result.shape().size() > max_stored_rank) {
+                    throw Error(
+                        fmt::format("its result has {} axes, and the limit is {}", result.rank(), max_stored_rank));
+                }
             }
         } catch (const Error& error) {
             fail(file, "{}: {}", instruction.label, error.what());

@@ -8,6 +8,7 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
 #include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/compare.hpp"
 #include "tilegrad/ops/concat.hpp"
 #include "tilegrad/ops/rearrange.hpp"
 #include "tilegrad/ops/views.hpp"
@@ -38,7 +39,7 @@ Step import_constant(NodeReader& node) {
 Step import_constant_of_shape(NodeReader& node) {
     const Tensor value = node.tensor("value");
     return [value](Arguments& x) {
-        return broadcast_to(value.defined() ? reshape(value, {}) : zeros({}), list_from(x[0])).contiguous();
+        return broadcast_to(value.defined() ? reshape(value, {}) : zeros({}), axis_list_from(x[0])).contiguous();
     };
 }
 
@@ -69,7 +70,7 @@ Step import_size(NodeReader& /*node*/) {
 Step import_reshape(NodeReader& node) {
     if (!node.has_input(1)) node.need("shape");
     return [listed = node.integers("shape"), allow_zero = node.flag("allowzero")](Arguments& x) {
-        Shape shape = list_from(x[1], listed);
+        Shape shape = axis_list_from(x[1], listed);
         for (std::size_t i = 0; i < shape.size(); ++i) {
             if (shape[i] == 0 && !allow_zero) shape[i] = x[0].size(static_cast<std::int64_t>(i));
         }
@@ -89,7 +90,7 @@ Step import_flatten(NodeReader& node) {
 
 Step import_squeeze(NodeReader& node) {
     return [listed = node.integers("axes")](Arguments& x) {
-        const Ints axes = checked_axes("Squeeze", list_from(x[1], listed), x[0].rank());
+        const Ints axes = checked_axes("Squeeze", axis_list_from(x[1], listed), x[0].rank());
         for (int axis = x[0].rank() - 1; axis >= 0; --axis) {
             if (axes.empty() ? x[0].size(axis) == 1 : std::ranges::count(axes, axis) > 0)
                 x[0] = squeeze(x[0], axis);
@@ -101,7 +102,7 @@ Step import_squeeze(NodeReader& node) {
 Step import_unsqueeze(NodeReader& node) {
     if (!node.has_input(1)) node.need("axes");
     return [listed = node.integers("axes")](Arguments& x) {
-        Ints axes = list_from(x[1], listed);
+        Ints axes = axis_list_from(x[1], listed);
         axes = checked_axes("Unsqueeze", axes, x[0].rank() + static_cast<int>(axes.size()));
         std::ranges::sort(axes);
         for (const std::int64_t axis : axes) x[0] = unsqueeze(x[0], axis);
@@ -118,12 +119,13 @@ Step import_transpose(NodeReader& node) {
 }
 
 Step import_expand(NodeReader& /*node*/) {
-    return
-        [](Arguments& x) { return broadcast_to(x[0], broadcast_shapes("Expand", x[0].shape(), list_from(x[1]))); };
+    return [](Arguments& x) {
+        return broadcast_to(x[0], broadcast_shapes("Expand", x[0].shape(), axis_list_from(x[1])));
+    };
 }
 
 Step import_tile(NodeReader& /*node*/) {
-    return [](Arguments& x) { return tile(x[0], list_from(x[1])); };
+    return [](Arguments& x) { return tile(x[0], axis_list_from(x[1])); };
 }
 
 Step import_concat(NodeReader& node) {
@@ -176,10 +178,10 @@ Step import_slice(NodeReader& node) {
     if (!node.has_input(2)) node.need("ends");
     return
         [listed = std::array{node.integers("starts"), node.integers("ends"), node.integers("axes")}](Arguments& x) {
-            const Ints starts = list_from(x[1], listed[0]);
-            const Ints ends = list_from(x[2], listed[1]);
-            const Ints steps = list_from(x[4], Ints(starts.size(), 1));
-            Ints axes = list_from(x[3], listed[2]);
+            const Ints starts = axis_list_from(x[1], listed[0]);
+            const Ints ends = axis_list_from(x[2], listed[1]);
+            const Ints steps = axis_list_from(x[4], Ints(starts.size(), 1));
+            Ints axes = axis_list_from(x[3], listed[2]);
             if (axes.empty()) {
                 axes.resize(starts.size());
                 std::iota(axes.begin(), axes.end(), 0);
@@ -210,10 +212,10 @@ Step import_pad(NodeReader& node) {
     const std::string attribute = node.opset() < 2 ? "paddings" : "pads";
     if (!node.has_input(1)) node.need(attribute);
     return [mode, listed = node.integers(attribute), listed_value = node.real("value", 0)](Arguments& x) {
-        const Ints pads = list_from(x[1], listed);
+        const Ints pads = axis_list_from(x[1], listed, 2);
         Ints axes(x[0].shape().size());
         std::iota(axes.begin(), axes.end(), 0);
-        axes = checked_axes("Pad", list_from(x[3], axes), x[0].rank());
+        axes = checked_axes("Pad", axis_list_from(x[3], axes), x[0].rank());
         require(pads.size() == 2 * axes.size(), "Pad", "the pads are {}; expected two for each of {} axes", pads,
                 axes.size());
         // Ours start at the last axis, and go no further than they must.
@@ -228,7 +230,9 @@ Step import_pad(NodeReader& node) {
         if (padding.empty()) return x[0];
         if (mode != Constant) return pad(x[0], padding, mode);
         if (!x[2].defined() || x[2].numel() == 0) return pad_then_crop(x[0], padding, listed_value);
-        return pad_then_crop(x[0], padding, number_from(x[2]));
+        if (x.is_constant(2)) return pad_then_crop(x[0], padding, number_from(x[2]));
+        return where(pad_then_crop(ones(x[0].shape(), DType::Bool), padding, 0), pad_then_crop(x[0], padding, 0),
+                     reshape(x[2], {}).to(x[0].dtype()));
     };
 }
 
@@ -246,7 +250,7 @@ constexpr Importer table[] = {
     {"ConstantOfShape", {.trained = 0}, import_constant_of_shape},
     {"Expand", {.required = 2, .trained = 1}, import_expand},
     {"Flatten", {}, import_flatten},
-    {"Pad", {.optional = 3, .trained = 1}, import_pad},
+    {"Pad", {.optional = 3, .trained = 1, .trainable = 0b100}, import_pad},
     {"Range", {.required = 3, .trained = 0}, import_range},
     {"Reshape", with_list, import_reshape},
     {"Shape", {.trained = 0}, import_shape},

@@ -133,7 +133,7 @@ Tensor unpool(const Tensor& x, const Tensor& indices, const Tensor& output_shape
         return reshape(scatter(zeros({element_count(op, shape)}, x.dtype()), 0, flatten(indices), flatten(x)),
                        shape);
     };
-    const Shape shape = list_from(output_shape, spanned);
+    const Shape shape = axis_list_from(output_shape, spanned);
     require(shape.size() == spanned.size() && element_count(op, shape) >= 0, op,
             "the output_shape {} does not fit values of shape {}", shape, x.shape());
     if (shape == spanned || lie_in_their_windows(indices, shape, windows) ||

@@ -211,6 +211,49 @@ Attributes describe_without_form(const ResizePlan& plan, std::string reason) {
     return attributes;
 }
 
+/// onnxruntime copies an axis that keeps its length, whatever its scale or roi. So for each such axis that is no
+/// copy, this lists the taps: the first of every output, then the second, up to the axis's count. An output without
+/// taps has the index -1.
+void describe_kept_lengths(const ResizePlan& plan, Attributes& attributes) {
+    Ints axes;
+    Ints counts;
+    Ints indices;
+    Reals weights;
+    for (std::size_t i = 0; i < plan.rules.size(); ++i) {
+        const AxisRule& rule = plan.rules[i];
+        if (rule.in != rule.out || rule.add_taps == add_same_position) continue;
+        std::vector<Taps> rows(static_cast<std::size_t>(rule.out));
+        std::size_t count = 1;
+        bool is_copy = true;
+        for (std::int64_t position = 0; position < rule.out; ++position) {
+            find_taps(rule, position, rows[position]);
+            count = std::max(count, rows[position].size());
+            is_copy = is_copy && distance(rows[position], {{position, 1}}) == 0;
+        }
+        if (is_copy) continue;
+        for (Taps& taps : rows) {
+            if (taps.empty()) taps.push_back({-1, 1});
+            // Filled up with halves, since a weight of zero would turn an infinity into NaN.
+            while (taps.size() < count) {
+                taps.back().weight /= 2;
+                taps.push_back(taps.back());
+            }
+        }
+        axes.push_back(plan.axes[i]);
+        counts.push_back(static_cast<std::int64_t>(count));
+        for (std::size_t tap = 0; tap < count; ++tap) {
+            for (const Taps& taps : rows) {
+                indices.push_back(taps[tap].index);
+                weights.push_back(taps[tap].weight);
+            }
+        }
+    }
+    if (axes.empty()) return;
+    attributes.insert(
+        attributes.end(),
+        {{"tap_axes", axes}, {"tap_counts", counts}, {"tap_indices", indices}, {"tap_weights", weights}});
+}
+
 }  // namespace
 
 Attributes onnx_attributes(const ResizePlan& plan) {
@@ -222,8 +265,11 @@ Attributes onnx_attributes(const ResizePlan& plan) {
         return describe_without_form(plan, "ONNX's Resize rounds uint8 in another way; resize a float32 tensor");
     }
     for (const Candidate& candidate : candidates_for(plan.rules)) {
-        if (const auto rules = matching_rules(plan.rules, candidate))
-            return describe(plan, *rules, candidate.lengths);
+        if (const auto rules = matching_rules(plan.rules, candidate)) {
+            Attributes attributes = describe(plan, *rules, candidate.lengths);
+            describe_kept_lengths(plan, attributes);
+            return attributes;
+        }
     }
     return describe_without_form(plan, "no coordinate mode of ONNX's Resize samples the same positions");
 }
