@@ -13,3 +13,10 @@ if(TILEGRAD_INSTALL)
                        ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS}")
 endif()
 add_test(NAME package/unobtrusive COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh unobtrusive)
+
+set(compile_norms ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/src
+                  ${CMAKE_CURRENT_SOURCE_DIR}/norm_warning.cpp)
+add_test(NAME package/norm_without_warning COMMAND ${compile_norms} -Werror)
+add_test(NAME package/norm_warning COMMAND ${compile_norms} -DAXES_IN_PLACE_OF_P)
+set_tests_properties(package/norm_warning PROPERTIES PASS_REGULAR_EXPRESSION
+                     "warning: [^\n]*is p, not the axes.*warning: [^\n]*is p, not the axis")

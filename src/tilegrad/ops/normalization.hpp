@@ -1,6 +1,7 @@
 // Normalization layers as functions. Any `weight` or `bias` may be an empty handle.
 #pragma once
 
+#include <concepts>
 #include <optional>
 
 #include "tilegrad/framework/tensor.hpp"
@@ -37,6 +38,14 @@ Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& b
 
 /// `x` over its `p`-norm along `axis`, or over `eps` if that is larger.
 Tensor normalize(const Tensor& x, double p = 2, std::int64_t axis = 1, double eps = 1e-12);
+/// @cond
+// Only here so that the compiler warns of `normalize(x, {1})`, as it does for `norm`.
+template <std::integral P>
+[[deprecated("the second argument of normalize is p, not the axis: write normalize(x, 2, axis), or no braces")]]
+Tensor normalize(const Tensor& x, const P (&p)[1]) {
+    return normalize(x, static_cast<double>(p[0]));
+}
+/// @endcond
 
 /// The cosine of the angle between `a` and `b` along `axis`, which is dropped.
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, std::int64_t axis = 1, double eps = 1e-8);

@@ -1,6 +1,8 @@
 // Reductions other than sums and means. Reduced axes stay with length 1 if `keep_axes`, and no axes means all.
 #pragma once
 
+#include <concepts>
+
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad {
@@ -47,6 +49,14 @@ Tensor var(const Tensor& x, const Ints& axes = {}, const VarianceOptions& option
 Tensor stddev(const Tensor& x, const Ints& axes = {}, const VarianceOptions& options = {});
 /// The `p`-norm over `axes`, for a positive or infinite `p`. Its gradient at 0 is 0.
 Tensor norm(const Tensor& x, double p = 2, const Ints& axes = {}, bool keep_axes = false);
+/// @cond
+// Only here so that the compiler warns of `norm(x, {1})`, which looks like `sum(x, {1})`.
+template <std::integral P>
+[[deprecated("the second argument of norm is p, not the axes: write norm(x, 2, {axis}), or p without braces")]]
+Tensor norm(const Tensor& x, const P (&p)[1]) {
+    return norm(x, static_cast<double>(p[0]));
+}
+/// @endcond
 
 /// The product over `axes`. Integers and bools give int64.
 Tensor prod(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);

@@ -6,6 +6,7 @@
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/batch_axis.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -165,7 +166,8 @@ Attributes Pooling::adaptive_attributes() const {
 void require_spatial(std::string_view op, const Tensor& x) {
     if (!x.defined()) fail_on_empty_input(op, 0);
     require(x.rank() >= 3 && x.rank() <= 5, op,
-            "expected an input (N, C, ...) with 1 to 3 spatial axes, got shape {}", x.shape());
+            "expected an input (N, C, ...) with 1 to 3 spatial axes, got shape {}{}", x.shape(),
+            x.rank() < 3 ? "; unsqueeze(x, 0) adds an axis in front" : "");
     for (int axis = 2; axis < x.rank(); ++axis) {
         require(x.size(axis) > 0, op, "spatial axis {} of shape {} is empty", axis, x.shape());
     }
@@ -178,6 +180,9 @@ void reject_average_options(std::string_view op, const PoolOptions& options) {
 
 Pooling sliding_windows(std::string_view op, const Tensor& x, const PoolOptions& options) {
     Pooling pooling = unset_windows(op, x);
+    require_batch_axis(op, "kernel", options.kernel, x.shape());
+    require_batch_axis(op, "stride", options.stride, x.shape());
+    require_batch_axis(op, "dilation", options.dilation, x.shape());
     if (options.divisor_override) {
         require(*options.divisor_override != 0, op, "divisor_override must not be 0");
         require(!options.count_include_pad, op,
@@ -205,6 +210,7 @@ Pooling adaptive_windows(std::string_view op, const Tensor& x, const Ints& size)
     Pooling pooling = unset_windows(op, x);
     require(!size.empty(), op, "size is empty; give one length per spatial axis of shape {}, or one for all",
             x.shape());
+    require_batch_axis(op, "size", size, x.shape());
     const int rank = x.rank() - 2;
     const Ints lengths = per_axis(op, "size", size, rank, 1);
     for (int i = 0; i < rank; ++i) {

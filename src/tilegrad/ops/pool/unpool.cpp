@@ -5,6 +5,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/ops/batch_axis.hpp"
 #include "tilegrad/ops/pool/geometry.hpp"
 #include "tilegrad/ops/pool/positions.hpp"
 
@@ -92,6 +93,8 @@ Ints spanned_size(const Tensor& x, const PoolOptions& options, const Ints& size)
 
 Shape unpooled_shape(const Tensor& x, const PoolOptions& options, const Ints& size) {
     reject_average_options(op, options);
+    require_batch_axis(op, "kernel", options.kernel, x.shape());
+    require_batch_axis(op, "size", size, x.shape());
     Ints lengths = size.empty() ? size : per_axis(op, "size", size, x.rank() - 2, 1);
     require(std::ranges::all_of(lengths, [](std::int64_t length) { return length >= 1 && length <= max_elements; }),
             op, "size must be from 1 to {} on every axis, got {}", max_elements, size);

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/ops/batch_axis.hpp"
 #include "tilegrad/ops/resize/plan.hpp"
 
 namespace tilegrad::detail {
@@ -136,6 +137,8 @@ namespace tilegrad::paddle {
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     using namespace detail;
+    require_batch_axis(op, "size", options.size, x.shape());
+    require_batch_axis(op, "scale_factor", options.scale_factor, x.shape());
     const int first_axis = first_spatial_axis(x, options);
     const int count = x.rank() - 2;
     const Reals scales =

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/ops/batch_axis.hpp"
 #include "tilegrad/ops/resize/plan.hpp"
 
 namespace tilegrad::detail {
@@ -104,7 +105,12 @@ namespace tilegrad {
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     using namespace detail;
-    require(x.rank() >= 3, op, "the input must be (N, C) and then the axes to resize, but has shape {}", x.shape());
+    require(x.rank() >= 3, op,
+            "the input must be (N, C) and then the axes to resize, but has shape {}; unsqueeze(x, 0) adds an axis "
+            "in front",
+            x.shape());
+    require_batch_axis(op, "size", options.size, x.shape());
+    require_batch_axis(op, "scale_factor", options.scale_factor, x.shape());
     check_options(options);
     const int count = x.rank() - 2;
     const Ints sizes = per_axis(op, "size", options.size, count, 0);

@@ -71,6 +71,8 @@ struct InterpolateOptions {
 };
 
 /// PyTorch's `interpolate`, over the axes after (N, C). uint8 results round half up and saturate.
+///
+/// An input of rank 3 is a batch of 1-D signals, so give one image (C, H, W) as `unsqueeze(image, 0)`.
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 
 namespace paddle {
