@@ -88,6 +88,7 @@ TEST_CASE("shards lie in the index's folder") {
 TEST_CASE("damaged and oversized indexes are refused") {
     const Reader read = load_safetensors;
     CHECK(refuses_truncations(read, read_bytes(fixture("sharded/" + index_name))));
+    CHECK(refuses(read, "// A comment.\n{}", "nor an index in JSON"));
     CHECK(refuses(read, R"({"hidden_size": 768})", "weight_map"));
     CHECK(
         refuses(read, R"({"weight_map": )" + std::string(50'000, '[') + std::string(50'000, ']') + "}", "object"));

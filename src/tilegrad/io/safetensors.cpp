@@ -124,8 +124,9 @@ Header read_header(const detail::InputFile& file) {
     if (length > std::min(max_header_bytes, file.size() - length_bytes))
         detail::refuse_other_format(file, detail::safetensors_format);
     require(length <= max_header_bytes, file.name(),
-            "not a safetensors file: its header would take {} bytes, and the limit is {}", length,
-            max_header_bytes);
+            "not a safetensors file, nor an index in JSON, which starts with '{{': its header would take {} bytes, "
+            "and the limit is {}",
+            length, max_header_bytes);
 
     const Json json = parse_header(file, length);
     require(json.is_object(), file.name(), "the header is a JSON {}, expected an object", json.type_name());
