@@ -48,6 +48,11 @@ TEST_CASE("only PyTorch's files are read by PyTorch's rules") {
     CHECK(resized(10, "pytorch", "0.7", "Resize(x, s)", zeros({1, 1, 10, 10})).shape() == Shape{1, 1, 7, 7});
     CHECK(resized(11, "other", "0.7", linear, zeros({1, 1, 10, 10})).shape() == Shape{1, 1, 6, 6});
 
+    const char* nearest =
+        R"(Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, r, s))";
+    CHECK(has_values(resized(17, "pytorch", "1.05", nearest, row({0, 1, 2})), {0, 1, 2}));
+    CHECK(has_values(resized(17, "other", "1.05", nearest, row({0, 1, 2})), {0, 0, 1}));
+
     const char* corners = R"(Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, r, s))";
     CHECK(has_values(resized(17, "pytorch", "0.5", corners, row({0, 1, 2, 3, 4})), {0, 4}));
     CHECK(has_values(resized(17, "other", "0.5", corners, row({0, 1, 2, 3, 4})), {0, 8.0 / 3}, 1e-6));

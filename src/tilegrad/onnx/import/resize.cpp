@@ -164,7 +164,12 @@ Step import_resize(NodeReader& node) {
         if (options.sizes.empty()) options.aspect_ratio = AspectRatio::Stretch;
         if (by_pytorch) {
             unround_scales(options, x[0]);
-            if (const auto call = exported_call(options, x[0])) return interpolate(x[0], *call);
+            if (const auto call = exported_call(options, x[0])) {
+                const Tensor y = interpolate(x[0], *call);
+                // PyTorch's nearest copies a small image that keeps its shape, and onnxruntime any image.
+                return call->mode == Interpolation::Nearest && y.rank() == 4 && y.shape() == x[0].shape() ? x[0]
+                                                                                                          : y;
+            }
         }
         if (whole_lengths && options.sizes.empty() && options.coordinates == Coordinates::AlignCorners)
             use_whole_lengths(options, x[0]);

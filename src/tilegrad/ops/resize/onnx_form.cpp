@@ -211,7 +211,7 @@ Attributes describe_without_form(const ResizePlan& plan, std::string reason) {
     return attributes;
 }
 
-/// onnxruntime copies an axis that keeps its length, whatever its scale or roi. So for each such axis that is no
+/// onnxruntime may copy an axis that keeps its length, whatever its scale or roi. So for each such axis that is no
 /// copy, this lists the taps: the first of every output, then the second, up to the axis's count. An output without
 /// taps has the index -1.
 void describe_kept_lengths(const ResizePlan& plan, Attributes& attributes) {
