@@ -21,6 +21,7 @@ public:
         outputs_.emplace_back(call.outputs.begin(), call.outputs.end());
     }
     void before_backward(std::string_view /*name*/) override { is_past_forward_ = true; }
+    bool keeps_tensors() const override { return true; }
 
     /// For each recorded call, the positions of its outputs that a later one read.
     std::vector<Ints> used_outputs() const {
