@@ -249,9 +249,10 @@ void describe_kept_lengths(const ResizePlan& plan, Attributes& attributes) {
         }
     }
     if (axes.empty()) return;
-    attributes.insert(
-        attributes.end(),
-        {{"tap_axes", axes}, {"tap_counts", counts}, {"tap_indices", indices}, {"tap_weights", weights}});
+    attributes.push_back({"tap_axes", axes});
+    attributes.push_back({"tap_counts", counts});
+    attributes.push_back({"tap_indices", indices});
+    attributes.push_back({"tap_weights", weights});
 }
 
 }  // namespace
