@@ -1,4 +1,4 @@
-"""Writes this folder's files with Pillow, NumPy, PyTorch and Hugging Face, and what Pillow reads from each image."""
+"""Writes this folder's files with the libraries imported below, and what Pillow reads from each image."""
 
 import gzip
 from pathlib import Path
