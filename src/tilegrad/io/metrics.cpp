@@ -93,7 +93,7 @@ std::string kept_rows(const std::filesystem::path& path, const MetricsOptions& o
                                 ? row.text.find_first_of("\r\n") == std::string_view::npos
                                 : !row.has_line_end && (row.fields.size() < 3 || row.fields[2].empty());
         if (is_cut) break;
-        const auto line = [&] { return 1 + std::count(content.data(), row.text.data(), '\n'); };
+        const auto line = [&] { return 1 + std::count(content.data(), &row.text.front(), '\n'); };
         if (row.has_open_quote) {
             detail::fail(file.name(), "a quote in line {} is never closed; mend that line, or choose another path",
                          line());

@@ -112,7 +112,7 @@ const Calls elementwise = {
 };
 
 const Calls along_axes = {
-    PLAIN(amax), PLAIN(amin), PLAIN(any), PLAIN(all), PLAIN(norm), PLAIN(prod), PLAIN(cumsum), PLAIN(sort),
+    PLAIN(amax), PLAIN(amin), PLAIN(any), PLAIN(all), PLAIN(prod), PLAIN(cumsum), PLAIN(sort),
     PLAIN(topk), PLAIN(softmax), PLAIN(log_softmax), PLAIN(logsumexp),
     PLAIN(unbind), PLAIN(chunk), PLAIN(pad), PLAIN(flip), PLAIN(roll), PLAIN(tile), PLAIN(repeat_interleave),
     PLAIN(tril), PLAIN(triu), PLAIN(gather), PLAIN(scatter), PLAIN(scatter_add), PLAIN(index_select),
@@ -121,6 +121,7 @@ const Calls along_axes = {
     {"ops.min", call<ValuesAndIndices, In, Int, bool>(min)},
     {"ops.argmax", overload<In>(argmax)},
     {"ops.argmin", overload<In>(argmin)},
+    {"ops.norm", overload<In, double, List, bool>(norm)},
     {"ops.var", call(spread<var>)},
     {"ops.std", call(spread<stddev>)},
     {"ops.split", call(+[](In x, Int length, Int axis) { return split(x, length, axis); })},
@@ -129,9 +130,10 @@ const Calls along_axes = {
 };
 
 const Calls layers = {
-    PLAIN(layer_norm), PLAIN(rms_norm), PLAIN(group_norm), PLAIN(instance_norm), PLAIN(normalize),
+    PLAIN(layer_norm), PLAIN(rms_norm), PLAIN(group_norm), PLAIN(instance_norm),
     PLAIN(cosine_similarity), PLAIN(mse_loss), PLAIN(l1_loss), PLAIN(huber_loss), PLAIN(smooth_l1_loss),
     PLAIN(kl_div), PLAIN(matmul), PLAIN(linear),
+    {"ops.normalize", overload<In, double, Int, double>(normalize)},
     {"ops.batch_norm", call(batch_norm_with_statistics)},
     {"ops.cross_entropy", call(class_loss<cross_entropy>)},
     {"ops.nll_loss", call(class_loss<nll_loss>)},
