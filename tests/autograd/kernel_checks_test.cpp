@@ -1,6 +1,8 @@
 // Kernels with planted bugs must fail every check at any size, and pass once they are mended.
 #undef NDEBUG  // So that View::at checks its index in every build. With it, `at` is what `raw` is here.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <memory>
 
@@ -26,7 +28,7 @@ Verdict fails_saying(const Report& report, const Parts& parts) {
     const std::string text = to_string(report);
     if (report.passed()) return {text};
     for (const std::string& part : parts) {
-        if (text.find(part) == std::string::npos) return {"no '" + part + "' in " + text};
+        if (text.find(part) == std::string::npos) return {fmt::format("no '{}' in {}", part, text)};
     }
     return {};
 }
@@ -73,7 +75,8 @@ Planted short_halo(int axis, int side, Reading reading) {
                 double result = in(block, i, j);
                 for (const Index step : {-1, 1}) {
                     Index at[] = {i, j};
-                    if ((at[axis] += step) < 0 || at[axis] >= length) continue;
+                    at[axis] += step;
+                    if (at[axis] < 0 || at[axis] >= length) continue;
                     const double value =
                         reading == Reading::Checked ? in(block, at[0], at[1]) : raw(block.views[0], at[0], at[1]);
                     result = reading == Reading::RawMaximum ? std::max(result, value) : result + value;
