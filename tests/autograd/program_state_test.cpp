@@ -200,11 +200,15 @@ TEST_CASE("assigning to a captured handle is refused if the next call would see 
     };
     CHECK_FAILS(after([&] { std::swap(a, b); }), "captured handle", "std::swap");
     CHECK_FAILS(after([&] { b = std::exchange(a, Tensor(b)); }), "captured handle");
+    CHECK_FAILS(after([&] { a = floats({5}, {}); }), "captured handle");
+    b = zeros({2, 2});
+    CHECK_FAILS(after([&] { b = transpose(b); }), "captured handle");
+    a = ones({});
     Program harmless = after([&] {
         Tensor local = a;
         local = b;
     });
-    CHECK(has_values(run(harmless), {1}));
+    CHECK(has_values(run(harmless), {2}));
     CHECK_WARNS(captured([&](const Tensor& x) { return (previous = x) * 2; }), "keeps its input 'x'", "no values");
 
     Tensor made_once;
@@ -301,6 +305,10 @@ TEST_CASE("a program notices the changes to its model that it cannot follow") {
         dynamic_cast<nn::Linear&>(model[0]).weight = ones({2, 2});
         CHECK_WARNS(run(program, x), "Program", "'weight'", "copy_from()");
     }
+    SECTION("optimizer") {
+        optimizer = optim::SGD(model.parameters());
+        CHECK_WARNS(run(program, x), "Program", "replaced");
+    }
     SECTION("group") {
         optimizer.add_group({ones({}).set_requires_grad()}, {});
         CHECK_WARNS(run(program, x), "Program", "another group");
@@ -315,6 +323,18 @@ TEST_CASE("a function that sets the mode itself may run in any") {
     });
     dropout.train();
     CHECK(has_values(run(program), {2}));
+}
+
+TEST_CASE("a function that unfreezes a leaf gives its gradient to a later step") {
+    Descent descent;
+    Program program = captured([&](const Tensor& x) {
+        descent.w.set_requires_grad();
+        return descent.afresh(x);
+    });
+    descent.w.set_requires_grad(false);
+    run(program);
+    descent.optimizer.step();
+    CHECK(has_values(descent.w, {4}));
 }
 
 TEST_CASE("a run under a tape warns of the gradients that it loses") {

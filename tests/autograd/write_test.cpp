@@ -150,6 +150,32 @@ TEST_CASE("a residual sum does not warn of the handles that the tape holds") {
                      {8, 21}));
 }
 
+TEST_CASE("only the handles that outlast the statement count") {
+    const auto residual = [](bool keeps_skip) {
+        return gradient_of([=](const Tensor& w) {
+            Tensor h = w * 1;
+            const Tensor skip = keeps_skip ? h : Tensor();
+            h += sum(concat({h, w}));
+            return h * 1;
+        });
+    };
+    CHECK(has_values(residual(false), {5, 5}));
+    CHECK_WARNS(residual(true), "+=", "another handle");
+}
+
+TEST_CASE("a write whose ops are freed warns only when a pass reaches it") {
+    const Tensor w = leaf();
+    const Tensor losses = zeros({2});
+    Tape tape;
+    const Tensor loss = sum(w * w);
+    tape.backward(loss);
+    losses[0].copy_from(loss);
+    CHECK(has_values(mean(losses), {2.5}));
+    CHECK_WARNS(tape.backward(sum(losses * w)), "backward", "an earlier pass has freed", "detach()");
+    losses.copy_from(w);
+    CHECK(has_values(tape.gradient(sum(losses * w), {w})[0], {2, 4}));
+}
+
 TEST_CASE("a loss that takes a gradient from its own tape gets a warning, which detach() silences") {
     const auto penalised = [](bool detaches) {
         const Tensor w = full({}, 2).set_requires_grad();

@@ -72,6 +72,62 @@ TEST_CASE("a weight that is a view of another does not lose its gradient in sile
     CHECK_FALSE(model.b.weight.grad().defined());
 }
 
+TEST_CASE("so it does not when the layers are called by their forward") {
+    struct Direct : Pair {
+        Tensor forward(Tensor x) override { return b.forward(a.forward(x)); }
+    } model;
+    model.b.weight = transpose(model.a.weight);
+    CHECK_FAILS(backward(model), "'weight' is a view of another weight");
+    CHECK_WARNS(optim::SGD(model.parameters()), "SGD", "shares memory");
+}
+
+TEST_CASE("a view that is taken in each forward pass, or of a plain tensor, trains") {
+    struct Tied : Pair {
+        Tensor forward(Tensor x) override {
+            b.weight = transpose(a.weight);
+            return b(a(x));
+        }
+    } tied;
+    tied.a.weight.fill(1);
+    tied(ones({1, 2}));
+    backward(tied);
+    CHECK(has_values(tied.a.weight.grad(), {4, 4, 4, 4}));
+
+    Pair split;
+    const Tensor fused = ones({4, 2});
+    split.a.weight = slice(fused, 0, 0, 2);
+    split.b.weight = slice(fused, 0, 2, 4);
+    optim::SGD optimizer(split.parameters(), {.lr = 0.25});
+    backward(split);
+    optimizer.step();
+    CHECK(has_values(fused, std::vector(8, 0.5)));
+}
+
+TEST_CASE("recompute loses no gradient in silence") {
+    const Tensor w = floats({1, 2}, {2}).set_requires_grad();
+    Tensor other = ones({2});
+    const auto times_other = [&](const Tensors& x) { return x[0] * other; };
+    Tape tape;
+    SECTION("a buffer that holds tracked values") {
+        other[0].copy_from(w[0]);
+        CHECK_FAILS(nn::recompute(times_other, {w}), "recompute", "needs a gradient");
+    }
+    SECTION("a captured tensor that changes") {
+        const Tensor loss = sum(nn::recompute(times_other, {w}));
+        other.fill(0);
+        CHECK_FAILS(tape.backward(loss), "recompute", "written since");
+    }
+    SECTION("a result that leaves on the side") {
+        const bool writes = GENERATE(false, true);
+        const auto block = [&](const Tensors& x) {
+            if (!nn::is_recomputing()) writes ? other.copy_from(x[0] * x[0]) : other = x[0] * x[0];
+            return x[0] * 2;
+        };
+        const Tensor y = nn::recompute(block, {w});
+        CHECK_WARNS(tape.backward(sum(y + other)), "backward", "inside recompute()");
+    }
+}
+
 TEST_CASE("an optimizer warns of a parameter that its layer has dropped") {
     Pair model;
     optim::SGD optimizer(model.parameters());

@@ -135,9 +135,6 @@ TEST_CASE("rearranging and indexing explain what they refuse") {
     CHECK_FAILS(topk(x, 4), "topk", "4", "3");
 }
 
-}  // namespace
-}  // namespace tilegrad::testing
-
 TEST_CASE("a mask or a list of rows indexes a tensor") {
     const Tensor x = reshape(arange(6, DType::Float32), {3, 2}).set_requires_grad();
     const Tensor rows = from_vector<bool>({true, false, true}, {3});
@@ -148,7 +145,11 @@ TEST_CASE("a mask or a list of rows indexes a tensor") {
     Tape tape;
     CHECK(has_values(tape.gradient(sum(x[x > 2] * 2), {x})[0], {0, 0, 0, 2, 2, 2}));
     CHECK_FAILS(index_select(x, 0, rows), "index_select", "bool", "x[mask]");
+    CHECK_FAILS(x[rows] += 1, "+=", "temporary", "where");
     CHECK_FAILS(x[slice(rows, 0, 0, 2)], "mask has shape (2)", "(3, 2)");
     CHECK_FAILS(x[rows.to(DType::UInt8)], "uint8");
     CHECK_FAILS(x[from_vector({3}, {1})], "3");
 }
+
+}  // namespace
+}  // namespace tilegrad::testing

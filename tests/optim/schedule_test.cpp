@@ -1,5 +1,5 @@
 // Schedules beside the other things that change a rate.
-#include "support/testing.hpp"
+#include "support/warnings.hpp"
 #include "tilegrad/tilegrad.hpp"
 
 using namespace tilegrad;
@@ -86,12 +86,20 @@ TEST_CASE("a run with two schedules and set_lr resumes, whatever is loaded first
     CHECK(whole.optimizer.lr() > 0);
 }
 
-TEST_CASE("a schedule can be stepped up to a loaded optimizer") {
+TEST_CASE("a schedule that was not loaded with its optimizer warns, and keeps to its curve") {
     optim::SGD saved = at_rate_one();
     saved.set_lr(0.25);
     optim::SGD optimizer = at_rate_one();
     Schedule schedule(optimizer, optim::step_decay(1, 0.5));
     optimizer.load_state_dict(saved.state_dict());
-    CHECK(has_values(rates(optimizer, 3, [&] { schedule.step(); }), {0.5, 0.25, 0.125}));
+    CHECK_WARNS(schedule.step(), "Schedule", "loaded with the rate 0.25", "set_lr()");
+    CHECK(has_values(rates(optimizer, 2, [&] { schedule.step(); }), {0.25, 0.125}));
     CHECK(schedule.state_dict().size() == 2);
+}
+
+TEST_CASE("a rate that a rising curve takes past its base gets a warning") {
+    optim::SGD optimizer = at_rate_one();
+    Schedule schedule(optimizer, optim::one_cycle(10, {.cycle_momentum = false}));
+    optimizer.set_lr(0.5);
+    CHECK_WARNS(schedule.step(), "Schedule", "past the base of 1", "before making the schedule");
 }

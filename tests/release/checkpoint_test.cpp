@@ -1,5 +1,5 @@
 // Checkpoints and weights that release 79ab640 wrote. They stay as they are, and every later release resumes them.
-#include "support/testing.hpp"
+#include "support/warnings.hpp"
 #include "tilegrad/tilegrad.hpp"
 
 using namespace tilegrad;
@@ -98,6 +98,7 @@ TEST_CASE("a checkpoint of the first release, taken in mid-epoch, resumes to tha
     const std::string kind = GENERATE("adamw", "sgd", "rmsprop");
     CAPTURE(kind);
     CHECK(ends_as_stored(kind, ""));
+    const Warnings of_missing_schedule;
     for (const char* part : {"optimizer", "schedule", "loader"}) CHECK_FALSE(ends_as_stored(kind, part));
 }
 

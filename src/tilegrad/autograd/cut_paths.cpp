@@ -45,9 +45,27 @@ SlotSet computed_from(const Recording& recording, std::span<Slot* const> inputs,
 
 }  // namespace
 
+std::string_view explain(Cut::Cause cause) {
+    switch (cause) {
+        case Cut::Cause::Gradient:
+            return "comes from a gradient that this tape gave. To differentiate a gradient, take it with a second "
+                   "Tape, made inside this one";
+        case Cut::Cause::Recomputed:
+            return "comes from inside recompute(), and is not its result. Make it a part of the result, or compute "
+                   "it outside";
+        case Cut::Cause::Freed:
+            return "comes from a write whose ops an earlier pass has freed. To keep them, make the tape with "
+                   "Tape({.keep = true})";
+        case Cut::Cause::UnrecordedWrite: break;
+    }
+    return "comes from a tensor that was also written under NoGrad, through detach() or through a pointer, which "
+           "no "
+           "tape records. Write with copy_from() while the tape runs";
+}
+
 void warn_of_cut_paths(const Recording& recording, const PassOptions& options, const Slot& y,
                        std::optional<std::span<Slot* const>> inputs) {
-    if (options.first_entry == 0 && !recording.takes_gradients()) return;
+    if (options.first_entry == 0 && !recording.has_cuts()) return;
     std::optional<SlotSet> computed;
     if (inputs) computed = computed_from(recording, *inputs, options.first_entry);
     const auto is_cut = [&](const Slot& slot) {
@@ -60,12 +78,11 @@ void warn_of_cut_paths(const Recording& recording, const PassOptions& options, c
         const Entry& entry = *recording.entries()[position];
         if (entry.is_released() || !reached.has_any(entry.outputs)) continue;
         reached.add(entry.inputs);
-        if (entry.takes_gradient) {
-            warn(options.caller,
-                 "an input of {} comes from a gradient that this tape gave, and counts as a constant. To "
-                 "differentiate a gradient, take it with a second Tape, made inside this one. If it is meant as a "
-                 "constant, detach() it",
-                 entry.name());
+        if (entry.cut) {
+            const std::string_view reason = explain(*entry.cut);
+            warn_at(reason.data(), options.caller,
+                    "an input of {} gives no gradient, since it {}. If it is meant as a constant, detach() it",
+                    entry.name(), reason);
         }
         for (const Link& link : entry.inputs) {
             if (link.slot == nullptr || !is_cut(*link.slot)) continue;

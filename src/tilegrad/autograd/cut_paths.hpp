@@ -7,8 +7,11 @@
 
 namespace tilegrad::detail {
 
+/// Where such a tensor comes from, and the cure.
+std::string_view explain(Cut::Cause cause);
+
 /// Warns if `y` depends on `inputs`, or on any leaf if there is no list, through ops that came before the pass's
-/// tape or through the result of an earlier pass.
+/// tape or through a `Cut`.
 void warn_of_cut_paths(const Recording& recording, const PassOptions& options, const Slot& y,
                        std::optional<std::span<Slot* const>> inputs);
 

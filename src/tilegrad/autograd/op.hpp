@@ -171,8 +171,8 @@ public:
     virtual void before_backward(std::string_view /*name*/) {}
     virtual void after_backward(std::string_view /*name*/) {}
 
-    /// Called as `target` is overwritten. `value` has its shape, or is empty unless a tape records its way there.
-    virtual void on_write(const Tensor& /*target*/, const Tensor& /*value*/) {}
+    /// Called as `target` is overwritten with `source`, which is an empty handle for a number.
+    virtual void on_write(const Tensor& /*target*/, const Tensor& /*source*/) {}
     /// Whether it holds on to the handles that it is shown, so that their counts say nothing of the user's.
     virtual bool keeps_tensors() const { return false; }
 

@@ -170,7 +170,7 @@ void Pass::into_leaves(const Slot& y, const Tensor& dy) {
     for (const Slot* slot : leaves) {
         Tensor& total = gradients_[slot->index];
         if (!total.defined()) continue;
-        if (!options_.recorded) recording_.note_unrecorded_gradient(total);
+        if (!options_.recorded) recording_.note_cut(total, Cut::Cause::Gradient);
         slot->source.body().grad = std::move(total);
     }
 }
@@ -190,7 +190,7 @@ Tensors Pass::for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const>
             results.push_back(zeros_for(*slot));
         } else {
             results.push_back(is_dense(gradient) && is_sole_owner(gradient) ? gradient : gradient.clone());
-            if (!options_.recorded) recording_.note_unrecorded_gradient(results.back());
+            if (!options_.recorded) recording_.note_cut(results.back(), Cut::Cause::Gradient);
         }
     }
     return results;

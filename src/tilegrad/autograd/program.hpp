@@ -33,7 +33,8 @@ public:
     using Body = std::function<NamedTensors(const NamedTensors& inputs)>;
 
     /// Calls `function` to plan its kernels for the current device. None runs, so no tensor changes. A function
-    /// that keeps an input, or assigns one captured tensor to another, is called twice, to see if that matters.
+    /// that keeps an input or a constant, or assigns one captured tensor to another, is called twice, to see if
+    /// that matters.
     Program(const Streams& inputs, const Body& function);
     Program(Program&& other) noexcept;
     Program& operator=(Program&& other) noexcept;

@@ -114,7 +114,8 @@ void Recording::leave(Tape& tape) noexcept {
     if (Recording*& active = home_ != nullptr ? *home_ : active_recording; active == this) active = nullptr;
     for (auto entry = entries_.begin(); live_entries_ > 0; ++entry) release(**entry);
     writes_.reset();
-    watches_inputs_ = takes_gradients_ = false;
+    deferred_ = nullptr;
+    watches_inputs_ = has_cuts_ = false;
     truncate(0);
     hooks.clear();
     drop_spare_room(hooks);
@@ -234,22 +235,29 @@ void Recording::catch_up_and_record(const OpCall& call) {
 }
 
 void Recording::record_as_is(const OpCall& call) {
-    const bool takes_gradient = std::ranges::any_of(
-        call.inputs, [this](const Tensor* x) { return x->defined() && comes_from_gradient(*x) && !tracks(*x); });
+    const auto input =
+        std::ranges::find_if(call.inputs, [this](const Tensor* x) { return x->defined() && is_cut(*x); });
     const std::size_t count = entries_.size();
+    if (input == call.inputs.end()) return add_entry(call);
+    const Cut cut = (*input)->body().cut;
     add_entry(call);
-    if (!takes_gradient) return;
     if (entries_.size() > count) {
-        entries_.back()->takes_gradient = takes_gradients_ = true;
+        entries_.back()->cut = cut.cause;
+        has_cuts_ = true;
         return;
     }
     for (const Tensor& y : call.outputs) {
-        if (carries_gradient(y)) y.body().gradient_of = id_;
+        if (carries_gradient(y)) y.body().cut = cut;
     }
 }
 
-void Recording::note_unrecorded_gradient(const Tensor& gradient) {
-    gradient.body().gradient_of = id_;
+void Recording::note_cut(const Tensor& x, Cut::Cause cause) {
+    x.body().cut = {id_, cause};
+    watches_inputs_ = true;
+}
+
+void Recording::defer(std::function<void()> check) {
+    deferred_ = std::move(check);
     watches_inputs_ = true;
 }
 
@@ -265,6 +273,7 @@ SavedIndex& Recording::saved() {
 }
 
 void Recording::catch_up(const Tensor& x) {
+    if (deferred_) std::exchange(deferred_, nullptr)();
     if (writes_) writes_->catch_up(x);
 }
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -53,7 +55,7 @@ struct Entry {
     void* op;  ///< Null once a pass has freed the entry.
     std::span<Link> inputs;
     std::span<Link> outputs;
-    bool takes_gradient = false;  ///< An input came from an earlier pass, and counts as a constant.
+    std::optional<Cut::Cause> cut;  ///< Why an input counts as a constant, if the user may not know that it does.
 
     bool is_released() const { return op == nullptr; }
     std::string_view name() const { return type->name(op); }
@@ -120,12 +122,14 @@ public:
     /// Whether the tensor that `link` saved still has its values.
     bool is_intact(const Link& link) const;
 
-    /// `gradient` comes from a pass that nothing recorded, so later ops take it for a constant.
-    void note_unrecorded_gradient(const Tensor& gradient);
-    /// Whether `x` is such a gradient, or was computed from one.
-    bool comes_from_gradient(const Tensor& x) const { return x.body().gradient_of == id_; }
-    /// Whether some entry has `takes_gradient`.
-    bool takes_gradients() const { return takes_gradients_; }
+    /// `x` depends on a leaf in a way that this recording has not seen, so later ops take it for a constant.
+    void note_cut(const Tensor& x, Cut::Cause cause);
+    /// Whether `x` is such a tensor, or was computed from one.
+    bool is_cut(const Tensor& x) const { return x.body().cut.recording == id_ && !tracks(x); }
+    /// Whether some entry has a `cut`.
+    bool has_cuts() const { return has_cuts_; }
+    /// Calls `check` before the next op or pass, when the temporaries of the running statement are gone.
+    void defer(std::function<void()> check);
 
     /// Whether a tape that is older than `tape` shares the recording.
     bool has_outer(const Tape& tape) const { return tapes_.front() != &tape; }
@@ -159,9 +163,10 @@ private:
     /// Its thread's `active_recording`, or null if that thread has ended.
     Recording** home_ = nullptr;
     std::size_t live_entries_ = 0;
-    /// There are writes, unrecorded gradients or a trace. Without them, an op's inputs need no second look.
+    /// There are writes, cuts, a deferred check or a trace. Without them, an op's inputs need no second look.
     bool watches_inputs_ = false;
-    bool takes_gradients_ = false;
+    bool has_cuts_ = false;
+    std::function<void()> deferred_;
     std::unique_ptr<WriteLog> writes_;
     std::unique_ptr<SavedIndex> saved_;
     Arena arena_;

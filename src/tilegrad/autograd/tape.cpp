@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tilegrad/autograd/cut_paths.hpp"
 #include "tilegrad/autograd/pass.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
@@ -34,9 +35,8 @@ const Slot& start_of_pass(std::string_view caller, const Tape& tape, Recording& 
     require(!recording.has_released(y), caller,
             "an earlier pass has freed the ops that made this tensor; for several passes, make the tape with "
             "Tape({{.keep = true}})");
-    require(tape.recorded(y) || !recording.comes_from_gradient(y), caller,
-            "this tape did not record the loss, which comes from one of its own gradients. To differentiate a "
-            "gradient, take it with a second Tape, made inside this one");
+    if (recording.is_cut(y))
+        detail::fail(caller, "this tape did not record the loss, which {}", detail::explain(y.body().cut.cause));
     require(
         tape.recorded(y), caller,
         "this tape did not record the loss. Make the Tape before the forward pass, outside any NoGrad, and call "

@@ -9,12 +9,9 @@
 namespace tilegrad::detail {
 namespace {
 
-void warn_of_lost_source(const Tensor& x, std::string_view cause) {
-    warn(
-        "copy_from",
-        "a tracked value was written into a tensor of shape {}, but {}, so no gradient goes back to that value. If "
-        "it is meant as a constant, write its detach()",
-        x.shape(), cause);
+/// Whether `write` is sure to leave nothing of `region`.
+bool hides(const Region& write, const Region& region) {
+    return write.address == region.address && write.shape == region.shape && write.strides == region.strides;
 }
 
 }  // namespace
@@ -29,7 +26,7 @@ void WriteLog::add(const Tensor& target, const Tensor& value) {
     Write write{Region(target), body.storage->version, body.family};
     if (value.defined()) {
         write.source = value.body().mark;
-        write.gradient_of = value.body().gradient_of;
+        write.cut = value.body().cut;
     }
     histories_.at(body.storage).writes.push_back(std::move(write));
 }
@@ -45,13 +42,13 @@ void WriteLog::catch_up(const Tensor& x) {
     // Whether the earlier values of `x` and the writes in `pending` still lead anywhere.
     bool has_gradient = is_made;
     std::vector<const Write*> pending;
-    const auto make_constant = [&](std::string_view cause) {
-        warn_of_lost_source(x, cause);
+    const auto make_constant = [&](Cut::Cause cause) {
+        recording_.note_cut(x, cause);
         body.mark = {.version = body.mark.version};
         has_gradient = false;
         pending.clear();
     };
-    constexpr std::string_view freed = "an earlier pass has freed the ops behind it";
+    constexpr Cut::Cause freed = Cut::Cause::Freed;
     if (history.is_buffer && !is_source && body.family == history.keeps_storage.body().family &&
         ((is_made && leads_to_freed_op(body.mark)) || body.mark.version < history.freed_version)) {
         make_constant(freed);
@@ -62,7 +59,7 @@ void WriteLog::catch_up(const Tensor& x) {
     const auto survives_unrecorded_write = [&] {
         if (!has_gradient) return true;
         if (is_made && !history.is_buffer) return false;
-        make_constant("a later write was not recorded (under NoGrad, through detach() or through a pointer)");
+        make_constant(Cut::Cause::UnrecordedWrite);
         return true;
     };
     const Region region(x);
@@ -72,11 +69,16 @@ void WriteLog::catch_up(const Tensor& x) {
         if ((std::exchange(seen, write.version) + 1 != write.version || is_foreign) && !survives_unrecorded_write())
             return;
         if (!overlaps || is_foreign) continue;
+        if (hides(write.region, region)) body.cut = {};
         const bool has_source = write.source.recording != 0;
         if (has_source && history.is_buffer && leads_to_freed_op(write.source)) {
             make_constant(freed);
         } else if (has_source && is_source) {
-            make_constant("that tensor is a leaf");
+            warn("copy_from",
+                 "a tracked value was written into the data of a leaf of shape {}, and gets no gradient from it. "
+                 "If it "
+                 "is meant as a constant, write its detach()",
+                 x.shape());
         } else {
             has_gradient |= has_source;
             pending.push_back(&write);
@@ -96,14 +98,14 @@ void WriteLog::record_overwrite(const Tensor& x, const std::vector<const Write*>
             x.shape(), x.strides());
     // The values are gone, but an entry needs only a handle with the right mark for each input.
     Tensors inputs;
-    const auto add_input = [&](const TapeMark& mark, std::uint64_t gradient_of) {
+    const auto add_input = [&](const TapeMark& mark, const Cut& cut) {
         TensorBody& stand_in = inputs.emplace_back(alias(x)).body();
         stand_in.mark = {mark.recording, mark.slot, body.storage->version};
-        stand_in.gradient_of = gradient_of;
+        stand_in.cut = cut;
     };
-    add_input(body.mark, body.gradient_of);
+    add_input(body.mark, body.cut);
     for (const Write* write : writes) {
-        add_input(write->source, write->gradient_of);
+        add_input(write->source, write->cut);
         inputs.back().body().shape = write->region.shape;
         op.writes.push_back(write->region);
     }

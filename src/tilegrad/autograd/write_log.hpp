@@ -49,7 +49,7 @@ private:
         std::uint32_t version;  ///< Of the storage, after it.
         std::uint32_t family;
         TapeMark source;
-        std::uint64_t gradient_of;
+        Cut cut;
     };
     struct History {
         Tensor keeps_storage;

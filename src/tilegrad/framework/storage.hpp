@@ -28,6 +28,7 @@ struct Storage {
     bool borrowed = false;                       ///< The bytes are a caller's.
     std::atomic<bool> holds_weights = false;     ///< A leaf or a module's buffer has been on it.
     std::atomic<bool> is_trained = false;        ///< The last `set_requires_grad` on it made a leaf.
+    bool is_divided = false;                     ///< Views of it have become parameters, and it is none itself.
     std::atomic<bool> was_detached = false;      ///< More than one family of tensors has been on it.
     bool is_superseded = false;                  ///< Its tensor has moved to other storage, in another dtype.
     std::byte* data = nullptr;

@@ -19,6 +19,7 @@ class Tensor;
 
 namespace detail {
 struct TensorBody;
+class IndexedCopy;
 /// A handle that takes over the one reference of a new body.
 inline Tensor adopt_body(TensorBody* body) noexcept;
 
@@ -78,8 +79,9 @@ public:
     /// The view at `index` of the first axis; a negative index counts from the end.
     Tensor operator[](std::int64_t index) const;
     /// A copy of the rows that an integer `index` names, or of the places where a bool `index` is true. A mask has
-    /// the shape of the first axes, which become one.
-    Tensor operator[](const Tensor& index) const;
+    /// the shape of the first axes, which become one. The result is a Tensor, but writing straight into it is
+    /// refused.
+    detail::IndexedCopy operator[](const Tensor& index) const;
 
     /// The value of a tensor with one element, converted to `T`.
     template <class T>
@@ -145,6 +147,31 @@ std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 namespace detail {
 
+/// What `x[mask]` gives. `x[0].fill(0)` changes `x`, so the same words on a copy must not pass.
+class IndexedCopy : public Tensor {
+public:
+    explicit IndexedCopy(Tensor copy) noexcept : Tensor(std::move(copy)) {}
+    using Tensor::operator=;
+
+    const Tensor& copy_from(const Tensor& source) const& { return Tensor::copy_from(source); }
+    const Tensor& fill(Number value) const& { return Tensor::fill(value); }
+    template <bool ReachesBase = false>
+    void copy_from(const Tensor& /*source*/) const&& {
+        static_assert(ReachesBase, "x[index] is a copy; write x.copy_from(where(mask, value, x)), or use scatter");
+    }
+    template <bool ReachesBase = false>
+    void fill(Number /*value*/) const&& {
+        static_assert(ReachesBase, "x[index] is a copy; write x.copy_from(masked_fill(x, mask, value))");
+    }
+};
+
+/// Why values that depend on a leaf count as constants, though the user has not asked for that.
+struct Cut {
+    enum class Cause : std::uint8_t { Gradient, Recomputed, Freed, UnrecordedWrite };
+    std::uint64_t recording = 0;  ///< The one that has lost their way from the leaf, if any.
+    Cause cause = Cause::Gradient;
+};
+
 /// Where a recording keeps a tensor that one of its ops made. Only autograd reads it.
 struct TapeMark {
     std::uint64_t recording = 0;
@@ -168,7 +195,7 @@ struct TensorBody {
     Shape shape;
     Ints strides;
     TapeMark mark;
-    std::uint64_t gradient_of = 0;  ///< The recording whose unrecorded pass these values come from, if any.
+    Cut cut;
     Tensor grad;
 };
 

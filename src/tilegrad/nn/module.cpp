@@ -25,7 +25,9 @@ bool ModuleTree::adopt_assigned(Slot& slot) {
     // A weight that a running tape has computed passes its gradient on, as in a hypernetwork.
     if (body.is_declared || !is_floating(body.dtype) || Recording::find(body.mark.recording) != nullptr)
         return true;
-    if (body.storage->holds_weights && !body.storage->references.is_sole()) return false;
+    Storage& storage = *body.storage;
+    if (storage.holds_weights && !storage.references.is_sole() && !storage.is_divided) return false;
+    storage.is_divided |= body.is_view;
     if (repeats_elements(slot.value)) slot.value = slot.value.detach().clone();
     slot.value.set_requires_grad();
     return true;

@@ -87,6 +87,12 @@ void watch(detail::Trace& trace, const std::shared_ptr<Slot>& slot) {
     });
 }
 
+void check_slot(const Module& module, const std::shared_ptr<Slot>& slot) {
+    if (detail::active_recording != nullptr && !detail::ModuleTree::adopt_assigned(*slot))
+        report_borrowed_weight(module, *slot);
+    if (detail::active_trace != nullptr) watch(*detail::active_trace, slot);
+}
+
 }  // namespace
 
 Tensor Module::operator()(Tensor x) {
@@ -97,12 +103,11 @@ Tensor Module::call(const std::function<Tensor()>& compute) {
     const Running running(*this);
     if (name_.empty() && Running::outermost != this) require_harmless(*this, *Running::outermost);
     try {
-        for (const auto& slot : slots_) {
-            if (detail::active_recording != nullptr && !detail::ModuleTree::adopt_assigned(*slot))
-                report_borrowed_weight(*this, *slot);
-            if (detail::active_trace != nullptr) watch(*detail::active_trace, slot);
-        }
+        for (const auto& slot : slots_) check_slot(*this, slot);
         Tensor y = compute();
+        // Layers may have been called by their `forward`, which checks nothing. They may get their weights there
+        // too.
+        if (Running::outermost == this) detail::ModuleTree::each_owned_slot(*this, check_slot);
         if (detail::output_watcher != nullptr) (*detail::output_watcher)(*this, y);
         return y;
     } catch (const LayerError& error) {

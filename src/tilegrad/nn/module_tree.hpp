@@ -41,6 +41,13 @@ struct ModuleTree {
         each_module(root, own_slots, {});
     }
 
+    /// Calls `visitor(module, slot)` for each slot here and below, without the cost of paths.
+    template <class Visitor>
+    static void each_owned_slot(const nn::Module& root, const Visitor& visitor) {
+        for (const auto& slot : root.slots_) visitor(root, slot);
+        for (const auto& child : root.children_) each_owned_slot(*child, visitor);
+    }
+
     /// Makes a leaf of a plain tensor that was assigned to a parameter. False if that is another weight's data.
     static bool adopt_assigned(Slot& slot);
 

@@ -1,12 +1,14 @@
 #include "tilegrad/nn/recompute.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/recording.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/activation.hpp"
 #include "tilegrad/ops/arithmetic.hpp"
 
@@ -30,24 +32,69 @@ bool holds(const Tensors& tensors, const Tensor& x) {
                                [&](const Tensor& held) { return held.defined() && &held.body() == &x.body(); });
 }
 
-/// Fails when an op takes a tracked tensor that was not declared, and so would silently get no gradient.
-class UndeclaredGuard final : OpObserver {
-public:
-    UndeclaredGuard(const Recording* recording, const Tensors& declared)
-        : recording_(recording), declared_(declared) {}
+/// A tensor that the function has captured, as its first run left it.
+struct Captured {
+    Tensor tensor;
+    std::uint32_t version;
 
+    bool is_written() const { return tensor.body().storage->version != version; }
+};
+
+/// Watches the first run, which no tape records, for whatever would silently lose a gradient.
+class FirstRun final : OpObserver {
+public:
+    FirstRun(Recording* recording, const Tensors& declared, const Tensors& inputs)
+        : recording_(recording), declared_(declared) {
+        for (const Tensor& x : inputs) {
+            if (x.defined()) known_.insert(x.body().storage);
+        }
+    }
+
+    /// What a second run will read again. Running statistics, which the run itself writes, do not count.
+    std::vector<Captured> captured() && {
+        std::erase_if(captured_, [](const Captured& x) { return x.is_written() || is_sole_owner(x.tensor); });
+        return std::move(captured_);
+    }
+
+private:
     void before(const OpCall& call) override {
         for (const Tensor* input : call.inputs) {
-            if (recording_ == nullptr || !input->defined() || !recording_->tracks(*input)) continue;
-            require(holds(declared_, *input), "recompute",
+            if (recording_ == nullptr || !input->defined()) continue;
+            const Storage* storage = input->body().storage;
+            if (known_.insert(storage).second) captured_.push_back({alias(*input), storage->version});
+            recording_->catch_up(*input);
+            require(!recording_->tracks(*input) || holds(declared_, *input), "recompute",
                     "{} takes a tensor of shape {} that needs a gradient; list it in `inputs` or `parameters`",
                     call.name(), input->shape());
         }
     }
 
-private:
-    const Recording* recording_;
+    void after(const OpCall& call) override {
+        const bool has_gradient =
+            std::ranges::any_of(call.inputs, [this](const Tensor* x) { return leads_to_leaf(*x); });
+        for (const Tensor& y : call.outputs) {
+            if (!y.defined()) continue;
+            known_.insert(y.body().storage);
+            if (has_gradient) mark(y);
+        }
+    }
+
+    void on_write(const Tensor& target, const Tensor& source) override {
+        if (leads_to_leaf(source)) mark(target);
+    }
+
+    bool leads_to_leaf(const Tensor& x) const {
+        return recording_ != nullptr && x.defined() && (recording_->tracks(x) || recording_->is_cut(x));
+    }
+    /// Only the function's result gets a gradient. A pass warns if it meets another one that the function has kept.
+    void mark(const Tensor& y) const {
+        if (is_floating(y.dtype())) recording_->note_cut(y, Cut::Cause::Recomputed);
+    }
+
+    Recording* recording_;
     const Tensors& declared_;
+    std::unordered_set<const Storage*> known_;
+    std::vector<Captured> captured_;
 };
 
 /// Its tensors are the function's inputs, then the parameters.
@@ -57,15 +104,17 @@ struct Recompute {
     static constexpr std::size_t optional_from = 1;
     Function function;
     std::ptrdiff_t input_count;
-    const Recording* recording;
+    Recording* recording;
     RandomState random_state = tilegrad::random_state();
+    mutable std::vector<Captured> captured{};
 
     Tensor forward(const Tensors& tensors) const {
-        const UndeclaredGuard guard(recording, tensors);
         const Tensors inputs(tensors.begin(), tensors.begin() + input_count);
         std::vector<std::uint32_t> versions;
         for (const Tensor& x : inputs) versions.push_back(x.defined() ? x.body().storage->version : 0);
+        FirstRun run(recording, tensors, inputs);
         Tensor output = function(inputs);
+        captured = std::move(run).captured();
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             require(!inputs[i].defined() || inputs[i].body().storage->version == versions[i], name,
                     "the function overwrites input {}, which its second run needs; write `x = x + y` in place of "
@@ -86,6 +135,13 @@ struct Recompute {
             if (!step.needs(i) || holds(wanted, tensor)) continue;
             wanted.push_back(tensor);
             positions.push_back(i);
+        }
+        for (const Captured& x : captured) {
+            require(
+                !x.is_written(), name,
+                "a tensor of shape {} that the function uses has been written since the forward pass; write to a "
+                "clone(), or after the backward pass",
+                x.tensor.shape());
         }
         Tape tape;
         Tensor output = run_again(function, inputs, random_state);

@@ -244,7 +244,7 @@ Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& index) {
     return run_op(detail::IndexSelect{checked_axis("index_select", axis, x.rank())}, x, index);
 }
 
-Tensor Tensor::operator[](const Tensor& index) const {
+detail::IndexedCopy Tensor::operator[](const Tensor& index) const {
     constexpr std::string_view op = "operator[]";
     detail::require(
         index.dtype() != DType::UInt8, op,
@@ -252,7 +252,8 @@ Tensor Tensor::operator[](const Tensor& index) const {
     if (index.dtype() != DType::Bool) {
         detail::require_integers(op, "index", index);
         detail::require(rank() > 0, op, "the tensor has no axes; expected at least one");
-        return index_select(*this, 0, where(index < 0, index.to(DType::Int64) + size(0), index));
+        return detail::IndexedCopy(
+            index_select(*this, 0, where(index < 0, index.to(DType::Int64) + size(0), index)));
     }
     detail::require(
         index.rank() <= rank() && std::equal(index.shape().begin(), index.shape().end(), shape().begin()), op,
@@ -264,7 +265,8 @@ Tensor Tensor::operator[](const Tensor& index) const {
     }
     Shape rows{index.numel()};
     rows.insert(rows.end(), shape().begin() + index.rank(), shape().end());
-    return index_select(reshape(*this, rows), 0, from_vector(positions, {std::ssize(positions)}));
+    return detail::IndexedCopy(
+        index_select(reshape(*this, rows), 0, from_vector(positions, {std::ssize(positions)})));
 }
 
 Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<std::int64_t> padding_index) {

@@ -19,7 +19,7 @@ bool is_recorded_write(std::string_view op, const Tensor& target, const Tensor& 
     if (active_recording == nullptr || !is_floating(target.dtype())) return false;
     const Recording& recording = *active_recording;
     const bool has_source = is_tracked(source);
-    if (!has_source && !(source.defined() && recording.comes_from_gradient(source)) && !recording.tracks(target) &&
+    if (!has_source && !(source.defined() && recording.is_cut(source)) && !recording.tracks(target) &&
         !recording.has_written(target)) {
         return false;
     }
@@ -47,7 +47,7 @@ void begin_write(std::string_view op, const Tensor& target, const Tensor& source
     note_write(op, target);
     if (is_recorded) active_recording->writes().add(target, value);
     for (auto* observer = innermost_observer; observer != nullptr; observer = observer->outer())
-        observer->on_write(target, value);
+        observer->on_write(target, source);
 }
 
 }  // namespace

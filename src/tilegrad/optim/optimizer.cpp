@@ -78,6 +78,7 @@ void require_new_leaves(std::string_view name, const Tensors& parameters, const 
     require(!parameters.empty(), name,
             "got no parameters; a module lists only what it declared with TILEGRAD_CHILD, add or add_parameter, "
             "and trainable_parameters() leaves out the frozen ones");
+    const auto is_frozen = [](const Tensor& x) { return x.body().is_declared && !x.requires_grad(); };
     std::unordered_map<const Storage*, std::vector<const Tensor*>> seen;
     for (const Tensor& parameter : earlier) seen[parameter.body().storage].push_back(&parameter);
     for (std::size_t i = 0; i < parameters.size(); ++i) {
@@ -89,12 +90,11 @@ void require_new_leaves(std::string_view name, const Tensors& parameters, const 
             require(&other->body() != &parameter.body(), name,
                     "parameter {}, of shape {}, was given before and would be updated twice; give each once", i,
                     parameter.shape());
-            if (!other->requires_grad() || !parameter.requires_grad() || !may_overlap(*other, parameter)) continue;
+            if (is_frozen(*other) || is_frozen(parameter) || !may_overlap(*other, parameter)) continue;
             warn(
                 name,
-                "parameter {}, of shape {}, shares memory with an earlier one, so each step would update it twice, "
-                "with a part of its gradient each time. Share the parameter itself and take the view in forward(), "
-                "or clone() it",
+                "parameter {}, of shape {}, shares memory with an earlier one, and no update would get their whole "
+                "gradient. Share the parameter itself and take the view in forward(), or clone() it",
                 i, parameter.shape());
         }
         neighbours.push_back(&parameter);
@@ -116,7 +116,13 @@ namespace tilegrad::optim {
 
 Optimizer::Optimizer() = default;
 Optimizer::Optimizer(Optimizer&& other) noexcept = default;
-Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;
+Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
+    if (this == &other) return *this;
+    if (!groups_.empty()) *groups_.back().is_last = false;
+    groups_ = std::move(other.groups_);
+    return *this;
+}
+
 Optimizer::~Optimizer() = default;
 
 // The state is made here, not in the first step, which might be captured and would then clear it on every run.
@@ -147,8 +153,8 @@ void Optimizer::add(const Tensors& parameters, detail::UpdateRule rule) {
 void Optimizer::step() {
     if (detail::active_trace != nullptr && !groups_.empty()) {
         detail::active_trace->note_flag(groups_.back().is_last,
-                                        "its optimizer has got another group since the Program was made, which its "
-                                        "runs do not update; make the Program again");
+                                        "its optimizer has got another group, or was replaced, since the Program "
+                                        "was made. Its runs go on with the old groups; make the Program again");
     }
     // A step that fails must not leave some parameters a step ahead of the others.
     detail::LaunchQueue queue;

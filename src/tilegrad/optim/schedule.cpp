@@ -6,8 +6,9 @@
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/launch.hpp"
-#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/state.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/optim/group.hpp"
 
 namespace tilegrad::optim {
@@ -165,7 +166,36 @@ Schedule::Schedule(Optimizer& optimizer, Curve curve)
     advance(0);
 }
 
-void Schedule::step() { advance(1); }
+void Schedule::step() {
+    if (detail::active_trace == nullptr) warn_of_other_rates();
+    advance(1);
+}
+
+void Schedule::warn_of_other_rates() const {
+    for (std::int64_t i = 0; i < std::min(base_lrs_.numel(), std::ssize(optimizer_.groups_)); ++i) {
+        const double lr = *optimizer_.groups_[i].lr.data<double>();
+        ScheduledRate rate = rate_of(optimizer_.groups_[i]);
+        if (rate.value() != lr) {
+            detail::warn(
+                "Schedule",
+                "the optimizer was loaded with the rate {}, but the schedule goes on from its own, {}. Load "
+                "the schedule's state too, or call set_lr() to go on from the loaded rate",
+                lr, rate.value());
+        }
+        const double on_curve = curve_lrs_.data<double>()[i];
+        const double base_lr = base_lrs_.data<double>()[i];
+        if (rate.value() <= on_curve) continue;
+        const double next = checked_lr(curve_, steps_taken() + 1, base_lr);
+        move_rate(rate, on_curve, next, base_lr);
+        if (next > on_curve && next <= base_lr && rate.value() > base_lr * (1 + 1e-9)) {
+            detail::warn(
+                "Schedule",
+                "the rate was raised while the curve is low, and now grows with it to {}, past the base of "
+                "{}. To choose the peak, call set_lr() before making the schedule",
+                rate.value(), base_lr);
+        }
+    }
+}
 
 void Schedule::advance(std::int64_t steps) {
     require(std::ssize(optimizer_.groups_) == base_lrs_.numel(), "Schedule",

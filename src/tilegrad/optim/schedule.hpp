@@ -68,6 +68,7 @@ public:
     void load_state_dict(const NamedTensors& state);
 
 private:
+    void warn_of_other_rates() const;
     void advance(std::int64_t steps);
 
     const Optimizer& optimizer_;

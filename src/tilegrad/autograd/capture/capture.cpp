@@ -62,6 +62,9 @@ std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body&
     for (auto input = inputs.begin(); const auto& [name, stream] : streams) {
         if (trace.buffers[(input++)->buffer].storage != nullptr) capture->kept_input = name;
     }
+    capture->keeps_constant = std::ranges::any_of(trace.buffers, [](const TracedBuffer& buffer) {
+        return buffer.origin == Origin::Host && !buffer.storage->references.is_sole();
+    });
     capture->assignments = trace.assignments;
     capture->guards = std::move(trace.guards);
     capture->kernel_count = trace.launches.size() - capture->gradients->optional_kernel_count();
@@ -88,7 +91,7 @@ std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& fu
     require(function != nullptr, subject, "the function is empty; expected a callable");
     std::unique_ptr<Capture> first = trace_once(streams, function);
     // Nothing tells a captured handle from a local one, but a second call shows whether the first has changed it.
-    if (first->kept_input || first->assignments != 0) {
+    if (first->kept_input || first->keeps_constant || first->assignments != 0) {
         const std::unique_ptr<Capture> second = trace_once(streams, function);
         require(captured_data(*first, *first) == captured_data(*second, *first) &&
                     (second->assignments == 0 || second->assignments == first->assignments),

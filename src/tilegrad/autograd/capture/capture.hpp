@@ -16,6 +16,7 @@ struct Capture {
     std::size_t kernel_count = 0;
     // The function has changed handles that may outlive it, which no run does.
     std::optional<std::string> kept_input;
+    bool keeps_constant = false;
     std::uint64_t assignments = 0;
 };
 

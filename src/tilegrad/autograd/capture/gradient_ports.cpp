@@ -23,6 +23,8 @@ GradientPorts::GradientPorts(Trace& trace, Ports& inputs, Ports& outputs) {
         // Each run needs a constant of its own, since the user may write to the gradient.
         const bool is_constant = trace.buffers[trace.buffer_of(gradient)].origin == TracedBuffer::Origin::Host;
         leaf.output = outputs.size();
+        leaf.is_unfrozen =
+            !traced.was_trainable && traced.leaf.requires_grad() && trace.has_met(&traced.leaf.body());
         outputs.emplace_back(trace, is_constant ? gradient.clone() : gradient);
     }
 }
@@ -85,6 +87,8 @@ void GradientPorts::publish(Tensors& outputs) const noexcept {
         if (leaf.keeps_gradient) continue;
         TensorBody& body = leaf.leaf.body();
         body.awaits_program = false;
+        // Otherwise a step after the run would pass over the gradient.
+        body.requires_grad |= leaf.is_unfrozen;
         if (leaf.was_trainable.value_or(false) && !body.requires_grad && leaf.can_freeze()) {
             if (leaf.is_dropped) body.grad = Tensor();
         } else {

@@ -32,6 +32,7 @@ private:
     struct Leaf : TracedLeaf {
         bool has_input = false;
         bool keeps_gradient = true;
+        bool is_unfrozen = false;  ///< The function itself has made it trainable, and leaves it so.
         std::optional<std::size_t> output;
 
         /// A leaf that is frozen now is only denied its gradient, and all else stays as the function would have it.

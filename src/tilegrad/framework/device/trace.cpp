@@ -121,8 +121,11 @@ void Trace::note_assignment(const Tensor& target, const Tensor& value) noexcept 
     // The last step of std::swap fills the handle that the step before has emptied.
     const bool ends_swap = &target == last_moved_from_ && !target.defined();
     last_moved_from_ = later != 0 ? &value : nullptr;
-    if (later != 0 && later != earlier && (earlier != 0 || ends_swap))
-        assignments = random_word(random_word(assignments, earlier), later);
+    if (later == 0 || (earlier == 0 && !ends_swap)) return;
+    // A view of another shape, as from reshape, cannot take the place of a captured tensor in call after call.
+    if (later == earlier && (target.shape() != value.shape() || target.strides() == value.strides())) return;
+    assignments = random_word(random_word(assignments, earlier), later);
+    for (const std::int64_t stride : value.strides()) assignments = random_word(assignments, std::uint64_t(stride));
 }
 
 void note_assignment(const Tensor& target, const Tensor& value) noexcept {

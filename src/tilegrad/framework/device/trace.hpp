@@ -95,6 +95,7 @@ public:
     void note_flag(const std::shared_ptr<const bool>& flag, std::string warning);
     /// Whether this is the first call for `setting`. One that the function sets before using it needs no guard.
     bool meets_first(const void* setting) { return met_.insert(setting).second; }
+    bool has_met(const void* setting) const { return met_.contains(setting); }
     /// Called before `value` is moved into `target`.
     void note_assignment(const Tensor& target, const Tensor& value) noexcept;
 

@@ -83,7 +83,7 @@ public:
     /// error.
     void on_write(const Tensor& target, const Tensor& value) override {
         const Known* source = forward_depth <= open_depth_ ? find(value) : nullptr;
-        if (source == nullptr || value.dtype() != target.dtype()) return;
+        if (source == nullptr || value.dtype() != target.dtype() || value.shape() != target.shape()) return;
         const Known written{{target, source->value.id}, target.body().storage->version};
         known_[target.body().storage].push_back(written);
     }
