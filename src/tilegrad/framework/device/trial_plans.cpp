@@ -23,10 +23,10 @@ std::int64_t finest_count(const Ints& counts, Placement operands) {
 }
 
 /// The steps in a piece of an axis that has `count`.
-std::int64_t steps_in_piece(Cut cut, std::int64_t count, std::int64_t finest) {
-    if (cut == Cut::Halves) return (5 * count + 4) / 8;
+std::int64_t steps_in_piece(TrialCut cut, std::int64_t count, std::int64_t finest) {
+    if (cut == TrialCut::Halves) return (5 * count + 4) / 8;
     // Odd lengths leave a tail after any vector, and put the seams at every phase of a stride.
-    if (cut == Cut::Thirds) return std::clamp<std::int64_t>(count / 2, 1, ceil_div(count, 3) | 1);
+    if (cut == TrialCut::Thirds) return std::clamp<std::int64_t>(count / 2, 1, ceil_div(count, 3) | 1);
     std::int64_t steps = ceil_div(count, finest);
     while (steps > 3 && (steps % 2 == 0 || steps % 3 == 0)) ++steps;
     return steps;
@@ -34,7 +34,7 @@ std::int64_t steps_in_piece(Cut cut, std::int64_t count, std::int64_t finest) {
 
 }  // namespace
 
-Plan trial_plan(const Work& work, Placement operands, Cut cut, std::int64_t Axis::* step) {
+Plan trial_plan(const Work& work, Placement operands, TrialCut cut, std::int64_t Axis::* step) {
     Ints steps;
     Ints counts;
     for (const Axis& axis : work.space) {
@@ -45,7 +45,7 @@ Plan trial_plan(const Work& work, Placement operands, Cut cut, std::int64_t Axis
     Shape piece;
     for (std::size_t axis = 0; axis < steps.size(); ++axis)
         piece.push_back(std::min(steps[axis] * steps_in_piece(cut, counts[axis], finest), work.space[axis].length));
-    return plan_with_pieces(work, operands, piece, cut == Cut::Thirds ? 2 : 1);
+    return plan_with_pieces(work, operands, piece, cut == TrialCut::Thirds ? 2 : 1);
 }
 
 std::optional<Overlap> find_overlap(const Plan& plan, const Placed& output) {

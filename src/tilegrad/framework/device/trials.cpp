@@ -89,9 +89,9 @@ public:
     ~Trials() { innermost_launch_observer = observer_; }
 
     std::int64_t run() {
-        const Plan fine = trial_plan(work_, operands_, Cut::Fine);
-        const Plan thirds = trial_plan(work_, operands_, Cut::Thirds);
-        const Plan halves = trial_plan(work_, operands_, Cut::Halves);
+        const Plan fine = trial_plan(work_, operands_, TrialCut::Fine);
+        const Plan thirds = trial_plan(work_, operands_, TrialCut::Thirds);
+        const Plan halves = trial_plan(work_, operands_, TrialCut::Halves);
         for (const Plan* cut : {&fine, &thirds, &halves}) require_one_writer(*cut);
 
         expected_ = guarded(plan_, everywhere(zeros));
@@ -103,7 +103,7 @@ public:
         const DeviceOptions& device = current_device().options();
         if (options_.on_workers) try_workers(thirds, in_turn, device);
         if (!device.isolated) {
-            for (const Cut cut : {Cut::Thirds, Cut::Halves})
+            for (const TrialCut cut : {TrialCut::Thirds, TrialCut::Halves})
                 try_in_place(trial_plan(work_, operands_, cut, &Axis::grain));
             try_in_place(plan_);
         }
@@ -189,7 +189,7 @@ private:
     /// The first element of `actual` that differs from the expected one by more than rounding. It may run trials.
     std::optional<Difference> beyond_rounding(const Outputs& actual, const Plan& cut) {
         if (!compare(actual, expected_, tolerance(cut))) return std::nullopt;
-        note_cancellation(trial_plan(work_, operands_, Cut::Fine));
+        note_cancellation(trial_plan(work_, operands_, TrialCut::Fine));
         return compare(actual, expected_, tolerance(cut));
     }
 
