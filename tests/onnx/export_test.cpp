@@ -148,3 +148,14 @@ TEST_CASE("what has no exact form is refused, and nothing is written") {
         CHECK_FAILS(save([](const Tensor& x) { return reshape(x, {2, 36}); }), "batch of 3", "dynamic_batch");
     CHECK(fs::is_empty(folder.path()));
 }
+
+TEST_CASE("compound assignment to a reshaped result is exported") {
+    const TemporaryFolder folder;
+    const auto residual = [](const Tensors& x) {
+        Tensor h = reshape(x[0] * 2, {-1, 2});
+        h += h * h;
+        return h;
+    };
+    onnx::save(folder / "model.onnx", residual, {randn({1, 4})});
+    CHECK(has_values(onnx::load(folder / "model.onnx")(floats({1, 2, 3, 4}, {1, 4})), {6, 20, 42, 72}));
+}

@@ -23,7 +23,9 @@ struct UnknownDerivative {
             "Write that part with ops, or make the kernel an op with a rule of its own. If it is constant almost "
             "everywhere, as a mask is, give it the detach() of its inputs";
         require(!is_asked || kind != Kind::WholeRule, op,
-                "its backward rule is not written with ops, so it cannot be differentiated. {}", cure);
+                "its backward rule is not written with ops, so it cannot be differentiated, as hessian, jvp and "
+                "gradient penalties need. {}",
+                cure);
         if (is_asked) {
             warn(op, "{} is not written with ops, and counts as a constant in higher derivatives. {}",
                  kind == Kind::Saved ? "what it saves for its backward rule" : "a part of its backward rule", cure);
@@ -45,7 +47,7 @@ Tensor guard(UnknownDerivative op, const Tensor& x, const Tensors& unseen) {
 
 void UnrecordedReads::read(const Tensor& x) {
     const auto is_same = [&](const Tensor& known) { return &known.body() == &x.body(); };
-    if (is_tracked(x) && std::ranges::none_of(tracked_, is_same)) tracked_.push_back(x);
+    if (ignored_ == 0 && is_tracked(x) && std::ranges::none_of(tracked_, is_same)) tracked_.push_back(x);
 }
 
 Tensor UnrecordedReads::guarded(std::string_view name, const Tensor& result) const {

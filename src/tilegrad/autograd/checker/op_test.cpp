@@ -216,6 +216,12 @@ private:
             }
             inputs[name] = options_.in_place && x.defined() ? x.clone() : x;
         }
+        // An op in place is meant to change `inputs`, so `+=` must not warn of these handles.
+        struct KeepsInputs final : detail::OpObserver {
+            bool keeps_tensors() const override { return true; }
+        };
+        std::optional<KeepsInputs> keeps_inputs;
+        if (options_.in_place) keeps_inputs.emplace();
         NamedTensors all = test_.op(inputs, test_.attrs);
         for (const std::string& name : output_names_) named(all, name, "op's outputs");
         std::erase_if(all, [&](const auto& output) {

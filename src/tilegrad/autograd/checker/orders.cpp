@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "tilegrad/autograd/checker/examination.hpp"
+#include "tilegrad/autograd/unrecorded_reads.hpp"
 #include "tilegrad/framework/format.hpp"
 
 namespace tilegrad::detail::checker {
 
 GradReport examine_orders(Subject subject, const GradCheckOptions& options, Demand demand) {
+    const UnrecordedReads::Ignored measured_instead;
     Dice dice(options.seed);
     GradReport report = examine(subject, options, demand, dice);
     int order = 1;

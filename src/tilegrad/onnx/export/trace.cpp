@@ -82,7 +82,7 @@ public:
     /// The handle that is written stands for the value from now on. For all others on its data, a write is an
     /// error.
     void on_write(const Tensor& target, const Tensor& value) override {
-        const Known* source = forward_depth <= open_depth_ ? find(value) : nullptr;
+        const Known* source = forward_depth <= open_depth_ && find(target) != nullptr ? find(value) : nullptr;
         if (source == nullptr || value.dtype() != target.dtype() || value.shape() != target.shape()) return;
         const Known written{{target, source->value.id}, target.body().storage->version};
         known_[target.body().storage].push_back(written);

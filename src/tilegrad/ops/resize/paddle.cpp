@@ -137,9 +137,9 @@ namespace tilegrad::paddle {
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     using namespace detail;
+    const int first_axis = first_spatial_axis(x, options);
     require_batch_axis(op, "size", options.size, x.shape());
     require_batch_axis(op, "scale_factor", options.scale_factor, x.shape());
-    const int first_axis = first_spatial_axis(x, options);
     const int count = x.rank() - 2;
     const Reals scales =
         options.scale_factor.empty() ? Reals() : checked_scales(op, "scale_factor", options.scale_factor, count);
