@@ -1,6 +1,7 @@
 #include "tilegrad/autograd/pass.hpp"
 
 #include <algorithm>
+#include <memory>
 
 #include "tilegrad/autograd/accumulate.hpp"
 #include "tilegrad/autograd/cut_paths.hpp"
@@ -287,7 +288,7 @@ void Pass::run_rule(Entry& entry) {
     if (entry.outputs.size() > 1) warn_of_ignored_outputs(entry, step.asked_outputs_, gradients_);
     for (const Link& link : entry.outputs) {
         if (link.slot != nullptr && interest_[link.slot->index] != Interest::Target) {
-            gradients_[link.slot->index] = Tensor();
+            drop(gradients_[link.slot->index]);
         }
     }
 }
@@ -302,7 +303,8 @@ inline void Pass::add(const Slot& slot, Tensor& gradient) {
     if (gradient.dtype() != slot.dtype) gradient = gradient.to(slot.dtype);
     Tensor& total = gradients_[slot.index];
     if (!total.defined()) {
-        std::swap(total, gradient);
+        // The handle is empty, and an assignment would look for a trace.
+        std::construct_at(&total, std::move(gradient));
     } else {
         if (!is_sole_owner(total)) std::swap(total, gradient);
         accumulate(total, gradient);

@@ -300,9 +300,9 @@ bool Recording::is_kept() const {
 void Recording::release(Entry& entry) noexcept {
     if (entry.is_released()) return;
     entry.type->destroy(std::exchange(entry.op, nullptr));
-    for (Link& link : entry.inputs) link.saved = Tensor();
+    for (Link& link : entry.inputs) drop(link.saved);
     for (Link& link : entry.outputs) {
-        link.saved = Tensor();
+        drop(link.saved);
         if (link.slot != nullptr) link.slot->origin = Slot::Origin::Released;
     }
     --live_entries_;

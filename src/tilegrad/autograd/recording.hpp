@@ -18,6 +18,9 @@ namespace tilegrad::detail {
 class SavedIndex;
 class WriteLog;
 
+/// Empties a handle, without the look for a trace that an assignment takes.
+inline void drop(Tensor& x) noexcept { const Tensor last = std::move(x); }
+
 /// A tensor whose gradient can be asked for. It keeps what rules need to know, not the data.
 struct Slot {
     enum class Origin : std::uint8_t {

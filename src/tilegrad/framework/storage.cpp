@@ -13,6 +13,9 @@ namespace {
 
 // The header and the bytes share one block.
 constexpr std::size_t header_bytes = round_up(sizeof(Storage), memory_alignment);
+#ifdef __GLIBCXX__
+static_assert(header_bytes == memory_alignment, "a second cache line slows tiny ops");
+#endif
 
 Storage* new_storage(std::size_t bytes) {
     std::byte* block = allocate(header_bytes + bytes);

@@ -23,14 +23,14 @@ private:
 /// The bytes that a tensor and its views share.
 struct Storage {
     ReferenceCount references;
-    std::uint32_t version = 0;                   ///< Goes up with every write.
-    std::atomic<std::int32_t> open_writers = 0;  ///< Mutable views that can write at any time, unseen.
-    bool borrowed = false;                       ///< The bytes are a caller's.
-    std::atomic<bool> holds_weights = false;     ///< A leaf or a module's buffer has been on it.
-    std::atomic<bool> is_trained = false;        ///< The last `set_requires_grad` on it made a leaf.
-    bool is_divided = false;                     ///< Views of it have become parameters, and it is none itself.
-    std::atomic<bool> was_detached = false;      ///< More than one family of tensors has been on it.
-    bool is_superseded = false;                  ///< Its tensor has moved to other storage, in another dtype.
+    std::uint32_t version = 0;                    ///< Goes up with every write.
+    std::atomic<std::uint16_t> open_writers = 0;  ///< Mutable views that can write at any time, unseen.
+    bool borrowed = false;                        ///< The bytes are a caller's.
+    std::atomic<bool> holds_weights = false;      ///< A leaf or a module's buffer has been on it.
+    std::atomic<bool> is_trained = false;         ///< The last `set_requires_grad` on it made a leaf.
+    bool is_divided = false;                      ///< Views of it have become parameters, and it is none itself.
+    std::atomic<bool> was_detached = false;       ///< More than one family of tensors has been on it.
+    bool is_superseded = false;                   ///< Its tensor has moved to other storage, in another dtype.
     std::byte* data = nullptr;
     std::size_t bytes = 0;
     std::function<void()> on_release;  ///< Tells the caller that borrowed bytes are no longer needed.

@@ -149,7 +149,8 @@ template <class Rule, class T>
     T* row[row_count];
     for (int r = 0; r < row_count; ++r) row[r] = static_cast<T*>(rows[r]);
 
-    const auto update_at = [&](std::int64_t i, auto load, auto store) {
+    // With `only_ordinary` it stores nothing and returns false where an element needs more care.
+    const auto update_at = [&](std::int64_t i, auto load, auto store, auto only_ordinary) {
         V before[row_count];
         V after[row_count];
 #pragma GCC unroll 8
@@ -166,18 +167,19 @@ template <class Rule, class T>
             if (!Rule::is_square(r - 2)) continue;
             total += after[r];
             hard |= before[r] < 0;
-            if (!is_delicate) continue;
+            if (only_ordinary || !is_delicate) continue;
             hard |= after[r] < before[r] * static_cast<T>(1e-4);
             if (tiny_eps) hard |= (after[r] < Limits::min()) & ((gradient != 0) | (before[r] != 0));
         }
-        if (tiny_step) hard |= simd::abs(direction) > static_cast<T>(Limits::min() / c.step_size);
+        if (!only_ordinary && tiny_step) hard |= simd::abs(direction) > static_cast<T>(Limits::min() / c.step_size);
         hard |= simd::is_not_finite(total);
 
         if (!simd::any_lane(hard)) [[likely]] {
 #pragma GCC unroll 8
             for (int r = 1; r < row_count; ++r) store(row[r] + i, r == 1 ? after[r] : flushed(after[r]));
-            return;
+            return true;
         }
+        if (only_ordinary) return false;
         // No wider type mends what came in as infinity or NaN.
 #pragma GCC unroll 8
         for (int r = 0; r < row_count; ++r) hard &= ~simd::is_not_finite(load(row[r] + i));
@@ -187,15 +189,19 @@ template <class Rule, class T>
         for (int lane = 0; lane < simd::lanes<T> && i + lane < count; ++lane) {
             if (hard[lane] != 0) update_widely<Rule, T>(rows, i + lane, c);
         }
+        return true;
     };
+    const auto load = [](const T* from) { return simd::load(from); };
+    const auto store = [](T* to, V v) { simd::store(to, v); };
     std::int64_t i = 0;
-    for (; i + simd::lanes<T> <= count; i += simd::lanes<T>) {
-        update_at(i, [](const T* from) { return simd::load(from); }, [](T* to, V v) { simd::store(to, v); });
-    }
+    // A loop without calls keeps the factors in registers.
+    while (!is_delicate && i + simd::lanes<T> <= count && update_at(i, load, store, std::true_type()))
+        i += simd::lanes<T>;
+    for (; i + simd::lanes<T> <= count; i += simd::lanes<T>) update_at(i, load, store, std::false_type());
     if (const std::int64_t rest = count - i; rest > 0) {
         update_at(
             i, [=](const T* from) { return simd::load_first(from, rest); },
-            [=](T* to, V v) { simd::store_first(to, v, rest); });
+            [=](T* to, V v) { simd::store_first(to, v, rest); }, std::false_type());
     }
 }
 
