@@ -108,7 +108,7 @@ private:
 
     /// Values for `shape`: a handle itself if it fits, so that sources overlap their targets.
     Tensor source_for(const Shape& shape) {
-        const Tensor x = machine_.read(any_handle());
+        Tensor x = machine_.read(any_handle());
         const bool fits = x.shape().size() <= shape.size() &&
                           std::equal(x.shape().begin(), x.shape().end(), shape.end() - x.rank());
         if (fits) return x;

@@ -84,8 +84,7 @@ void drop_absent_tied_keys(const Module& root, NamedTensors& own, const NamedTen
             const Tensor& b = state.at(last);
             if (key == last || !a.defined() || !b.defined() || a.shape() != b.shape() || detail::active_trace)
                 continue;
-            if (sum(where(a == a, a != b, b == b)).item<std::int64_t>() == 0)
-                continue;  // NaN counts as equal to NaN.
+            if (sum(where(isnan(a), logical_not(isnan(b)), a != b)).item<std::int64_t>() == 0) continue;
             detail::warn("load_state_dict",
                          "'{}' and '{}' are one shared tensor, but the state has different values for them, and "
                          "those of the second are loaded. Do not share it, or erase one of the keys",

@@ -248,6 +248,7 @@ void Schedule::load_state_dict(const NamedTensors& state) {
     // A state that is refused must change nothing.
     const std::vector<double> bases = state.at("base_lrs").to_vector<double>();
     std::vector<double> lrs;
+    lrs.reserve(bases.size());
     for (const double base_lr : bases)
         lrs.push_back(checked_lr(curve_, state.at("steps").item<std::int64_t>(), base_lr));
     for (const double value : (acts_alone ? products : state.at(rates_key)).to_vector<double>()) {

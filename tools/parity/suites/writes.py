@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-
 from harness import Case, Context, torch_case
 
 Step = list[Any]
