@@ -20,7 +20,8 @@ def run_step(handles: list[torch.Tensor], step: Step) -> None:
     elif kind == "slice":
         handles.append(a[(slice(None),) * numbers[0] + (slice(*numbers[1:]),)])
     elif kind == "zeros":
-        handles.append(torch.zeros(a.shape, dtype=a.dtype))
+        # With torch.zeros, PyTorch takes some older views for leaves once a gradient reaches their base.
+        handles.append(a.clone().zero_())
     elif kind == "fill":
         a.fill_(numbers[0])
     else:
