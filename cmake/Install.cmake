@@ -2,7 +2,8 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilegrad)
 install(TARGETS tilegrad EXPORT tilegrad-targets)
-install(DIRECTORY src/tilegrad TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp")
+install(DIRECTORY include/tilegrad/ ${linked_folders} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tilegrad
+        FILES_MATCHING PATTERN "*.hpp")
 install(EXPORT tilegrad-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
 install(FILES cmake/Findlibzip.cmake DESTINATION ${package_folder})
 

@@ -21,7 +21,7 @@ COMPONENTS = ["onnx", "mpi"]
 
 
 def sources(*patterns: str) -> list[Path]:
-    folders = ["src", "tests", "examples", "benchmarks", "tools"]
+    folders = [*LAYERS, *COMPONENTS, "include", "tests", "examples", "benchmarks", "tools"]
     return sorted(path for folder in folders for pattern in patterns for path in (ROOT / folder).rglob(pattern))
 
 
@@ -43,17 +43,14 @@ def check_format() -> bool:
 def check_layers() -> bool:
     allowed = {layer: LAYERS[: position + 1] for position, layer in enumerate(LAYERS)}
     allowed |= {component: [*LAYERS, component, f"{component}.hpp"] for component in COMPONENTS}
-    library = ROOT / "src" / "tilegrad"
     faults = []
-    for path in sorted(library.rglob("*.?pp")):
-        # A header beside the folders belongs to the component of its name, or else stands on top of the layers.
-        part = path.relative_to(library).parts[0].removesuffix(".hpp")
-        if part not in allowed and path.parent != library:
-            faults.append(f"{path.relative_to(ROOT)}: {part}/ is in neither LAYERS nor COMPONENTS of tools/lint.py")
-            continue
+    for path in sorted(path for folder in [*allowed, "include"] for path in (ROOT / folder).rglob("*.?pp")):
+        # A header in include/ belongs to the component of its name, or else stands on top of the layers.
+        part = path.relative_to(ROOT).parts[0]
+        part = path.stem if part == "include" else part
         for included in re.findall(r'#\s*include\s*(?:"|<(?=tilegrad/))([^">]+)', path.read_text()):
             if not included.startswith("tilegrad/") or ".." in included:
-                faults.append(f"{path.relative_to(ROOT)}: include {included} by its path from src/")
+                faults.append(f"{path.relative_to(ROOT)}: include {included} as tilegrad/FOLDER/NAME.hpp")
             elif included.split("/")[1] not in allowed.get(part, LAYERS):
                 faults.append(f"{path.relative_to(ROOT)}: {part} may not include {included}")
     print(*faults, sep="\n", end="\n" if faults else "")

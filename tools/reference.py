@@ -17,10 +17,9 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 ROOT = Path(__file__).resolve().parent.parent
-SOURCES = ROOT / "src"
 OUTPUT = ROOT / "docs" / "reference"
 # What users include. Whatever these reach is public.
-ENTRIES = [f"tilegrad/{name}.hpp" for name in ["tilegrad", "extend", "xtensor", "catch2", "onnx", "mpi"]]
+ENTRIES = [f"include/tilegrad/{name}.hpp" for name in ["tilegrad", "extend", "xtensor", "catch2", "onnx", "mpi"]]
 # One page for each folder that tilegrad.hpp reaches, and one for each other entry.
 PAGES = {
     "framework": "Tensors and devices",
@@ -55,14 +54,15 @@ class Item:
 
 def reached_from(header: str, found: set[str]) -> set[str]:
     found.add(header)
-    for included in re.findall(r'#include "(.+)"', (SOURCES / header).read_text()):
-        if included not in found:
-            reached_from(included, found)
+    for included in re.findall(r'#include "tilegrad/(.+)"', (ROOT / header).read_text()):
+        path = included if "/" in included else f"include/tilegrad/{included}"
+        if path not in found:
+            reached_from(path, found)
     return found
 
 
 def page_of_each_header() -> dict[str, str]:
-    pages = {header: header.split("/")[1] for header in reached_from(ENTRIES[0], set()) - {ENTRIES[0]}}
+    pages = {header: header.split("/")[0] for header in reached_from(ENTRIES[0], set()) - {ENTRIES[0]}}
     for entry in ENTRIES[1:]:
         pages |= dict.fromkeys(reached_from(entry, set()) - set(pages), Path(entry).stem)
     return pages
@@ -79,7 +79,7 @@ def comment_of(node: Element) -> str:
 
 def declaration_at(header: str, line: int, kind: str) -> str:
     """The declaration as the header spells it, without a body. Doxygen's own spelling changes between versions."""
-    lines = (SOURCES / header).read_text().splitlines()
+    lines = (ROOT / header).read_text().splitlines()
     if kind == "define":
         return lines[line - 1].split(")")[0] + ")"
     first = line - 1
@@ -144,7 +144,7 @@ def public_items(headers: list[str]) -> list[Item]:
     with tempfile.TemporaryDirectory() as folder:
         settings = f'INPUT = {" ".join(headers)}\nOUTPUT_DIRECTORY = "{folder}"\n'
         settings += (ROOT / "tools" / "Doxyfile").read_text()
-        subprocess.run(["doxygen", "-"], input=settings, text=True, cwd=SOURCES, check=True)
+        subprocess.run(["doxygen", "-"], input=settings, text=True, cwd=ROOT, check=True)
         for path in sorted(Path(folder, "xml").glob("*.xml")):
             for compound in ElementTree.parse(path).findall("compounddef"):
                 name, kind = compound.findtext("compoundname", ""), compound.attrib["kind"]
@@ -160,7 +160,7 @@ def undocumented(items: list[Item], scope: str = "") -> list[str]:
     faults = []
     for item in items:
         if item.needs_text and not item.text:
-            faults.append(f"src/{item.header}:{item.line}: {scope}{item.name} is public, and needs a /// comment")
+            faults.append(f"{item.header}:{item.line}: {scope}{item.name} is public, and needs a /// comment")
         faults += undocumented(item.members, f"{item.name}::")
     return faults
 
@@ -171,7 +171,7 @@ def prose(text: str) -> str:
 
 
 def introduction(header: str) -> list[str]:
-    lines = takewhile(lambda line: line.startswith("//"), (SOURCES / header).read_text().splitlines())
+    lines = takewhile(lambda line: line.startswith("//"), (ROOT / header).read_text().splitlines())
     return ["\n".join(line[3:] if line.startswith("//    ") else prose(line[3:]) for line in lines)]
 
 
@@ -193,14 +193,14 @@ def entry(item: Item) -> list[str]:
 
 def page_text(page: str, items: list[Item]) -> tuple[str, str]:
     """The page, and its part of the index."""
-    include = page if f"tilegrad/{page}.hpp" in ENTRIES else "tilegrad"
+    include = page if f"include/tilegrad/{page}.hpp" in ENTRIES else "tilegrad"
     blocks = [NOTICE, f"# {PAGES[page]}", f"`#include <tilegrad/{include}.hpp>`. [All names](README.md)."]
     links: dict[str, dict[str, str]] = defaultdict(dict)
     anchors: dict[str, int] = defaultdict(int)
     for before, item in zip([None, *items], items, strict=False):
-        header = item.header.removeprefix("tilegrad/")
+        header = item.header.removeprefix("include/tilegrad/")
         if header not in links:
-            blocks += [f"## [{header}](../../src/{item.header})", *introduction(item.header)]
+            blocks += [f"## [{header}](../../{item.header})", *introduction(item.header)]
         if before is None or (before.header, before.name) != (item.header, item.name):
             blocks.append(f"### `{item.name}`")
             anchor = re.sub(r"[^\w-]", "", item.name.lower())

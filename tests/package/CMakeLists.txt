@@ -14,7 +14,8 @@ if(TILEGRAD_INSTALL)
 endif()
 add_test(NAME package/unobtrusive COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh unobtrusive)
 
-set(compile_norms ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/src
+list(TRANSFORM include_folders PREPEND -I OUTPUT_VARIABLE include_flags)
+set(compile_norms ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only ${include_flags}
                   ${CMAKE_CURRENT_SOURCE_DIR}/norm_warning.cpp)
 add_test(NAME package/norm_without_warning COMMAND ${compile_norms} -Werror)
 add_test(NAME package/norm_warning COMMAND ${compile_norms} -DAXES_IN_PLACE_OF_P)

@@ -158,7 +158,8 @@ class Bench:
             return seconds_for([*self.compiler, *flags, "-c", PROGRAMS / source, "-o", self.folder / "loop.o"])
 
         def one_round() -> Figures:
-            figures = {"ours": seconds_to_compile("loop_tilegrad.cpp", [f"-I{ROOT / 'src'}"])}
+            includes = [f"-I{folder / 'include'}" for folder in (ROOT, self.build)]
+            figures = {"ours": seconds_to_compile("loop_tilegrad.cpp", includes)}
             if self.has_torch:
                 figures["peer"] = seconds_to_compile(
                     "loop_libtorch.cpp", self.peer.call("peer_torch.libtorch_flags")[0]

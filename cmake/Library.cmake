@@ -16,7 +16,8 @@ list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 find_package(libzip MODULE REQUIRED)
 
 set(library_folders framework autograd ops optim nn io)
-list(TRANSFORM library_folders REPLACE "(.+)" "tilegrad/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+include(cmake/Headers.cmake)
+list(TRANSFORM library_folders REPLACE "(.+)" "\\1/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 set(simd_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cpp$")
@@ -33,7 +34,7 @@ add_custom_command(
 add_library(tilegrad ${sources} ${op_list})
 add_library(tilegrad::tilegrad ALIAS tilegrad)
 target_compile_features(tilegrad PUBLIC cxx_std_20)
-target_include_directories(tilegrad PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
+target_include_directories(tilegrad PUBLIC "$<BUILD_INTERFACE:${include_folders}>"
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(
   tilegrad PRIVATE OpenMP::OpenMP_CXX Threads::Threads DNNL::dnnl fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG
@@ -63,7 +64,7 @@ function(tilegrad_add_simd_level level)
   target_compile_features(tilegrad_${level} PRIVATE cxx_std_20)
   target_compile_definitions(tilegrad_${level} PRIVATE TILEGRAD_SIMD_${macro})
   target_compile_options(tilegrad_${level} PRIVATE ${code_options} ${ARGN})
-  target_include_directories(tilegrad_${level} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(tilegrad_${level} PRIVATE ${include_folders})
   target_link_libraries(tilegrad_${level} PRIVATE xsimd fmt::fmt)
   set_target_properties(tilegrad_${level} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_sources(tilegrad PRIVATE $<TARGET_OBJECTS:tilegrad_${level}>)
@@ -73,7 +74,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tilegrad_add_simd_level(avx2 -mavx2 -mfma -mf16c)
 endif()
 if(NOT TILEGRAD_AVX512)
-  add_compile_definitions(TILEGRAD_WITHOUT_AVX512)
+  target_compile_definitions(tilegrad PRIVATE TILEGRAD_WITHOUT_AVX512)
 elseif(TARGET tilegrad_avx2)
   tilegrad_add_simd_level(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
   # GCC 12 warns of its own AVX-512 header, where an undefined vector is one that initialises itself.
