@@ -22,7 +22,7 @@ struct Overwrite {
     Region tensor;
     std::vector<Region> writes;
 
-    /// Made of ops and of writes, so it stands with them, in ops/write.cpp.
+    /// Made of ops and of writes, so it stands with them, in ops/indexing/write.cpp.
     void backward(BackwardStep& step) const;
 };
 

@@ -2,8 +2,12 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilegrad)
 install(TARGETS tilegrad EXPORT tilegrad-targets)
-install(DIRECTORY include/tilegrad/ ${linked_folders} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tilegrad
-        FILES_MATCHING PATTERN "*.hpp")
+install(DIRECTORY include/tilegrad ${forwarding_folder}/tilegrad TYPE INCLUDE)
+tilegrad_public_headers(public_headers)
+foreach(header IN LISTS public_headers)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tilegrad/${folder})
+endforeach()
 install(EXPORT tilegrad-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
 install(FILES cmake/Findlibzip.cmake DESTINATION ${package_folder})
 

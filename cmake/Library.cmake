@@ -15,7 +15,7 @@ find_package(JPEG REQUIRED)
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 find_package(libzip MODULE REQUIRED)
 
-set(library_folders framework autograd ops optim nn io)
+set(library_folders framework autograd ops program optim nn io)
 include(cmake/Headers.cmake)
 list(TRANSFORM library_folders REPLACE "(.+)" "\\1/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})

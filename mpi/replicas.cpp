@@ -7,7 +7,7 @@
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/mpi.hpp"
 #include "tilegrad/mpi/exchange.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 
 namespace tilegrad::mpi {
 namespace {

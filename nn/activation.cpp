@@ -1,7 +1,7 @@
 #include "tilegrad/nn/activation.hpp"
 
 #include "tilegrad/nn/layer_support.hpp"
-#include "tilegrad/ops/softmax.hpp"
+#include "tilegrad/ops/reduction/softmax.hpp"
 
 namespace tilegrad::nn {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tilegrad/nn/lambda.hpp"
-#include "tilegrad/ops/activation.hpp"
+#include "tilegrad/ops/elementwise/activation.hpp"
 
 namespace tilegrad::nn {
 

@@ -3,12 +3,12 @@
 #include <limits>
 
 #include "tilegrad/nn/layer_support.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/attention.hpp"
-#include "tilegrad/ops/compare.hpp"
-#include "tilegrad/ops/matmul.hpp"
-#include "tilegrad/ops/rearrange.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/linear/attention.hpp"
+#include "tilegrad/ops/linear/matmul.hpp"
+#include "tilegrad/ops/shape/rearrange.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::nn {
 namespace {

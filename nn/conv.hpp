@@ -2,8 +2,8 @@
 
 #include "tilegrad/nn/module.hpp"
 #include "tilegrad/nn/per_axis.hpp"
-#include "tilegrad/ops/conv.hpp"
-#include "tilegrad/ops/rearrange.hpp"
+#include "tilegrad/ops/conv/conv.hpp"
+#include "tilegrad/ops/shape/rearrange.hpp"
 
 namespace tilegrad::nn {
 

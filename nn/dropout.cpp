@@ -1,7 +1,7 @@
 #include "tilegrad/nn/dropout.hpp"
 
 #include "tilegrad/nn/layer_support.hpp"
-#include "tilegrad/ops/dropout.hpp"
+#include "tilegrad/ops/elementwise/dropout.hpp"
 
 namespace tilegrad::nn {
 

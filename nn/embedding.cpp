@@ -2,7 +2,7 @@
 
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/nn/layer_support.hpp"
-#include "tilegrad/ops/indexing.hpp"
+#include "tilegrad/ops/indexing/indexing.hpp"
 
 namespace tilegrad::nn {
 

@@ -8,7 +8,7 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 
 namespace tilegrad::nn::init {
 namespace {

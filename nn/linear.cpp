@@ -1,7 +1,7 @@
 #include "tilegrad/nn/linear.hpp"
 
 #include "tilegrad/nn/layer_support.hpp"
-#include "tilegrad/ops/matmul.hpp"
+#include "tilegrad/ops/linear/matmul.hpp"
 
 namespace tilegrad::nn {
 

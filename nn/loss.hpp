@@ -1,7 +1,7 @@
 // Losses as objects that keep their options.
 #pragma once
 
-#include "tilegrad/ops/loss.hpp"
+#include "tilegrad/ops/loss/loss.hpp"
 
 namespace tilegrad::nn {
 

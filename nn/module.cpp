@@ -14,8 +14,8 @@
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
 #include "tilegrad/nn/module_tree.hpp"
-#include "tilegrad/ops/compare.hpp"
-#include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
 
 namespace tilegrad::detail {
 

@@ -2,9 +2,9 @@
 
 #include "tilegrad/nn/layer_support.hpp"
 #include "tilegrad/nn/recompute.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/channels.hpp"
-#include "tilegrad/ops/normalization.hpp"
+#include "tilegrad/ops/conv/channels.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/normalization/normalization.hpp"
 
 namespace tilegrad::nn {
 namespace {

@@ -9,8 +9,8 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/activation.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/activation.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 
 namespace tilegrad::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/ops/depth_space/depth_space.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::nn {
 namespace {

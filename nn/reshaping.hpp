@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tilegrad/nn/lambda.hpp"
-#include "tilegrad/ops/rearrange.hpp"
 #include "tilegrad/ops/resize/resize.hpp"
+#include "tilegrad/ops/shape/rearrange.hpp"
 
 namespace tilegrad::nn {
 

@@ -1,8 +1,8 @@
 #include "tilegrad/nn/transformer.hpp"
 
-#include "tilegrad/ops/activation.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/dropout.hpp"
+#include "tilegrad/ops/elementwise/activation.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/dropout.hpp"
 
 namespace tilegrad::nn {
 namespace {

@@ -5,14 +5,14 @@
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/common.hpp"
-#include "tilegrad/ops/math.hpp"
-#include "tilegrad/ops/moments.hpp"
-#include "tilegrad/ops/rearrange.hpp"
-#include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/statistics.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/reduction/moments.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
+#include "tilegrad/ops/reduction/statistics.hpp"
+#include "tilegrad/ops/shape/rearrange.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::optim {
 namespace {

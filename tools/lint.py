@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TILEGRAD_BUILD", ROOT / "build" / "release"))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tilegrad" / "tidy"
 # A folder may include itself and those before it.
-LAYERS = ["framework", "autograd", "ops", "optim", "nn", "io"]
+LAYERS = ["framework", "autograd", "ops", "program", "optim", "nn", "io"]
 # Each of these may include itself and every layer, and nothing else may include it.
 COMPONENTS = ["onnx", "mpi"]
 

@@ -23,8 +23,9 @@ ENTRIES = [f"include/tilegrad/{name}.hpp" for name in ["tilegrad", "extend", "xt
 # One page for each folder that tilegrad.hpp reaches, and one for each other entry.
 PAGES = {
     "framework": "Tensors and devices",
-    "autograd": "Tapes, checks and programs",
+    "autograd": "Tapes and checks",
     "ops": "Ops",
+    "program": "Programs and profiles",
     "optim": "Optimizers",
     "nn": "Modules",
     "io": "Files and data",

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <tilegrad/io/idx.hpp>
-#include <tilegrad/ops/statistics.hpp>
-#include <tilegrad/ops/views.hpp>
+#include <tilegrad/ops/reduction/statistics.hpp>
+#include <tilegrad/ops/shape/views.hpp>
 
 namespace examples {
 namespace {

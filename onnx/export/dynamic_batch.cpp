@@ -4,7 +4,7 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/io/stored.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
-#include "tilegrad/ops/compare.hpp"
-#include "tilegrad/ops/statistics.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/reduction/statistics.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

@@ -9,9 +9,9 @@
 #include "tilegrad/onnx/export/dynamic_batch.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
 #include "tilegrad/onnx/import/interpreter.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/indexing.hpp"
-#include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/indexing/indexing.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/pool/pool.hpp"
 
 namespace tilegrad::detail::onnx {

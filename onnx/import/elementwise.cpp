@@ -2,11 +2,11 @@
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
-#include "tilegrad/ops/activation.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/compare.hpp"
-#include "tilegrad/ops/math.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/activation.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

@@ -1,11 +1,11 @@
-#include "tilegrad/ops/indexing.hpp"
+#include "tilegrad/ops/indexing/indexing.hpp"
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/compare.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

@@ -6,8 +6,8 @@
 #include <ranges>
 
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/ops/compare.hpp"
-#include "tilegrad/ops/statistics.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/reduction/statistics.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

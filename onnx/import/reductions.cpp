@@ -3,14 +3,14 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/concat.hpp"
-#include "tilegrad/ops/math.hpp"
-#include "tilegrad/ops/rearrange.hpp"
-#include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/softmax.hpp"
-#include "tilegrad/ops/statistics.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
+#include "tilegrad/ops/reduction/softmax.hpp"
+#include "tilegrad/ops/reduction/statistics.hpp"
+#include "tilegrad/ops/shape/concat.hpp"
+#include "tilegrad/ops/shape/rearrange.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

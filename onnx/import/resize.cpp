@@ -7,7 +7,7 @@
 
 #include "tilegrad/framework/format.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
-#include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

@@ -7,11 +7,11 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/compare.hpp"
-#include "tilegrad/ops/concat.hpp"
-#include "tilegrad/ops/rearrange.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/shape/concat.hpp"
+#include "tilegrad/ops/shape/rearrange.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {

@@ -8,8 +8,8 @@
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/ops/conv/problem.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
 #include "tilegrad/ops/product/product.hpp"
-#include "tilegrad/ops/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 namespace {

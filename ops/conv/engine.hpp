@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "tilegrad/framework/tensor.hpp"
-#include "tilegrad/ops/strong_zeros.hpp"
-#include "tilegrad/ops/window.hpp"
+#include "tilegrad/ops/common/window.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 

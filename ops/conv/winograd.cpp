@@ -8,8 +8,8 @@
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/conv/problem.hpp"
 #include "tilegrad/ops/conv/winograd_transforms.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
 #include "tilegrad/ops/product/product.hpp"
-#include "tilegrad/ops/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 namespace {

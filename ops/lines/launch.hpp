@@ -5,7 +5,7 @@
 
 #include "tilegrad/framework/simd/dispatch.hpp"
 #include "tilegrad/framework/tensor.hpp"
-#include "tilegrad/ops/lines/folding.hpp"
+#include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/lines/kernels.hpp"
 
 namespace tilegrad::detail {

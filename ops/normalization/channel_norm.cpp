@@ -4,15 +4,15 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/common.hpp"
-#include "tilegrad/ops/math.hpp"
-#include "tilegrad/ops/normalization.hpp"
+#include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
 #include "tilegrad/ops/normalization/channel_passes.hpp"
+#include "tilegrad/ops/normalization/normalization.hpp"
 #include "tilegrad/ops/normalization/standardized.hpp"
-#include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/strong_zeros.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail {
 namespace {

@@ -8,9 +8,9 @@
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/simd/dispatch.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/common.hpp"
+#include "tilegrad/ops/common/common.hpp"
 #include "tilegrad/ops/normalization/channel_kernels.hpp"
-#include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
 
 namespace tilegrad::detail {
 namespace {

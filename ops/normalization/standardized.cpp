@@ -2,10 +2,10 @@
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/moments.hpp"
-#include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/strong_zeros.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
+#include "tilegrad/ops/reduction/moments.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
 
 namespace tilegrad::detail {
 

@@ -6,7 +6,7 @@
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/batch_axis.hpp"
+#include "tilegrad/ops/common/batch_axis.hpp"
 
 namespace tilegrad::detail {
 namespace {

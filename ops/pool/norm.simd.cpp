@@ -7,11 +7,11 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/simd/formula.hpp"
 #include "tilegrad/framework/simd/math.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/common.hpp"
-#include "tilegrad/ops/moments.hpp"
+#include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
 #include "tilegrad/ops/pool/average.hpp"
-#include "tilegrad/ops/strong_zeros.hpp"
+#include "tilegrad/ops/reduction/moments.hpp"
 
 namespace tilegrad::detail {
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "tilegrad/framework/tensor.hpp"
-#include "tilegrad/ops/window.hpp"
+#include "tilegrad/ops/common/window.hpp"
 
 namespace tilegrad {
 

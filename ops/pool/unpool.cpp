@@ -5,7 +5,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
-#include "tilegrad/ops/batch_axis.hpp"
+#include "tilegrad/ops/common/batch_axis.hpp"
 #include "tilegrad/ops/pool/geometry.hpp"
 #include "tilegrad/ops/pool/positions.hpp"
 

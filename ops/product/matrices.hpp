@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "tilegrad/framework/tensor.hpp"
-#include "tilegrad/ops/strong_zeros.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
 
 namespace tilegrad::detail {
 

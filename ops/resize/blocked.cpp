@@ -2,8 +2,8 @@
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/ops/concat.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/shape/concat.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad {
 

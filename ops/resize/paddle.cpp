@@ -3,7 +3,7 @@
 #include <cctype>
 
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/ops/batch_axis.hpp"
+#include "tilegrad/ops/common/batch_axis.hpp"
 #include "tilegrad/ops/resize/plan.hpp"
 
 namespace tilegrad::detail {

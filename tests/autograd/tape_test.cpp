@@ -6,10 +6,10 @@
 #include "tilegrad/autograd/function.hpp"
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/framework/memory.hpp"
-#include "tilegrad/ops/activation.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/activation.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

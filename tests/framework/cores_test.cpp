@@ -11,7 +11,7 @@
 #include "tilegrad/framework/device/cpu_quota.hpp"
 #include "tilegrad/framework/device/workers.hpp"
 #include "tilegrad/framework/format.hpp"
-#include "tilegrad/ops/matmul.hpp"
+#include "tilegrad/ops/linear/matmul.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

@@ -4,8 +4,8 @@
 
 #include "support/testing.hpp"
 #include "tilegrad/framework/memory.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

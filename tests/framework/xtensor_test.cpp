@@ -2,9 +2,9 @@
 
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

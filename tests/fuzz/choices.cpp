@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "tilegrad/framework/creation.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::fuzzing {
 namespace {

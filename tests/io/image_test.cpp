@@ -4,8 +4,8 @@
 
 #include "io/bytes.hpp"
 #include "tilegrad/io/safetensors.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

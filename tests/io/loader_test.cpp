@@ -6,7 +6,7 @@
 
 #include "io/bytes.hpp"
 #include "tilegrad/autograd/tape.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

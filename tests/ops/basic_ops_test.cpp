@@ -3,11 +3,11 @@
 
 #include "support/testing.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/concat.hpp"
-#include "tilegrad/ops/matmul.hpp"
-#include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/linear/matmul.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
+#include "tilegrad/ops/shape/concat.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

@@ -1,4 +1,4 @@
-#include "tilegrad/ops/conv.hpp"
+#include "tilegrad/ops/conv/conv.hpp"
 
 #include <cmath>
 #include <random>
@@ -6,11 +6,11 @@
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/compare.hpp"
-#include "tilegrad/ops/math.hpp"
-#include "tilegrad/ops/reduce.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

@@ -2,7 +2,7 @@
 
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
-#include "tilegrad/ops/views.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

@@ -1,8 +1,8 @@
 // Calls that look as if they meant something else.
 #include "support/testing.hpp"
 #include "tilegrad/ops/pool/pool.hpp"
+#include "tilegrad/ops/reduction/statistics.hpp"
 #include "tilegrad/ops/resize/resize.hpp"
-#include "tilegrad/ops/statistics.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

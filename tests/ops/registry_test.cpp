@@ -8,7 +8,7 @@
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/catch2.hpp"
-#include "tilegrad/ops/math.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "support/testing.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/optim/clip.hpp"
 #include "tilegrad/optim/optimizer.hpp"
 

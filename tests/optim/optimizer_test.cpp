@@ -7,8 +7,8 @@
 
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/optim/clip.hpp"
 #include "tilegrad/optim/schedule.hpp"
 

@@ -1,6 +1,6 @@
 // The compiler must warn of the last two calls, and of no other.
-#include <tilegrad/ops/normalization.hpp>
-#include <tilegrad/ops/statistics.hpp>
+#include <tilegrad/ops/normalization/normalization.hpp>
+#include <tilegrad/ops/reduction/statistics.hpp>
 
 void norms(const tilegrad::Tensor& x) {
     norm(x);

@@ -1,7 +1,7 @@
 // Resizing as PopXL and torch_npu drive it: through streams on an isolated device, and device against host.
 #include "ops/resize/reference.hpp"
 #include "tilegrad/autograd/check_on_device.hpp"
-#include "tilegrad/autograd/program.hpp"
+#include "tilegrad/program/program.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;

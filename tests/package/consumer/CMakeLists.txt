@@ -13,7 +13,7 @@ else()
   find_package(tilegrad 0.1 REQUIRED ${COMPONENTS})
 endif()
 
-add_executable(train main.cpp)
+add_executable(train main.cpp released_headers.cpp)
 target_link_libraries(train PRIVATE tilegrad::tilegrad)
 
 if(COMPONENTS)

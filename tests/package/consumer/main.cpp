@@ -4,7 +4,7 @@
 #include <tilegrad/extend.hpp>
 #include <tilegrad/tilegrad.hpp>
 
-#if __has_include(<ops/conv.hpp>) || __has_include(<framework/tensor.hpp>)
+#if __has_include(<ops/conv/conv.hpp>) || __has_include(<framework/tensor.hpp>)
 #error "tilegrad put its folders on the include path"
 #endif
 

@@ -1,7 +1,7 @@
 #include "parity/calls.hpp"
-#include "tilegrad/ops/arithmetic.hpp"
-#include "tilegrad/ops/matmul.hpp"
-#include "tilegrad/ops/reduce.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/linear/matmul.hpp"
+#include "tilegrad/ops/reduction/reduce.hpp"
 
 namespace tilegrad::parity {
 namespace {

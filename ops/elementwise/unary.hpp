@@ -1,0 +1,137 @@
+// An op on each element, from one struct in a *.simd.cpp file:
+//
+//     struct LeakyRelu : UnaryFormula {
+//         static constexpr std::string_view name = "leaky_relu";
+//         static constexpr std::array options = {"negative_slope"};       // arguments after x, if any
+//         static auto at(auto x, auto slope) { return x > 0 ? x : x * slope; }
+//         static auto gradient(const auto& dy, const auto& x, auto slope) { return where(x > 0, dy, dy * slope); }
+//     };
+//     TILEGRAD_UNARY(LeakyRelu);
+//     ... run_unary<LeakyRelu>(x, {0.01}) ...
+//
+// `gradient` is written once and used twice: on vectors it is the fused backward kernel, and on tensors it is the
+// chain of ops that an outer tape differentiates. So it says `where`, not `?:`. Where dy is 0 the gradient is 0,
+// except at the points that the formula's `is_pole` names: see `zero_where_unused`.
+#pragma once
+
+#include <array>
+
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/simd/elementary.hpp"
+#include "tilegrad/framework/simd/formula.hpp"
+#include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/elementwise/activation.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
+
+namespace tilegrad::detail {
+
+// A formula calls exp(x) and gets the function on vectors or the op, whichever fits.
+using namespace simd;
+
+/// The `where` of vectors.
+template <Vector V>
+V where(Mask<V> condition, V a, V b) {
+    return condition ? a : b;
+}
+template <Vector V>
+V where(Mask<V> condition, V a, double b) {
+    return condition ? a : filled<V>(b);
+}
+template <Vector V>
+V where(Mask<V> condition, double a, V b) {
+    return condition ? filled<V>(a) : b;
+}
+
+/// `value` in the precision of `model`, which is a vector or a tensor.
+template <Vector V>
+V constant(V /*model*/, double value) {
+    return filled<V>(value);
+}
+constexpr double constant(const Tensor& /*model*/, double value) { return value; }
+
+/// What a formula need not state.
+struct UnaryFormula {
+    static constexpr int inputs = 1;
+    /// With `save::outputs`, `gradient` is given y in place of x.
+    static constexpr Saves saves = save::inputs;
+    static constexpr std::array<const char*, 0> options{};
+    static constexpr Constants sample_options{0.3, 1.5};
+    static constexpr std::array<double, 2> sample_range{-4, 4};
+};
+
+/// The `gradient` of `Formula` as a formula of its own.
+template <class Formula>
+struct GradientOf {
+    static constexpr int inputs = Formula::inputs + 1;
+    static constexpr double cost = 2;
+    static auto at(auto dy, auto saved, auto... options) -> decltype(Formula::gradient(dy, saved, options...)) {
+        auto unused = dy == 0;
+        if constexpr (requires { Formula::is_pole(saved); }) unused &= ~Formula::is_pole(saved);
+        return unused ? 0 : Formula::gradient(dy, saved, options...);
+    }
+};
+
+/// The constants of `Formula` under the names in its `options`.
+template <class Formula>
+Attributes named_options(const Constants& constants) {
+    Attributes named;
+    for (const char* option : Formula::options) named.push_back({option, constants[named.size()]});
+    return named;
+}
+
+template <class Formula>
+Tensor run_unary(const Tensor& x, const Constants& options = {});
+
+/// The op of `Formula`. One without a `gradient` is flat wherever it has a slope at all.
+template <class Formula>
+struct Unary {
+    static constexpr std::string_view name = Formula::name;
+    static constexpr Saves saves = Formula::saves;
+    Constants constants{};
+
+    Tensor forward(const Tensor& x) const { return map<Formula>(name, {.constants = constants}, x); }
+
+    void backward([[maybe_unused]] BackwardStep& step) const {
+        if constexpr (saves.inputs != 0 || saves.outputs != 0) {
+            const Tensor& saved = saves.inputs != 0 ? step.input() : step.output();
+            step.give(0, step.is_recorded()
+                             ? composed_gradient(widened(step.dy()), widened(saved))
+                             : map<GradientOf<Formula>>(name, {constants, /*reuse_first=*/true}, step.dy(), saved));
+        }
+    }
+
+    Tensor composed_gradient(const Tensor& dy, const Tensor& saved) const {
+        const Tensor gradient = [&]<std::size_t... I>(std::index_sequence<I...>) {
+            return Formula::gradient(dy, saved, constants[I]...);
+        }(std::make_index_sequence<Formula::options.size()>());
+        Tensor pole;
+        if constexpr (requires { Formula::is_pole(saved); }) pole = Formula::is_pole(saved.detach());
+        return zero_where_unused(gradient, dy, pole);
+    }
+
+    Attributes attributes() const { return named_options<Formula>(constants); }
+
+    static Samples samples() {
+        return {{[](const Tensors& x) { return run_unary<Formula>(x[0], Formula::sample_options); },
+                 {sample_between(Formula::sample_range[0], Formula::sample_range[1], {2, 3, 2, 3})}}};
+    }
+};
+
+template <class Formula>
+Tensor run_unary(const Tensor& x, const Constants& options) {
+    if constexpr (Formula::saves.outputs != 0) {
+        if (is_tracked_half(x)) return run_op(Unary<Formula>{options}, widened(x)).to(x.dtype());
+    }
+    return run_op(Unary<Formula>{options}, x);
+}
+
+}  // namespace tilegrad::detail
+
+/// Compiles `Formula` and its gradient for this level. Use it in namespace tilegrad::detail.
+#define TILEGRAD_UNARY(Formula) \
+    TILEGRAD_FORMULA(Formula);  \
+    TILEGRAD_FORMULA(GradientOf<Formula>)

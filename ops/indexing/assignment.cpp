@@ -1,0 +1,121 @@
+// Compound assignment. Without a tape it writes. Under one, pointing the handle at the result is cheaper and leaves
+// saved tensors alone, so it writes only where other views are there to see it.
+#include "tilegrad/autograd/recording.hpp"
+#include "tilegrad/autograd/saved_index.hpp"
+#include "tilegrad/framework/device/trace.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
+
+namespace tilegrad {
+namespace detail {
+namespace {
+
+/// One use of an operator.
+struct Assignment {
+    std::string_view op;
+    const void* caller;  ///< Null if the left side is a temporary, which only a write can change.
+    bool has_tracked_operand = false;
+};
+
+bool is_observer_keeping_tensors() {
+    for (const auto* observer = innermost_observer; observer != nullptr; observer = observer->outer()) {
+        if (observer->keeps_tensors()) return true;
+    }
+    return false;
+}
+
+void warn_of_sharing(const Assignment& assignment, const Tensor& a, std::string_view other) {
+    warn_at(
+        assignment.caller, assignment.op,
+        "the left side (shape {0}) shares its data with {1}, which keeps its values under this tape, but would be "
+        "overwritten without one, as at inference. Write `a = a {2} b` to leave it alone, or `a.copy_from(a {2} "
+        "b)` to overwrite it",
+        a.shape(), other, assignment.op.front());
+}
+
+/// Whether a tracked result is written into `a`. Warns if it is not, though the user could tell.
+bool should_write(const Assignment& assignment, const Tensor& a) {
+    const TensorBody& body = a.body();
+    Sharing sharing = active_recording->saved().sharing_of(a);
+    // A run of a Program can change a captured tensor only in place.
+    const bool is_captured = active_trace != nullptr && active_trace->is_outside(a);
+    if (is_captured && !sharing.handles && !body.is_view && body.family == 0) return true;
+
+    const bool is_weight = body.storage->holds_weights.load(std::memory_order_relaxed);
+    const bool can_write = sharing.views && !is_weight && !repeats_elements(a) &&
+                           !active_recording->is_source_data(a) && !active_recording->has_released(a);
+    if (can_write && body.is_view) return true;
+    if (is_observer_keeping_tensors()) return false;
+    // A handle from `detach` is there to keep apart from the tape, so it must not change with a tracked value.
+    if (can_write && !sharing.handles && !body.storage->was_detached.load(std::memory_order_relaxed)) return true;
+    if (is_weight && sharing.views) {
+        warn_of_sharing(assignment, a, "a weight or buffer");
+    } else if (sharing.handles || sharing.views) {
+        const auto check = [assignment, a, recording = active_recording] {
+            const Sharing left = recording->saved().sharing_of(a);
+            if (left.handles || left.views) warn_of_sharing(assignment, a, "another handle");
+        };
+        // In `h += f({h})`, the other handle is gone when the statement ends.
+        assignment.has_tracked_operand ? active_recording->defer(check) : check();
+    }
+    return false;
+}
+
+bool is_tracked_operand(const Tensor& b) { return is_tracked(b); }
+bool is_tracked_operand(Number /*b*/) { return false; }
+
+/// Asked before the op runs, since a tape may save `a`.
+void require_reachable(std::string_view op, const Tensor& a) {
+    require(!is_sole_owner(a), op,
+            "the left side is a temporary copy, such as x[mask], so nothing would see the write. Write "
+            "x.copy_from(where(mask, x {} b, x)), or use scatter",
+            op.front());
+}
+
+Tensor& assign(const Assignment& assignment, Tensor& a, const Tensor& result) {
+    const std::string_view op = assignment.op;
+    require(result.shape() == a.shape(), op, "the result has shape {}; expected that of the left side, {}",
+            result.shape(), a.shape());
+    require(is_floating(a.dtype()) || !is_floating(result.dtype()), op,
+            "the result is {}, which the left side, of {}, cannot hold; convert it with to() first", result.dtype(),
+            a.dtype());
+    const bool is_temporary = assignment.caller == nullptr;
+    if (is_tracked(result)) {
+        require(!a.requires_grad() && !(is_temporary && active_recording->is_source_data(a)), op,
+                "the left side is {}a leaf that the running tape tracks; update it inside a NoGrad scope, or after "
+                "the tape has ended",
+                a.requires_grad() ? "" : "a view of ");
+        // Converted first, since the next op runs the check that `should_write` may defer.
+        const Tensor converted = result.to(a.dtype());
+        if (!is_temporary && !should_write(assignment, a)) return a = converted;
+        // The rule of `*=` needs the earlier values, and so may a layer on the right side.
+        active_recording->saved().copy_saved_values(a);
+    }
+    a.copy_from(result);
+    return a;
+}
+
+}  // namespace
+}  // namespace detail
+
+#define TILEGRAD_ASSIGNMENT(sign, Right)                                                                  \
+    Tensor& operator sign##=(Tensor & a, Right b) {                                                       \
+        return detail::assign({#sign "=", __builtin_return_address(0), detail::is_tracked_operand(b)}, a, \
+                              a sign b);                                                                  \
+    }                                                                                                     \
+    Tensor operator sign##=(Tensor&& a, Right b) {                                                        \
+        detail::require_reachable(#sign "=", a);                                                          \
+        return detail::assign({#sign "=", nullptr}, a, a sign b);                                         \
+    }
+
+TILEGRAD_ASSIGNMENT(+, const Tensor&)
+TILEGRAD_ASSIGNMENT(-, const Tensor&)
+TILEGRAD_ASSIGNMENT(*, const Tensor&)
+TILEGRAD_ASSIGNMENT(/, const Tensor&)
+TILEGRAD_ASSIGNMENT(+, Number)
+TILEGRAD_ASSIGNMENT(-, Number)
+TILEGRAD_ASSIGNMENT(*, Number)
+TILEGRAD_ASSIGNMENT(/, Number)
+
+}  // namespace tilegrad

@@ -1,0 +1,115 @@
+#include "tilegrad/program/capture/capture.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/framework/warn.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+using Origin = TracedBuffer::Origin;
+constexpr std::string_view subject = "Program";
+
+/// Calls `function` on placeholders, and lists its named inputs and outputs.
+void call(const Program::Body& function, Trace& trace, Capture& capture, Ports& inputs, Ports& outputs) {
+    NamedTensors placeholders;
+    for (const auto& [name, stream] : capture.streams) {
+        const Tensor x =
+            new_tensor(fmt::format("Program: stream '{}'", name), stream.shape, stream.dtype, stream.layout);
+        trace.note_input(placeholders[name] = x);
+        inputs.emplace_back(trace, x);
+    }
+    for (const auto& [name, y] : function(placeholders)) {
+        require(y.defined(), subject, "output '{}' is an empty handle; expected a tensor", name);
+        capture.output_names.push_back(name);
+        // A captured tensor or a constant is there for later runs too, and they must leave the output alone.
+        const bool is_shared = trace.buffers[trace.buffer_of(y)].kept.defined();
+        outputs.emplace_back(trace, is_shared ? y.clone() : y);
+    }
+    if (trace.failure) std::rethrow_exception(trace.failure);
+    trace.random_states.clear();
+}
+
+void require_nothing_escaped(const Trace& trace) {
+    for (const TracedBuffer& buffer : trace.buffers) {
+        if (buffer.origin == Origin::Outside || buffer.storage == nullptr || !buffer.is_written) continue;
+        if (buffer.kept.defined() && buffer.storage->references.is_sole()) continue;
+        fail(subject,
+             "a result of {} outlives the trace, though runs would never update that handle. Return it as an "
+             "output, or write it into an existing tensor with copy_from(); make optimizers and caches beforehand",
+             trace.launches[buffer.first_launch].name);
+    }
+}
+
+std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body& function) {
+    auto capture = std::make_unique<Capture>();
+    capture->streams = streams;
+    const NoGrad apart_from_other_tapes;
+    Trace trace;
+    Ports inputs;
+    Ports outputs;
+    try {
+        call(function, trace, *capture, inputs, outputs);
+        capture->gradients.emplace(trace, inputs, outputs);
+    } catch (...) {
+        GradientPorts::restore(trace);
+        throw;
+    }
+    GradientPorts::restore(trace);
+    require_nothing_escaped(trace);
+    for (auto input = inputs.begin(); const auto& [name, stream] : streams) {
+        if (trace.buffers[(input++)->buffer].storage != nullptr) capture->kept_input = name;
+    }
+    capture->keeps_constant = std::ranges::any_of(trace.buffers, [](const TracedBuffer& buffer) {
+        return buffer.origin == Origin::Host && !buffer.storage->references.is_sole();
+    });
+    capture->assignments = trace.assignments;
+    capture->guards = std::move(trace.guards);
+    capture->kernel_count = trace.launches.size() - capture->gradients->optional_kernel_count();
+    capture->replay.emplace(trace.buffers, std::move(trace.launches), std::move(inputs), std::move(outputs));
+    return capture;
+}
+
+/// Where the captured tensors lie that the kernels take, in the order of their first use. What `first` has made
+/// on the host does not count, since it may be a cache.
+std::vector<const std::byte*> captured_data(const Capture& capture, const Capture& first) {
+    std::vector<const std::byte*> addresses;
+    for (const TracedBuffer& buffer : capture.replay->buffers()) {
+        if (buffer.origin == Origin::Outside && buffer.is_used) addresses.push_back(buffer.storage->data);
+    }
+    for (const TracedBuffer& buffer : first.replay->buffers()) {
+        if (buffer.origin == Origin::Host) std::erase(addresses, buffer.storage->data);
+    }
+    return addresses;
+}
+
+}  // namespace
+
+std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& function) {
+    require(function != nullptr, subject, "the function is empty; expected a callable");
+    std::unique_ptr<Capture> first = trace_once(streams, function);
+    // Nothing tells a captured handle from a local one, but a second call shows whether the first has changed it.
+    if (first->kept_input || first->keeps_constant || first->assignments != 0) {
+        const std::unique_ptr<Capture> second = trace_once(streams, function);
+        require(captured_data(*first, *first) == captured_data(*second, *first) &&
+                    (second->assignments == 0 || second->assignments == first->assignments),
+                subject,
+                "the function {}, so its next call would work on other tensors, which a run cannot do. Write the "
+                "values, as in previous.copy_from(x), in place of `previous = x` or std::swap",
+                first->kept_input ? fmt::format("keeps its input '{}'", *first->kept_input)
+                                  : "points a captured handle at another tensor");
+    }
+    if (first->kept_input) {
+        warn(
+            subject,
+            "the function keeps its input '{}' in a handle that runs never update, and that holds no values. Write "
+            "it into an existing tensor with copy_from()",
+            *first->kept_input);
+    }
+    first->gradients->announce();
+    return first;
+}
+
+}  // namespace tilegrad::detail

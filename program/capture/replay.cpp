@@ -1,0 +1,210 @@
+#include "tilegrad/program/capture/replay.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/device/execute.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/region.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/program/capture/lifetimes.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+using Origin = TracedBuffer::Origin;
+
+Tensor new_bytes(std::size_t count) {
+    return new_tensor("Program", {static_cast<std::int64_t>(count)}, DType::UInt8);
+}
+
+bool lies_like(const Tensor& x, const Port& port) {
+    for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
+        if (port.shape[axis] > 1 && x.strides()[axis] != port.strides[axis]) return false;
+    }
+    return true;
+}
+
+}  // namespace
+
+Port::Port(Trace& trace, const Tensor& x)
+    : buffer(trace.buffer_of(x)),
+      offset(x.body().data - x.body().storage->data),
+      dtype(x.dtype()),
+      shape(x.shape()),
+      strides(x.strides()) {}
+
+Replay::Replay(std::vector<TracedBuffer> buffers, std::vector<TracedLaunch> launches, Ports inputs, Ports outputs)
+    : buffers_(std::move(buffers)),
+      launches_(std::move(launches)),
+      inputs_(std::move(inputs)),
+      outputs_(std::move(outputs)),
+      homes_(buffers_.size()),
+      restored_(launches_.size()) {
+    for (TracedLaunch& launch : launches_) {
+        launch.plan.name = launch.name;
+        placed_.resize(std::max(placed_.size(), launch.operands.size()));
+        for (TracedOperand& operand : launch.operands) {
+            operand.placed.shape = &operand.shape;
+            operand.placed.strides = &operand.strides;
+            operand.placed.box = &operand.box;
+        }
+    }
+    place_buffers();
+}
+
+void Replay::place_buffers() {
+    for (const Port& port : outputs_) homes_[port.buffer].is_output = true;
+
+    std::vector<Lifetime> lifetimes;
+    std::vector<std::size_t> in_arena;
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+        const TracedBuffer& buffer = buffers_[i];
+        Home& home = homes_[i];
+        if (buffer.origin == Origin::Outside && buffer.is_used) captured_[buffer.storage] = i;
+        if (buffer.origin == Origin::Host && buffer.is_written) {
+            restored_[buffer.first_launch].push_back(i);
+        } else if (buffer.is_input || buffer.kept.defined()) {
+            if (!buffer.is_input) home = {buffer.kept.body().storage->data, buffer.kept};
+            home.is_output = false;
+            if (buffer.is_written && !buffer.is_input) written_in_place_.push_back(i);
+            continue;
+        }
+        if (home.is_output || !buffer.is_used) continue;
+        in_arena.push_back(i);
+        lifetimes.push_back({buffer.bytes, buffer.first_launch, buffer.last_launch});
+    }
+    for (std::size_t i = 0; i < launches_.size(); ++i) lifetimes.push_back({launches_[i].workspace_bytes, i, i});
+
+    arena_bytes_ = assign_offsets(lifetimes);
+    std::byte* const arena = arena_.emplace(arena_bytes_).data();
+    for (std::size_t i = 0; i < in_arena.size(); ++i) homes_[in_arena[i]].data = arena + lifetimes[i].offset;
+    for (std::size_t i = in_arena.size(); i < lifetimes.size(); ++i)
+        workspaces_.push_back(arena + lifetimes[i].offset);
+}
+
+bool Replay::uses_trained_data() const {
+    return std::ranges::any_of(captured_, [](const auto& known) { return known.first->is_trained.load(); });
+}
+
+void Replay::require_current() const {
+    for (const auto& [storage, buffer] : captured_) {
+        require(!storage->is_superseded, "Program",
+                "a tensor that it captured has been converted with Module::to since, so it would run on the old "
+                "weights; make the Program again");
+    }
+}
+
+void Replay::bind_input(const Port& port, const Tensor& given) {
+    Home& home = homes_[port.buffer];
+    home = {nullptr, given};
+    if (!given.defined()) return;
+    if (buffers_[port.buffer].is_written) note_write("Program", given);
+    if (!lies_like(given, port)) {
+        home.owner = new_tensor("Program", port.shape, port.dtype, memory_order(port.shape, port.strides));
+        home.is_copy = true;
+        copy("copy", given, home.owner);
+    }
+    home.data = home.owner.body().data;
+}
+
+bool Replay::conflicts(std::size_t a, std::size_t b) const {
+    if (!buffers_[a].is_written && !buffers_[b].is_written) return false;
+    if (homes_[a].is_copy || homes_[b].is_copy) return true;
+    const auto clash = [this](const TracedOperand& x, const TracedOperand& y) {
+        if (x.placed.access == Operand::Access::Read && y.placed.access == Operand::Access::Read) return false;
+        const Region left(homes_[x.buffer].data + x.offset, x.placed.dtype, x.shape, x.strides);
+        const Region right(homes_[y.buffer].data + y.offset, y.placed.dtype, y.shape, y.strides);
+        const bool are_same = left.address == right.address && x.shape == y.shape && x.strides == y.strides;
+        return !are_same && may_overlap(left, right);
+    };
+    for (const TracedLaunch& launch : launches_) {
+        for (const TracedOperand& x : launch.operands) {
+            for (const TracedOperand& y : launch.operands) {
+                if (x.placed.defined && y.placed.defined && x.buffer == a && y.buffer == b && clash(x, y))
+                    return true;
+            }
+        }
+    }
+    return false;
+}
+
+void Replay::require_no_conflicts(const Tensors& inputs) const {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (!inputs[i].defined()) continue;
+        const std::size_t own = inputs_[i].buffer;
+        const auto captured = captured_.find(inputs[i].body().storage);
+        bool has_conflict = captured != captured_.end() && conflicts(own, captured->second);
+        for (std::size_t other = 0; buffers_[own].is_written && other < inputs.size(); ++other) {
+            has_conflict |= other != i && inputs[other].defined() && may_overlap(inputs[i], inputs[other]) &&
+                            conflicts(own, inputs_[other].buffer);
+        }
+        require(!has_conflict, "Program",
+                "an input of shape {} shares memory with another tensor of the run, and the function writes one of "
+                "them; pass its clone()",
+                inputs[i].shape());
+    }
+}
+
+void Replay::run_launches() {
+    for (std::size_t i = 0; i < launches_.size(); ++i) {
+        const TracedLaunch& launch = launches_[i];
+        for (const std::size_t buffer : restored_[i]) {
+            std::copy_n(buffers_[buffer].kept.body().storage->data, buffers_[buffer].bytes, homes_[buffer].data);
+        }
+        Placed* next = placed_.data();
+        bool lacks_input = false;
+        for (const TracedOperand& operand : launch.operands) {
+            *next = operand.placed;
+            if (next->defined) {
+                const Home& home = homes_[operand.buffer];
+                lacks_input |= buffers_[operand.buffer].is_input && !home.owner.defined();
+                next->data = home.data + operand.offset;
+            }
+            ++next;
+        }
+        if (!lacks_input)
+            execute(launch.plan, {placed_.data(), next}, launch.kernel, launch.device, workspaces_[i]);
+    }
+}
+
+Tensors Replay::output_handles() const {
+    Tensors results;
+    results.reserve(outputs_.size());
+    for (const Port& port : outputs_) {
+        const Home& home = homes_[port.buffer];
+        Storage* storage = home.owner.body().storage;
+        results.push_back(adopt_storage(storage, home.data + port.offset, port.dtype, port.shape, port.strides));
+        storage->references.retain();
+    }
+    return results;
+}
+
+Tensors Replay::run(const Tensors& inputs) {
+    struct LetsGoOfInputs {
+        Replay& replay;
+        ~LetsGoOfInputs() {
+            for (const Port& port : replay.inputs_) replay.homes_[port.buffer].owner = Tensor();
+        }
+    } const at_end{*this};
+    for (const Port& port : outputs_) {
+        Home& home = homes_[port.buffer];
+        // The last run's memory serves again, unless the caller still has that output.
+        if (!home.is_output || (home.owner.defined() && is_sole_owner(home.owner))) continue;
+        home.owner = new_bytes(buffers_[port.buffer].bytes);
+        home.data = home.owner.body().data;
+    }
+    for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
+    require_no_conflicts(inputs);
+    // Made first, so that a run which has changed the weights does not fail for lack of a handle.
+    Tensors results = output_handles();
+    for (const std::size_t buffer : written_in_place_) ++homes_[buffer].owner.body().storage->version;
+    run_launches();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const Home& home = homes_[inputs_[i].buffer];
+        if (home.is_copy && buffers_[inputs_[i].buffer].is_written) copy("copy", home.owner, inputs[i]);
+    }
+    return results;
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,163 @@
+#include "tilegrad/program/profiler.hpp"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "tilegrad/autograd/op.hpp"
+#include "tilegrad/framework/device/observer.hpp"
+#include "tilegrad/framework/memory.hpp"
+#include "tilegrad/program/profiler/record.hpp"
+
+namespace tilegrad {
+namespace detail {
+
+/// Gives every kernel to the outermost op or rule that is running.
+class ProfileObserver final : public OpObserver, public LaunchObserver {
+public:
+    ProfileObserver(ProfileRecord& record, ProfilerOptions options) : record_(record), options_(options) {
+        record_.device = current_device().options();
+        sample_memory(0);
+    }
+
+    void before(const OpCall& call) override {
+        if (!is_outermost()) return;
+        std::string shapes;
+        for (const Tensor* x : call.inputs) {
+            if (x->defined() && !record_.cut_short) shapes += (shapes.empty() ? "" : ", ") + to_string(x->shape());
+        }
+        open(call.name(), OpPhase::ForwardPass, std::move(shapes));
+    }
+    void after(const OpCall& /*call*/) override {
+        if (is_outermost()) close(now());
+    }
+    void before_backward(std::string_view name) override {
+        if (is_outermost()) open(name, OpPhase::BackwardPass, "");
+        ++running_rules_;
+    }
+    void after_backward(std::string_view /*name*/) override {
+        running_rules_ = std::max(running_rules_ - 1, 0);
+        if (is_outermost()) close(now());
+    }
+
+    void launched(const LaunchReport& report) override {
+        const bool on_its_own = is_outermost() || !open_;
+        if (on_its_own) open_ = {{since_start(report.begin)}, row_for(report.name, OpPhase::Other)};
+        if (const DeviceOptions& device = current_device().options();
+            !has_launched_ || device.tiles > record_.device.tiles) {
+            record_.device = device;
+        }
+        has_launched_ = true;
+        KernelEvent event = add_kernel(report, record_.rows[open_->row]);
+        if (has_room()) record_.kernels.push_back(std::move(event));
+        sample_memory(since_start(report.end));
+        if (on_its_own) close(since_start(report.end));
+    }
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    double since_start(Clock::time_point time) const {
+        return std::chrono::duration<double>(time - start_).count();
+    }
+    double now() const { return since_start(Clock::now()); }
+    bool is_outermost() const { return forward_depth <= depth_ && running_rules_ == 0; }
+
+    bool has_room() {
+        record_.cut_short =
+            record_.cut_short || record_.calls.size() + record_.kernels.size() >= options_.most_events;
+        return !record_.cut_short;
+    }
+
+    std::size_t row_for(std::string_view name, OpPhase phase) {
+        std::pair key(std::string(name), phase);
+        if (const auto known = rows_.find(key); known != rows_.end()) return known->second;
+        record_.rows.push_back({{key.first, phase}});
+        return rows_[std::move(key)] = record_.rows.size() - 1;
+    }
+
+    /// An op that threw is never closed, and is dropped here.
+    void open(std::string_view name, OpPhase phase, std::string shapes) {
+        const std::size_t row = row_for(name, phase);
+        open_ = {{now()}, row, std::move(shapes)};
+    }
+
+    void close(double time) {
+        if (!open_) return;
+        open_->time.end = time;
+        OpProfile& totals = record_.rows[open_->row].totals;
+        ++totals.calls;
+        totals.seconds += time - open_->time.begin;
+        if (has_room()) record_.calls.push_back(std::move(*open_));
+        open_.reset();
+        sample_memory(time);
+    }
+
+    void sample_memory(double time) {
+        const std::size_t bytes = memory_stats().live_bytes;
+        record_.peak_memory = std::max(record_.peak_memory, bytes);
+        if (!record_.cut_short) record_.memory.push_back({time, bytes});
+    }
+
+    KernelEvent add_kernel(const LaunchReport& report, ProfileRow& row) const {
+        const std::size_t tiles = report.tiles.size();
+        KernelEvent event{{since_start(report.begin), since_start(report.end)},
+                          std::string(report.name),
+                          static_cast<int>(tiles)};
+        row.loads.bytes_exchanged.reserve(tiles);  // The two lists must grow together or not at all.
+        row.loads.peak_bytes.resize(std::max(tiles, row.loads.peak_bytes.size()));
+        row.loads.bytes_exchanged.resize(row.loads.peak_bytes.size());
+        std::size_t busiest = 0;
+        for (std::size_t tile = 0; tile < tiles; ++tile) {
+            const TileUse& use = report.tiles[tile];
+            const std::size_t bytes = use.bytes_in + use.bytes_out;
+            busiest = std::max(busiest, bytes);
+            event.bytes_exchanged += bytes;
+            event.peak_tile_bytes = std::max(event.peak_tile_bytes, use.peak_bytes);
+            row.loads.bytes_exchanged[tile] += bytes;
+            row.loads.peak_bytes[tile] = std::max(row.loads.peak_bytes[tile], use.peak_bytes);
+
+            event.workers.resize(std::max<std::size_t>(event.workers.size(), use.worker + 1));
+            KernelEvent::Shift& shift = event.workers[use.worker];
+            shift.time.begin =
+                shift.tiles++ == 0 ? since_start(use.begin) : std::min(shift.time.begin, since_start(use.begin));
+            shift.time.end = std::max(shift.time.end, since_start(use.end));
+        }
+        OpProfile& totals = row.totals;
+        ++totals.kernels;
+        totals.tiles = std::max(totals.tiles, event.tiles);
+        totals.bytes_exchanged += event.bytes_exchanged;
+        totals.peak_tile_bytes = std::max(totals.peak_tile_bytes, event.peak_tile_bytes);
+        row.mean_bytes += static_cast<double>(event.bytes_exchanged) / static_cast<double>(tiles);
+        row.most_bytes += static_cast<double>(busiest);
+        if (row.most_bytes > 0) totals.balance = row.mean_bytes / row.most_bytes;
+        return event;
+    }
+
+    ProfileRecord& record_;
+    ProfilerOptions options_;
+    Clock::time_point start_ = Clock::now();
+    int depth_ = forward_depth;
+    int running_rules_ = 0;
+    bool has_launched_ = false;
+    std::optional<CallEvent> open_;
+    std::map<std::pair<std::string, OpPhase>, std::size_t> rows_;
+};
+
+}  // namespace detail
+
+Profiler::Profiler(ProfilerOptions options)
+    : record_(std::make_unique<detail::ProfileRecord>()),
+      observer_(std::make_unique<detail::ProfileObserver>(*record_, options)) {}
+
+Profiler::~Profiler() = default;
+
+void Profiler::stop() { observer_.reset(); }
+
+std::vector<OpProfile> Profiler::ops() const {
+    std::vector<OpProfile> result;
+    for (const detail::ProfileRow* row : record_->by_time()) result.push_back(row->totals);
+    return result;
+}
+
+}  // namespace tilegrad

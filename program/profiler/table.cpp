@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <ostream>
+
+#include "tilegrad/framework/format.hpp"
+#include "tilegrad/program/profiler/record.hpp"
+
+namespace tilegrad {
+namespace detail {
+
+std::string_view phase_name(OpPhase phase) {
+    constexpr std::string_view names[] = {"forward", "backward", "other"};
+    return names[static_cast<int>(phase)];
+}
+
+std::string shown_bytes(double bytes) {
+    if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
+    for (const std::string_view unit : {"KiB", "MiB", "GiB"}) {
+        bytes /= 1024;
+        if (bytes < 1024) return fmt::format("{:.1f} {}", bytes, unit);
+    }
+    return fmt::format("{:.1f} TiB", bytes / 1024);
+}
+
+std::string shown_time(double seconds) {
+    return seconds < 10 ? fmt::format("{:.3f} ms", seconds * 1e3) : fmt::format("{:.1f} s", seconds);
+}
+
+std::array<std::string, profile_headings.size()> profile_cells(const OpProfile& op, double total_seconds) {
+    const auto of_kernels = [&](const std::string& text) { return op.kernels > 0 ? text : "-"; };
+    return {op.name,
+            std::string(phase_name(op.phase)),
+            std::to_string(op.calls),
+            shown_time(op.seconds),
+            fmt::format("{:.1f}%", total_seconds > 0 ? 100 * op.seconds / total_seconds : 0),
+            of_kernels(std::to_string(op.tiles)),
+            of_kernels(fmt::format("{:.0f}%", 100 * op.balance)),
+            of_kernels(shown_bytes(static_cast<double>(op.bytes_exchanged))),
+            of_kernels(shown_bytes(static_cast<double>(op.peak_tile_bytes)))};
+}
+
+std::vector<const ProfileRow*> ProfileRecord::by_time() const {
+    std::vector<const ProfileRow*> sorted;
+    for (const ProfileRow& row : rows) {
+        if (row.totals.calls > 0) sorted.push_back(&row);
+    }
+    std::ranges::stable_sort(sorted, std::greater(), [](const ProfileRow* row) { return row->totals.seconds; });
+    return sorted;
+}
+
+double ProfileRecord::seconds() const {
+    double total = 0;
+    for (const ProfileRow& row : rows) total += row.totals.seconds;
+    return total;
+}
+
+std::string ProfileRecord::summary() const {
+    double exchanged = 0;
+    for (const ProfileRow& row : rows) exchanged += static_cast<double>(row.totals.bytes_exchanged);
+    return fmt::format("{} tiles of {}{}, on {} CPU {}. {} in ops, {} exchanged, at most {} of tensors.",
+                       device.tiles, shown_bytes(static_cast<double>(device.tile_memory)),
+                       device.isolated ? ", isolated" : "", device.workers,
+                       device.workers == 1 ? "worker" : "workers", shown_time(seconds()), shown_bytes(exchanged),
+                       shown_bytes(static_cast<double>(peak_memory)));
+}
+
+}  // namespace detail
+
+std::string Profiler::table() const {
+    using detail::profile_headings;
+    constexpr std::size_t text_columns = 2;
+    std::vector<std::array<std::string, profile_headings.size()>> lines(1);
+    std::ranges::copy(profile_headings, lines[0].begin());
+    const double seconds = record_->seconds();
+    for (const OpProfile& op : ops()) lines.push_back(detail::profile_cells(op, seconds));
+
+    std::array<std::size_t, profile_headings.size()> widths{};
+    for (const auto& line : lines) {
+        for (std::size_t i = 0; i < line.size(); ++i) widths[i] = std::max(widths[i], line[i].size());
+    }
+    std::string text;
+    for (const auto& line : lines) {
+        for (std::size_t i = 0; i < line.size(); ++i) {
+            text += i < text_columns ? fmt::format("{:<{}}", line[i], widths[i])
+                                     : fmt::format("{:>{}}", line[i], widths[i]);
+            text += i + 1 < line.size() ? "  " : "\n";
+        }
+    }
+    return text + record_->summary() + '\n';
+}
+
+std::ostream& operator<<(std::ostream& out, const Profiler& profiler) { return out << profiler.table(); }
+
+}  // namespace tilegrad
