@@ -11,6 +11,7 @@ endif()
 option(TILEGRAD_BUILD_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
 option(TILEGRAD_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(TILEGRAD_AVX512 "Build the AVX-512 kernels too, on x86-64" ON)
+option(TILEGRAD_NATIVE "Build only the kernels that this machine uses" OFF)
 option(TILEGRAD_MPI "Build tilegrad::mpi, if MPI is installed" ON)
 option(TILEGRAD_ONNX "Build tilegrad::onnx, if ONNX and protobuf are installed" ON)
 option(TILEGRAD_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
@@ -54,6 +55,15 @@ if(TILEGRAD_ONNX)
   else()
     message(STATUS "ONNX or protobuf was not found, so tilegrad::onnx is left out")
   endif()
+endif()
+
+if(TILEGRAD_BUILD_EXAMPLES OR (PROJECT_IS_TOP_LEVEL AND BUILD_TESTING))
+  find_package(xtensor QUIET)
+endif()
+if(xtensor_FOUND AND CMAKE_CXX_COMPILER_ID MATCHES Clang AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19"
+   AND xtensor_VERSION VERSION_LESS 0.25.1)
+  # Clang 19 reads an old xtensor only by the older rule, and warns of the flag that asks for it.
+  target_compile_options(xtensor INTERFACE -fno-relaxed-template-template-args -Wno-deprecated)
 endif()
 
 if(TILEGRAD_BUILD_EXAMPLES)

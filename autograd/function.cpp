@@ -49,7 +49,7 @@ struct Saved {
     std::uint32_t version = 0;
 };
 
-struct CustomOp {
+struct CustomOp : detail::CustomOpTag {
     static constexpr Saves saves = save::inputs | save::outputs;
     std::shared_ptr<const Definition> definition;
     std::optional<RandomState> random;  ///< If an outer tape may need a second run of `forward`.
@@ -162,7 +162,7 @@ MultiFunction custom_op(std::string name, SavingMultiFunction forward, SavedMult
         std::make_shared<const Definition>(Definition{std::move(name), std::move(forward), std::move(backward)});
     return [shared](const Tensors& inputs) {
         const bool is_nested = detail::active_recording != nullptr && detail::active_recording->has_nested_tapes();
-        return run_op(CustomOp{shared, is_nested ? std::optional(random_state()) : std::nullopt}, inputs);
+        return run_op(CustomOp{{}, shared, is_nested ? std::optional(random_state()) : std::nullopt}, inputs);
     };
 }
 

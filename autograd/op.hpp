@@ -108,6 +108,8 @@ private:
 
 namespace detail {
 
+struct CustomOpTag {};
+
 /// An op's struct with its type erased.
 struct OpType {
     std::string_view (*name)(const void* op);
@@ -117,6 +119,7 @@ struct OpType {
     void (*destroy)(void* op);
     std::size_t size;
     Saves saves;
+    bool is_custom;  ///< It comes from `custom_op`, so its name says nothing of what it does.
 };
 
 template <class Op>
@@ -140,6 +143,7 @@ inline constexpr OpType op_type = {
     .destroy = [](void* op) { static_cast<Op*>(op)->~Op(); },
     .size = sizeof(Op),
     .saves = Op::saves,
+    .is_custom = std::is_base_of_v<CustomOpTag, Op>,
 };
 
 /// Runs a copy of an op on other inputs. The gradient checker tries single ops with it.

@@ -9,7 +9,7 @@
 #include "tilegrad/autograd/unrecorded_reads.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
-#include "tilegrad/framework/device/trace.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
 

@@ -6,8 +6,8 @@
 
 #include "tilegrad/autograd/saved_index.hpp"
 #include "tilegrad/autograd/write_log.hpp"
-#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 
 namespace tilegrad::detail {
 namespace {

@@ -15,12 +15,13 @@ find_package(JPEG REQUIRED)
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 find_package(libzip MODULE REQUIRED)
 
-set(library_folders framework autograd ops program optim nn io)
+set(library_folders framework backends autograd ops program optim nn io)
 include(cmake/Headers.cmake)
 list(TRANSFORM library_folders REPLACE "(.+)" "\\1/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 set(simd_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cpp$")
+list(REMOVE_ITEM sources ${simd_sources})
 
 # One source that names every family of ops, so that a static link keeps them all.
 set(op_list ${CMAKE_CURRENT_BINARY_DIR}/builtin_ops.cpp)
@@ -31,6 +32,9 @@ add_custom_command(
   COMMENT "Listing the ops"
   VERBATIM)
 
+include(cmake/Unity.cmake)
+tilegrad_join_sources(sources)
+
 add_library(tilegrad ${sources} ${op_list})
 add_library(tilegrad::tilegrad ALIAS tilegrad)
 target_compile_features(tilegrad PUBLIC cxx_std_20)
@@ -40,7 +44,7 @@ target_link_libraries(
   tilegrad PRIVATE OpenMP::OpenMP_CXX Threads::Threads DNNL::dnnl fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG
                    libzip::zip ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:xsimd> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                          POSITION_INDEPENDENT_CODE ON)
+                                          POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
 if(NOT PROJECT_IS_TOP_LEVEL)
   set_target_properties(tilegrad PROPERTIES SYSTEM ON)
 endif()
@@ -49,34 +53,4 @@ endif()
 set(code_options -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
 # A project that names no kind of build still gets a fast library.
 target_compile_options(tilegrad PRIVATE ${code_options} $<$<STREQUAL:$<CONFIG>,>:-O2>)
-# Kernels rely on inlining in every kind of build: see framework/simd/vec.hpp.
-set(kernel_options -O2)
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*address")
-  # Watching scopes keeps every unrolled array of vectors in memory, and a file then takes minutes to compile.
-  set(kernel_options -O1 -fno-sanitize-address-use-after-scope)
-endif()
-set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
-
-# Compiles the *.simd.cpp files once more, for one instruction set above the baseline.
-function(tilegrad_add_simd_level level)
-  string(TOUPPER ${level} macro)
-  add_library(tilegrad_${level} OBJECT ${simd_sources})
-  target_compile_features(tilegrad_${level} PRIVATE cxx_std_20)
-  target_compile_definitions(tilegrad_${level} PRIVATE TILEGRAD_SIMD_${macro})
-  target_compile_options(tilegrad_${level} PRIVATE ${code_options} ${ARGN})
-  target_include_directories(tilegrad_${level} PRIVATE ${include_folders})
-  target_link_libraries(tilegrad_${level} PRIVATE xsimd fmt::fmt)
-  set_target_properties(tilegrad_${level} PROPERTIES POSITION_INDEPENDENT_CODE ON)
-  target_sources(tilegrad PRIVATE $<TARGET_OBJECTS:tilegrad_${level}>)
-endfunction()
-
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  tilegrad_add_simd_level(avx2 -mavx2 -mfma -mf16c)
-endif()
-if(NOT TILEGRAD_AVX512)
-  target_compile_definitions(tilegrad PRIVATE TILEGRAD_WITHOUT_AVX512)
-elseif(TARGET tilegrad_avx2)
-  tilegrad_add_simd_level(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
-  # GCC 12 warns of its own AVX-512 header, where an undefined vector is one that initialises itself.
-  target_compile_options(tilegrad_avx512 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
-endif()
+include(cmake/VectorLevels.cmake)

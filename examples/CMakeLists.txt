@@ -1,6 +1,9 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 
+# The examples spend their time in the library, so they are built for a quick compile.
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
+
 # What the examples share: flags, pictures, and the files of a long run.
 file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(example_common STATIC ${common_sources})
@@ -12,6 +15,9 @@ set_source_files_properties(common/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */main.cpp)
 if(NOT TARGET tilegrad::onnx)
   list(REMOVE_ITEM mains finetune_onnx/main.cpp)
+endif()
+if(NOT xtensor_FOUND)
+  list(REMOVE_ITEM mains custom_op/main.cpp)
 endif()
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
@@ -25,6 +31,9 @@ endforeach()
 if(TARGET tilegrad::mpi)
   target_link_libraries(classify PRIVATE tilegrad::mpi)
   target_compile_definitions(classify PRIVATE TILEGRAD_WITH_MPI)
+endif()
+if(xtensor_FOUND)
+  target_link_libraries(custom_op PRIVATE xtensor)
 endif()
 target_sources(tiles PRIVATE superres/photos.cpp)
 

@@ -7,16 +7,18 @@
 
 namespace tilegrad::detail {
 
-/// Writes `source`, broadcast and converted, to `target`, on tiles. The two must not overlap.
+/// Writes `source`, broadcast and converted, to `target`. The two must not overlap.
 void copy(std::string_view op, const Tensor& source, const Tensor& target);
 
-/// Writes `value` to every element of `target`, on tiles.
+/// Writes `value` to every element of `target`.
 void fill(std::string_view op, Number value, const Tensor& target);
 
 /// `x` itself if it has the dtype, else a copy in the same order in memory.
 Tensor converted(const Tensor& x, DType dtype);
 /// `x` itself if it has the dtype and is contiguous in the layout, else a copy that is.
 Tensor converted(const Tensor& x, DType dtype, Layout layout);
+
+// The rest work on the host's memory, whatever the device. The CPU back end defines them.
 
 /// Converts `count` elements that lie `source_step` and `target_step` elements apart.
 using RowCopy = void (*)(const void* source, std::int64_t source_step, void* target, std::int64_t target_step,

@@ -1,17 +1,17 @@
 #include "tilegrad/framework/creation.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/device/launch.hpp"
-#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad {
 
 using detail::require;
+using detail::primitive::Fill;
 
 namespace {
 
@@ -20,15 +20,10 @@ Tensor filled(std::string_view op, Tensor tensor, Number value) {
     return tensor;
 }
 
-/// A vector whose element i is `value_at(i)`.
-template <class Formula>
-Tensor tabulate(std::string_view op, std::int64_t count, DType dtype, Formula value_at) {
-    using T = decltype(value_at(0));
-    const Tensor result = detail::new_tensor(op, {count}, dtype_of<T>);
-    launch({.name = op, .space = {{count}}, .operands = {writes(result)}}, [=](const Block& block) {
-        for (auto i = block.ranges[0].begin; i < block.ranges[0].end; ++i) block.views[0].at<T>(i) = value_at(i);
-    });
-    return detail::converted(result, dtype);
+Tensor tabulate(std::string_view op, std::int64_t count, DType dtype, const Fill& values) {
+    Tensor result = detail::new_tensor(op, {count}, dtype);
+    detail::submit(op, values, {}, {result});
+    return result;
 }
 
 }  // namespace
@@ -51,16 +46,10 @@ Tensor full_like(const Tensor& model, Number value) { return filled("full", empt
 Tensor zeros_like(const Tensor& model) { return filled("zeros", empty_like(model), 0); }
 Tensor ones_like(const Tensor& model) { return filled("ones", empty_like(model), 1); }
 
-Tensor arange(std::int64_t count, DType dtype) {
-    return tabulate("arange", count, dtype, [](std::int64_t i) { return i; });
-}
+Tensor arange(std::int64_t count, DType dtype) { return tabulate("arange", count, dtype, {Fill::Positions{}}); }
 
 Tensor linspace(double first, double last, std::int64_t count, DType dtype) {
-    return tabulate("linspace", count, dtype, [=](std::int64_t i) {
-        if (i == 0) return first;
-        return i == count - 1 ? last
-                              : first + (last - first) * static_cast<double>(i) / static_cast<double>(count - 1);
-    });
+    return tabulate("linspace", count, dtype, {Fill::Linspace{first, last}});
 }
 
 Tensor from_buffer(void* data, const Shape& shape, DType dtype, BufferOptions options) {

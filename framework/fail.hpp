@@ -22,14 +22,24 @@ auto shown(const T& value) {
     }
 }
 
+/// fmt refuses temporaries, though these outlive its use of them.
+template <class T>
+const T& as_lvalue(const T& value) {
+    return value;  // NOLINT(bugprone-return-const-ref-from-parameter)
+}
+
 template <class... Args>
 using Message = fmt::format_string<decltype(shown(std::declval<const Args&>()))...>;
+
+/// "subject: message", with the arguments filled in. Out of line, since there are hundreds of messages to compile.
+std::string message_text(std::string_view subject, fmt::string_view message, fmt::format_args arguments);
+[[noreturn]] void throw_error(std::string_view subject, fmt::string_view message, fmt::format_args arguments);
 
 /// Throws an Error that reads "subject: message". Say what came and what was expected.
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view subject, Message<Args...> message,
                                                  const Args&... args) {
-    throw Error(fmt::format("{}: {}", subject, fmt::format(message, shown(args)...)));
+    throw_error(subject, message, fmt::make_format_args(as_lvalue(shown(args))...));
 }
 
 /// Fails unless `condition` holds. The arguments are turned into text only then.

@@ -1,17 +1,13 @@
 #include "tilegrad/framework/random.hpp"
 
-#include <algorithm>
 #include <atomic>
-#include <cmath>
+#include <bit>
 #include <cstring>
-#include <numbers>
-#include <numeric>
 #include <optional>
 
-#include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/device/launch.hpp"
-#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad {
@@ -19,6 +15,7 @@ namespace tilegrad {
 using detail::active_trace;
 using detail::random_word;
 using detail::require;
+using detail::primitive::Fill;
 
 namespace {
 
@@ -41,36 +38,10 @@ void change_state(Change change) {
     launch({.name = "set_random_state"}, [=](const Block& /*block*/) { change(); });
 }
 
-/// The top `bits` bits of `word`, as a number in [0, 1).
-double fraction(std::uint64_t word, int bits = 53) {
-    return static_cast<double>(word >> (64 - bits)) / static_cast<double>(std::uint64_t{1} << bits);
-}
-
-/// A number in [0, count). Its bias is below count / 2^64.
-std::uint64_t below(std::uint64_t count, std::uint64_t word) {
-    return static_cast<std::uint64_t>((static_cast<__uint128_t>(word) * count) >> 64U);
-}
-
-/// A tensor whose element i, in row-major order, is `draw(key, i)` for the thread's next key.
-template <class Draw>
-Tensor sample(std::string_view op, const Shape& shape, DType dtype, double cost, Draw draw) {
-    using T = decltype(draw(0, 0));
+/// A tensor of `values`, in row-major order, from the thread's next key.
+Tensor sample(std::string_view op, const Shape& shape, DType dtype, const Fill& values) {
     Tensor result = detail::new_tensor(op, shape, dtype);
-    const Tensor flat = detail::strided_view(result, {result.numel()}, {1});
-    const Tensor key = detail::next_random_key();
-    const detail::RowCopy convert = detail::row_copy(dtype_of<T>, dtype);
-    launch({.name = op, .space = {{flat.numel()}}, .operands = {reads(key), writes(flat)}, .cost = cost},
-           [=](const Block& block) {
-               constexpr std::int64_t chunk = 256;
-               const auto stream = block.views[0].at<std::uint64_t>();
-               const Range piece = block.ranges[0];
-               T values[chunk];
-               for (std::int64_t done = 0; done < piece.size(); done += chunk) {
-                   const std::int64_t count = std::min(chunk, piece.size() - done);
-                   for (std::int64_t i = 0; i < count; ++i) values[i] = draw(stream, piece.begin + done + i);
-                   convert(values, 1, block.views[1].bytes + done * size_of(dtype), 1, count);
-               }
-           });
+    detail::submit(op, values, {detail::next_random_key()}, {detail::strided_view(result, {result.numel()}, {1})});
     return result;
 }
 
@@ -146,19 +117,14 @@ Tensor detail::next_random_key() {
 
 Tensor randn(const Shape& shape, DType dtype) {
     require_floating_dtype("randn", dtype);
-    return sample("randn", shape, dtype, 150, [](std::uint64_t key, std::uint64_t i) {
-        // Box and Muller's transform.
-        const double radius = std::sqrt(-2 * std::log(1 - fraction(random_word(key, 2 * i))));
-        return radius * std::cos(2 * std::numbers::pi * fraction(random_word(key, 2 * i + 1)));
-    });
+    return sample("randn", shape, dtype, {Fill::Normal{}});
 }
 
 Tensor rand(const Shape& shape, DType dtype) {
     require_floating_dtype("rand", dtype);
     // With more bits than the dtype has, a value could round up to 1.
     const int bits = std::countr_zero(static_cast<std::uint64_t>(exact_integers(dtype).begin));
-    return sample("rand", shape, dtype, 10,
-                  [=](std::uint64_t key, std::uint64_t i) { return fraction(random_word(key, i), bits); });
+    return sample("rand", shape, dtype, {Fill::Uniform{bits}});
 }
 
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype) {
@@ -166,31 +132,9 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
     const Range exact = exact_integers(dtype);
     require(low >= exact.begin && high <= exact.end, "randint",
             "{} cannot hold the range [{}, {}); it holds [{}, {})", dtype, low, high, exact.begin, exact.end);
-    const auto first = static_cast<std::uint64_t>(low);
-    const std::uint64_t count = static_cast<std::uint64_t>(high) - first;
-    return sample("randint", shape, dtype, 10, [=](std::uint64_t key, std::uint64_t i) {
-        return static_cast<std::int64_t>(first + below(count, random_word(key, i)));
-    });
+    return sample("randint", shape, dtype, {Fill::Integers{low, high}});
 }
 
-Tensor randperm(std::int64_t count) {
-    // A Feistel network permutes a power of four; walking its cycle until it lands below `count` permutes those.
-    // So each element is found on its own, and no tile has to hold the whole.
-    const int half_bits =
-        std::max(2, (static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))) + 1) / 2);
-    return sample("randperm", {count}, DType::Int64, 200, [=](std::uint64_t key, std::uint64_t position) {
-        constexpr std::uint64_t rounds = 12;
-        const std::uint64_t mask = (std::uint64_t{1} << half_bits) - 1;
-        do {
-            std::uint64_t left = position >> half_bits;
-            std::uint64_t right = position & mask;
-            for (std::uint64_t round = 0; round < rounds; ++round) {
-                left = std::exchange(right, (left + random_word(key, right * rounds + round)) & mask);
-            }
-            position = (left << half_bits) | right;
-        } while (position >= static_cast<std::uint64_t>(count));
-        return static_cast<std::int64_t>(position);
-    });
-}
+Tensor randperm(std::int64_t count) { return sample("randperm", {count}, DType::Int64, {Fill::Permutation{}}); }
 
 }  // namespace tilegrad

@@ -3,10 +3,10 @@
 #include <new>
 #include <utility>
 
-#include "tilegrad/framework/device/launch_check.hpp"
-#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/shape.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -29,8 +29,8 @@ Storage* new_storage(std::size_t bytes) {
 
 Storage* Storage::allocate(std::size_t bytes) {
     Storage* storage = new_storage(bytes);
-    if (active_check != nullptr) [[unlikely]]
-        LaunchCheck::mark_unwritten(*storage);
+    if (on_new_storage != nullptr) [[unlikely]]
+        on_new_storage(*storage);
     if (active_trace != nullptr) [[unlikely]] {
         try {
             active_trace->note_new_storage(*storage);

@@ -1,9 +1,9 @@
 #include "tilegrad/framework/tensor.hpp"
 
 #include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/read_observer.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad {

@@ -14,6 +14,10 @@ Tensor new_tensor(std::string_view op, const Shape& shape, DType dtype, const In
 /// A new tensor without gaps, with the shape and the order in memory of `model`.
 Tensor new_tensor_like(const Tensor& model, DType dtype);
 
+using StorageHook = void (*)(Storage& storage);
+/// If set, it is called on the memory of each tensor that this thread makes, so that a check can mark it.
+inline constinit thread_local StorageHook on_new_storage = nullptr;
+
 /// A tensor that takes over one reference to `storage`, and starts at `data`.
 Tensor adopt_storage(Storage* storage, std::byte* data, DType dtype, const Shape& shape, const Ints& strides);
 /// A handle of its own to the elements of `x`, which no tape knows. Unlike `detach`, it stays in the family of `x`.

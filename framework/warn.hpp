@@ -15,7 +15,7 @@ template <class... Args>
 [[gnu::cold, gnu::noinline]] void warn_at(const void* caller, std::string_view subject, Message<Args...> message,
                                           const Args&... args) {
     if (should_warn(caller, subject, message))
-        report_warning(fmt::format("{}: {}", subject, fmt::format(message, shown(args)...)));
+        report_warning(message_text(subject, message, fmt::make_format_args(as_lvalue(shown(args))...)));
 }
 
 /// Warns "subject: message", once for each subject and format. Say what happened, and the cure.

@@ -11,7 +11,7 @@ namespace tilegrad {
 namespace {
 
 constexpr const char* version_key = "tilegrad_checkpoint";
-constexpr const char* version = "1";
+constexpr const char* checkpoint_version = "1";
 // These have no dot, so no part's key can equal them.
 constexpr const char* random_key = "random_state";
 constexpr const char* loaders_key = "loader_counts";  ///< Optional.
@@ -44,9 +44,9 @@ void require_known_version(const std::filesystem::path& path) {
     detail::require(found != metadata.end(), path.string(),
                     "holds tensors, but is not a checkpoint; load weights with "
                     "model.load_state_dict(load_safetensors(path))");
-    detail::require(found->second == version, path.string(),
+    detail::require(found->second == checkpoint_version, path.string(),
                     "is a checkpoint of format version {}, but this release of tilegrad reads version {}",
-                    found->second, version);
+                    found->second, checkpoint_version);
 }
 
 Tensor pair_of(std::uint64_t first, std::uint64_t second) {
@@ -103,7 +103,7 @@ void Checkpoint::save() const {
     for (const Part& part : parts_) {
         for (const auto& [key, tensor] : part.get()) file.emplace(part.name + '.' + key, tensor);
     }
-    save_safetensors(path_, file, {{version_key, version}});
+    save_safetensors(path_, file, {{version_key, checkpoint_version}});
 }
 
 void Checkpoint::load() const {

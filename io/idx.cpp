@@ -22,8 +22,9 @@ struct CodedType {
     std::uint8_t code;
     StoredType type;
 };
-constexpr CodedType types[] = {{0x08, {Kind::Unsigned, 1}}, {0x09, {Kind::Signed, 1}}, {0x0B, {Kind::Signed, 2}},
-                               {0x0C, {Kind::Signed, 4}},   {0x0D, {Kind::Float, 4}},  {0x0E, {Kind::Float, 8}}};
+constexpr CodedType idx_types[] = {{0x08, {Kind::Unsigned, 1}}, {0x09, {Kind::Signed, 1}},
+                                   {0x0B, {Kind::Signed, 2}},   {0x0C, {Kind::Signed, 4}},
+                                   {0x0D, {Kind::Float, 4}},    {0x0E, {Kind::Float, 8}}};
 
 /// A file's bytes, unpacked if they are gzip's.
 class Stream {
@@ -82,8 +83,8 @@ Tensor load_idx(const std::filesystem::path& path) {
                 other.name, other.advice);
         detail::fail(name, "not an IDX file: it does not start with two zero bytes");
     }
-    const CodedType* known = std::ranges::find(types, start[2], &CodedType::code);
-    require(known != std::end(types), name, "the dtype code is {:#04x}; IDX has 0x08, 0x09 and 0x0b to 0x0e",
+    const CodedType* known = std::ranges::find(idx_types, start[2], &CodedType::code);
+    require(known != std::end(idx_types), name, "the dtype code is {:#04x}; IDX has 0x08, 0x09 and 0x0b to 0x0e",
             start[2]);
 
     Shape shape(start[3], 0);

@@ -19,7 +19,7 @@ namespace {
 
 using detail::require;
 
-constexpr std::string_view subject = "DataLoader";
+constexpr std::string_view loader_name = "DataLoader";
 constexpr int max_workers = 1024;
 
 std::string describe(const Tensor& x) {
@@ -32,15 +32,16 @@ void put_row(Tensor& stacked, std::int64_t row, std::span<const std::int64_t> in
     if (row == 0 && x.defined()) {
         Shape shape = x.shape();
         shape.insert(shape.begin(), std::ssize(indices));
-        stacked = detail::new_tensor(subject, shape, x.dtype());
+        stacked = detail::new_tensor(loader_name, shape, x.dtype());
     }
     if (!stacked.defined() && !x.defined()) return;
     const Tensor place = stacked.defined() ? stacked[row] : Tensor();
     if (!x.defined() || !place.defined() || x.dtype() != place.dtype() || x.shape() != place.shape()) {
-        detail::fail(subject, "the {} of example {} is {}, but that of example {} is {}; a batch needs them alike",
-                     role, indices[row], describe(x), indices[0], describe(place));
+        detail::fail(loader_name,
+                     "the {} of example {} is {}, but that of example {} is {}; a batch needs them alike", role,
+                     indices[row], describe(x), indices[0], describe(place));
     }
-    detail::copy(subject, x, place);
+    detail::copy(loader_name, x, place);
 }
 
 /// The first loader of each kind since seeding takes the seed itself, and each later one another.
@@ -58,7 +59,7 @@ void warn_if_repeated(const LoaderOptions& options, std::int64_t examples) {
                                           static_cast<std::int64_t>(random_state().seed)};
     if (std::exchange(last, now) != now) return;
     detail::warn(
-        subject,
+        loader_name,
         "this shuffled shard has no seed, so it repeats the order of the loader before it. Keep one loader "
         "for all epochs, or give each its own seed, the same on every replica");
 }
@@ -105,7 +106,7 @@ struct detail::EpochPlan {
         for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
             const SeedScope seeded(random_word(key, static_cast<std::uint64_t>(rows[row])));
             const Example example = dataset->get(rows[row]);
-            require(example.input.defined(), subject, "the input of example {} is an empty handle", rows[row]);
+            require(example.input.defined(), loader_name, "the input of example {} is an empty handle", rows[row]);
             put_row(batch.input, row, rows, example.input, "input");
             put_row(batch.target, row, rows, example.target, "target");
         }
@@ -115,14 +116,14 @@ struct detail::EpochPlan {
 
 DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
     : dataset_(std::move(dataset)), options_(options) {
-    require(dataset_ != nullptr, subject, "the data set is a null pointer");
-    require(dataset_->size() >= 0, subject, "the data set's size is {}; expected 0 or more", dataset_->size());
-    require(options.shard >= 0 && options.shard < options.shards, subject,
+    require(dataset_ != nullptr, loader_name, "the data set is a null pointer");
+    require(dataset_->size() >= 0, loader_name, "the data set's size is {}; expected 0 or more", dataset_->size());
+    require(options.shard >= 0 && options.shard < options.shards, loader_name,
             "there is no shard {} among {}; they count from 0", options.shard, options.shards);
-    require(options.batch_size >= 1 && options.batch_size <= detail::max_elements / options.shards, subject,
+    require(options.batch_size >= 1 && options.batch_size <= detail::max_elements / options.shards, loader_name,
             "batch_size is {}; expected 1 to {}", options.batch_size, detail::max_elements / options.shards);
-    require(options.prefetch >= 0, subject, "prefetch is {}; expected 0 or more", options.prefetch);
-    require(options.workers >= 1 && options.workers <= max_workers, subject,
+    require(options.prefetch >= 0, loader_name, "prefetch is {}; expected 0 or more", options.prefetch);
+    require(options.workers >= 1 && options.workers <= max_workers, loader_name,
             "workers is {}; expected 1 to {}. To load on the loop's own thread, set prefetch to 0", options.workers,
             max_workers);
     may_repeat_ = !options.seed && options.shards > 1 && options.shuffle;
@@ -156,8 +157,8 @@ DataLoader::Iterator DataLoader::begin() {
 }
 
 DataLoader::Iterator& DataLoader::Iterator::operator++() {
-    require(plan_ != nullptr, subject, "this loop has already ended");
-    require(loop_ == loader_->loop_, subject,
+    require(plan_ != nullptr, loader_name, "this loop has already ended");
+    require(loop_ == loader_->loop_, loader_name,
             "another loop or load_state_dict has taken over this loader; give each loop a loader of its own");
     batch_ = {};
     if (loader_->batches_done_ == loader_->size()) {
@@ -188,7 +189,7 @@ NamedTensors DataLoader::state_dict() const {
 void DataLoader::load_state_dict(const NamedTensors& state) {
     const auto value = [](const NamedTensors& values, const std::string& key) {
         const auto found = values.find(key);
-        require(found != values.end() && found->second.defined() && found->second.numel() == 1, subject,
+        require(found != values.end() && found->second.defined() && found->second.numel() == 1, loader_name,
                 "the state has no number '{}'", key);
         return found->second.item<std::int64_t>();
     };
@@ -198,13 +199,13 @@ void DataLoader::load_state_dict(const NamedTensors& state) {
     // Between epochs any loader can go on; inside one, a position means something only for the same batches.
     const NamedTensors own = state_dict();
     for (const char* key : {"dataset_size", "examples_per_step", "shuffle"}) {
-        require(value(state, key) == value(own, key) || batches_done == 0, subject,
+        require(value(state, key) == value(own, key) || batches_done == 0, loader_name,
                 "the state was saved inside an epoch with {} {}, but this loader has {}", key, value(state, key),
                 value(own, key));
     }
-    require(epoch >= 0 && epoch <= detail::max_elements, subject, "the saved epoch is {}; expected 0 to 2^48",
+    require(epoch >= 0 && epoch <= detail::max_elements, loader_name, "the saved epoch is {}; expected 0 to 2^48",
             epoch);
-    require(batches_done >= 0 && batches_done <= size(), subject,
+    require(batches_done >= 0 && batches_done <= size(), loader_name,
             "the state is at batch {} of epoch {}, but epochs have {} batches", batches_done, epoch, size());
     epoch_ = epoch;
     batches_done_ = batches_done;

@@ -23,13 +23,13 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t length_offset = magic.size() + 2;
 constexpr std::size_t data_alignment = 64;
 
-constexpr NamedType types[] = {
+constexpr NamedType npy_types[] = {
     {"b1", {Kind::Bool, 1}},     {"u1", {Kind::Unsigned, 1}}, {"u2", {Kind::Unsigned, 2}},
     {"u4", {Kind::Unsigned, 4}}, {"u8", {Kind::Unsigned, 8}}, {"i1", {Kind::Signed, 1}},
     {"i2", {Kind::Signed, 2}},   {"i4", {Kind::Signed, 4}},   {"i8", {Kind::Signed, 8}},
     {"f2", {Kind::Float, 2}},    {"f4", {Kind::Float, 4}},    {"f8", {Kind::Float, 8}}};
 
-struct Header {
+struct NpyHeader {
     StoredType type;
     bool big_endian;
     bool fortran_order;
@@ -78,7 +78,7 @@ Shape parse_shape(std::string_view file, std::string_view text) {
     return shape;
 }
 
-Header read_header(Remainder& file) {
+NpyHeader read_header(Remainder& file) {
     const std::string_view name = file.subject;
     const std::string start = file.take(length_offset, "the npy signature");
     require(start.starts_with(magic), name, "not an npy file: it does not start with NumPy's signature");
@@ -95,8 +95,8 @@ Header read_header(Remainder& file) {
     require(!dtype.starts_with('['), name, "the dtype is structured; save each field as an array of its own");
     dtype = dtype.substr(0, dtype.find_first_of(",}"));
     const bool has_byte_order = dtype.find_first_of("<>|=") == 0;
-    const NamedType* known = std::ranges::find(types, dtype.substr(has_byte_order ? 1 : 0), &NamedType::name);
-    require(known != std::end(types), name,
+    const NamedType* known = std::ranges::find(npy_types, dtype.substr(has_byte_order ? 1 : 0), &NamedType::name);
+    require(known != std::end(npy_types), name,
             "dtype '{:.40}' is not supported; expected bools, integers, or floats of 16 to 64 bits", dtype);
     const std::string_view order = text_after(name, dictionary, "fortran_order");
     require(order.starts_with("True") || order.starts_with("False"), name,
@@ -111,7 +111,7 @@ Header read_header(Remainder& file) {
 
 Tensor detail::read_npy(std::string_view subject, std::uint64_t size, const ByteSource& next) {
     Remainder file{subject, size, next};
-    const Header header = read_header(file);
+    const NpyHeader header = read_header(file);
     const std::uint64_t bytes = stored_bytes(subject, header.shape, header.type);
     file.require_bytes(bytes, "an array of shape " + to_string(header.shape));
     require(bytes == file.size, subject, "an array of shape {} takes {} bytes, but {} follow the header",
@@ -136,8 +136,9 @@ Tensor load_npy(const std::filesystem::path& path) {
 }
 
 void save_npy(const std::filesystem::path& path, const Tensor& x) {
-    const NamedType* known = std::ranges::find(types, detail::stored_type(x.dtype()), &NamedType::type);
-    require(known != std::end(types), path.string(), "NumPy has no {}; convert the tensor to float32", x.dtype());
+    const NamedType* known = std::ranges::find(npy_types, detail::stored_type(x.dtype()), &NamedType::type);
+    require(known != std::end(npy_types), path.string(), "NumPy has no {}; convert the tensor to float32",
+            x.dtype());
     require(x.shape().size() <= detail::max_stored_rank, path.string(),
             "the tensor has {} axes, and the limit is {}", x.rank(), detail::max_stored_rank);
     std::string lengths;

@@ -21,7 +21,7 @@ using detail::StoredType;
 using Json = nlohmann::json;
 using Kind = StoredType::Kind;
 
-constexpr std::uint64_t length_bytes = 8;
+constexpr std::uint64_t prefix_bytes = 8;
 constexpr std::uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
 constexpr const char* metadata_key = "__metadata__";
 
@@ -101,7 +101,7 @@ void require_exact_cover(const detail::InputFile& file, Header& header) {
 
 Json parse_header(const detail::InputFile& file, std::uint64_t length) {
     try {
-        return Json::parse(file.read_string(length_bytes, length, "the header"));
+        return Json::parse(file.read_string(prefix_bytes, length, "the header"));
     } catch (const Json::exception& error) {
         fail(file.name(), "the header is not valid JSON: {:.200}", error.what());
     }
@@ -109,8 +109,8 @@ Json parse_header(const detail::InputFile& file, std::uint64_t length) {
 
 std::uint64_t header_length(const detail::InputFile& file) {
     std::uint64_t length = 0;
-    file.require_bytes(0, length_bytes, "the header's length");
-    file.read(0, &length, length_bytes);
+    file.require_bytes(0, prefix_bytes, "the header's length");
+    file.read(0, &length, prefix_bytes);
     return length;
 }
 
@@ -121,7 +121,7 @@ bool is_index(const detail::InputFile& file) {
 
 Header read_header(const detail::InputFile& file) {
     const std::uint64_t length = header_length(file);
-    if (length > std::min(max_header_bytes, file.size() - length_bytes))
+    if (length > std::min(max_header_bytes, file.size() - prefix_bytes))
         detail::refuse_other_format(file, detail::safetensors_format);
     require(length <= max_header_bytes, file.name(),
             "not a safetensors file, nor an index in JSON, which starts with '{{': its header would take {} bytes, "
@@ -130,7 +130,7 @@ Header read_header(const detail::InputFile& file) {
 
     const Json json = parse_header(file, length);
     require(json.is_object(), file.name(), "the header is a JSON {}, expected an object", json.type_name());
-    Header header{.data_offset = length_bytes + length};
+    Header header{.data_offset = prefix_bytes + length};
     for (const auto& [name, entry] : json.items()) {
         if (name == metadata_key) {
             header.metadata = read_metadata(file, entry);
@@ -209,7 +209,7 @@ std::string header_text(const std::string& file, const std::vector<const NamedTe
     } catch (const Json::exception& error) {
         fail(file, "names and metadata must be UTF-8: {}", error.what());
     }
-    text.append((length_bytes - text.size() % length_bytes) % length_bytes, ' ');
+    text.append((prefix_bytes - text.size() % prefix_bytes) % prefix_bytes, ' ');
     require(text.size() <= max_header_bytes, file, "the header would take {} bytes, and the limit is {}",
             text.size(), max_header_bytes);
     return text;
@@ -248,7 +248,7 @@ void save_safetensors(const std::filesystem::path& path, const NamedTensors& ten
     const std::uint64_t length = header.size();
 
     detail::AtomicFile file(path);
-    file.write(&length, length_bytes);
+    file.write(&length, prefix_bytes);
     file.write(header);
     for (const auto* named : ordered) file.write(detail::RowMajorBytes(named->second).view());
     file.commit();

@@ -13,11 +13,11 @@
 namespace tilegrad::nn {
 namespace {
 
-constexpr std::string_view layer = "MultiheadAttention";
+constexpr std::string_view attention_layer = "MultiheadAttention";
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
 Tensor xavier_weight(std::int64_t out, std::int64_t in) {
-    Tensor weight = empty({out, detail::checked_count(layer, "the number of features", in)});
+    Tensor weight = empty({out, detail::checked_count(attention_layer, "the number of features", in)});
     init::xavier_uniform(weight);
     return weight;
 }
@@ -25,8 +25,8 @@ Tensor xavier_weight(std::int64_t out, std::int64_t in) {
 /// `mask` as what it adds to the scores.
 Tensor additive(std::string_view role, const Tensor& mask, DType dtype) {
     if (is_floating(mask.dtype())) return mask.to(dtype);
-    detail::require(mask.dtype() == DType::Bool, layer, "the {} mask is {}, expected bool or a floating dtype",
-                    role, mask.dtype());
+    detail::require(mask.dtype() == DType::Bool, attention_layer,
+                    "the {} mask is {}, expected bool or a floating dtype", role, mask.dtype());
     return masked_fill(zeros({}, dtype), mask, hidden);
 }
 
@@ -38,14 +38,14 @@ AttentionOptions merged(const AttentionMasks& masks, const Shape& scores, DType 
     if (masks.attention.defined()) {
         const Shape per_head{scores[0] * scores[1], scores[2], scores[3]};
         const Shape& shape = masks.attention.shape();
-        detail::require(shape == plane || shape == per_head, layer,
+        detail::require(shape == plane || shape == per_head, attention_layer,
                         "the attention mask has shape {}, expected {} or {}", shape, plane, per_head);
         include(reshape(additive("attention", masks.attention, dtype), shape == plane ? plane : scores));
     }
     if (masks.key_padding.defined()) {
         const Shape per_sample{scores[0], scores[3]};
         const Shape& shape = masks.key_padding.shape();
-        detail::require(shape == per_sample || (scores[0] == 1 && shape == Shape{scores[3]}), layer,
+        detail::require(shape == per_sample || (scores[0] == 1 && shape == Shape{scores[3]}), attention_layer,
                         "the key padding mask has shape {}, expected {}", shape, per_sample);
         include(reshape(additive("key padding", masks.key_padding, dtype), {scores[0], 1, 1, scores[3]}));
     }
@@ -63,12 +63,12 @@ MultiheadAttention::MultiheadAttention(std::int64_t features, std::int64_t heads
       k_proj_weight(add_parameter("k_proj_weight", {})),
       v_proj_weight(add_parameter("v_proj_weight", {})),
       in_proj_bias(add_parameter("in_proj_bias", {})),
-      out_proj(add("out_proj",
-                   Linear(detail::checked_count(layer, "features", features), features, {.bias = options.bias}))),
-      heads_(detail::checked_count(layer, "heads", heads)),
+      out_proj(add("out_proj", Linear(detail::checked_count(attention_layer, "features", features), features,
+                                      {.bias = options.bias}))),
+      heads_(detail::checked_count(attention_layer, "heads", heads)),
       options_(options) {
-    detail::require(features % heads == 0, layer, "{} heads do not divide {} features", heads, features);
-    detail::checked_probability(layer, options.dropout);
+    detail::require(features % heads == 0, attention_layer, "{} heads do not divide {} features", heads, features);
+    detail::checked_probability(attention_layer, options.dropout);
     const std::int64_t key_features = options.key_features.value_or(features);
     const std::int64_t value_features = options.value_features.value_or(features);
     if (key_features == features && value_features == features) {
@@ -106,11 +106,11 @@ Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const 
     const int rank = query.rank();
     const int batch_axis = options_.batch_first ? 0 : 1;
     const bool ranks_fit = (rank == 2 || rank == 3) && key.rank() == rank && value.rank() == rank;
-    detail::require(ranks_fit && (rank == 2 || (key.size(batch_axis) == query.size(batch_axis) &&
-                                                value.size(batch_axis) == query.size(batch_axis))),
-                    layer, "got query {}, key {} and value {}, expected each as {} with one N, or as (L, features)",
-                    query.shape(), key.shape(), value.shape(),
-                    options_.batch_first ? "(N, L, features)" : "(L, N, features)");
+    detail::require(
+        ranks_fit && (rank == 2 || (key.size(batch_axis) == query.size(batch_axis) &&
+                                    value.size(batch_axis) == query.size(batch_axis))),
+        attention_layer, "got query {}, key {} and value {}, expected each as {} with one N, or as (L, features)",
+        query.shape(), key.shape(), value.shape(), options_.batch_first ? "(N, L, features)" : "(L, N, features)");
 
     Tensors heads = project(query, key, value);
     for (Tensor& x : heads) {
@@ -127,7 +127,7 @@ Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const 
 }
 
 std::string MultiheadAttention::describe() const {
-    return fmt::format("{}({}, {} heads)", layer, out_proj.weight.size(0), heads_);
+    return fmt::format("{}({}, {} heads)", attention_layer, out_proj.weight.size(0), heads_);
 }
 
 }  // namespace tilegrad::nn

@@ -10,7 +10,7 @@
 
 #include "tilegrad/autograd/recording.hpp"
 #include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/device/trace.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
 #include "tilegrad/nn/module_tree.hpp"

@@ -3,7 +3,7 @@
 #include <typeinfo>
 
 #include "tilegrad/autograd/tape.hpp"
-#include "tilegrad/framework/device/trace.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/warn.hpp"
 #include "tilegrad/nn/dropout.hpp"
 #include "tilegrad/nn/module_tree.hpp"

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tilegrad/optim/update_kernels.hpp"
+#include "tilegrad/framework/primitives/update.hpp"
 
 namespace tilegrad::detail {
 
@@ -20,7 +20,7 @@ struct Pace {
 struct UpdateRule {
     std::string_view name;
     Pace pace;  ///< At the start.
-    UpdateRows rows;
+    primitive::Update::Method method{};
     std::vector<std::string_view> state_names;  ///< As in PyTorch, in the order of the rows.
     bool has_momentum = false;
     /// The constants for a parameter's update number `step`, counted from 1.

@@ -6,8 +6,8 @@
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/launch.hpp"
-#include "tilegrad/framework/device/trace.hpp"
-#include "tilegrad/framework/launch_queue.hpp"
+#include "tilegrad/framework/record/call_queue.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/region.hpp"
 #include "tilegrad/framework/state.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
@@ -63,15 +63,11 @@ void update(const UpdateRule& rule, const OptimizedParameter& member) {
     const Tensor& gradient = member.parameter.body().grad;
     require(gradient.shape() == member.parameter.shape(), rule.name,
             "a parameter of shape {} has a gradient of shape {}", member.parameter.shape(), gradient.shape());
-    const DType compute = compute_dtype(member.parameter.dtype());
-    const Tensor* const inputs[] = {&gradient};
+    const Tensor* const inputs[] = {&gradient, &member.constants};
     SmallVector<const Tensor*> targets{&member.parameter};
     for (const Tensor& state : member.state) targets.push_back(&state);
-    update_rows({.name = rule.name,
-                 .kernel = compute == DType::Float64 ? rule.rows.float64 : rule.rows.float32,
-                 .compute = compute,
-                 .cost = static_cast<double>(targets.size())},
-                inputs, {targets.data(), targets.size()}, member.constants);
+    for (const Tensor* target : targets) note_write(rule.name, *target);
+    submit({rule.name, primitive::Update{rule.method}, inputs, {targets.data(), targets.size()}});
 }
 
 void require_new_leaves(std::string_view name, const Tensors& parameters, const Tensors& earlier) {
@@ -157,7 +153,7 @@ void Optimizer::step() {
                                         "was made. Its runs go on with the old groups; make the Program again");
     }
     // A step that fails must not leave some parameters a step ahead of the others.
-    detail::LaunchQueue queue;
+    detail::CallQueue queue(groups_.empty() ? 0 : groups_[0].members.size() + 1);
     bool any_due = false;
     for (const detail::ParameterGroup& group : groups_) {
         const detail::Positions due = detail::due_members(group);

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/framework/simd/dispatch.hpp"
 #include "tilegrad/optim/group.hpp"
 #include "tilegrad/optim/optimizer.hpp"
 
@@ -12,9 +11,8 @@ namespace {
 using detail::Pace;
 using detail::UpdateConstants;
 using detail::UpdateRule;
+using Method = detail::primitive::Update::Method;
 using NamedValues = std::initializer_list<std::pair<std::string_view, double>>;
-
-const detail::UpdateKernels& kernels() { return detail::kernels<detail::UpdateKernels>(); }
 
 void require_not_negative(std::string_view optimizer, NamedValues options) {
     for (const auto& [option, value] : options) {
@@ -34,7 +32,7 @@ UpdateRule adam_rule(std::string_view name, const AdamOptions& options, bool dec
     require_decay_rates(name, {{"betas[0]", options.betas[0]}, {"betas[1]", options.betas[1]}});
     UpdateRule rule{.name = name,
                     .pace = {options.lr, options.betas[0]},
-                    .rows = kernels().adam[options.amsgrad ? 1 : 0],
+                    .method = options.amsgrad ? Method::AmsGrad : Method::Adam,
                     .state_names = {"exp_avg", "exp_avg_sq"},
                     .has_momentum = true};
     if (options.amsgrad) rule.state_names.emplace_back("max_exp_avg_sq");
@@ -61,9 +59,9 @@ void SGD::add_group(const Tensors& parameters, const SGDOptions& options) {
     detail::require(!options.nesterov || (options.momentum > 0 && options.dampening == 0), "SGD",
                     "nesterov needs a momentum above 0 and no dampening, got momentum {} and dampening {}",
                     options.momentum, options.dampening);
-    UpdateRule rule{.name = "SGD", .pace = {options.lr, options.momentum}, .rows = kernels().sgd};
+    UpdateRule rule{.name = "SGD", .pace = {options.lr, options.momentum}, .method = Method::Sgd};
     if (options.momentum > 0) {
-        rule.rows = kernels().momentum[options.nesterov ? 1 : 0];
+        rule.method = options.nesterov ? Method::Nesterov : Method::Momentum;
         rule.state_names = {"momentum_buffer"};
         rule.has_momentum = true;
     }
@@ -95,7 +93,9 @@ void RMSprop::add_group(const Tensors& parameters, const RMSpropOptions& options
     const bool has_momentum = options.momentum > 0;
     UpdateRule rule{.name = "RMSprop",
                     .pace = {options.lr, options.momentum},
-                    .rows = kernels().rmsprop[options.centered ? 1 : 0][has_momentum ? 1 : 0],
+                    .method = options.centered
+                                  ? (has_momentum ? Method::CenteredRmsPropMomentum : Method::CenteredRmsProp)
+                                  : (has_momentum ? Method::RmsPropMomentum : Method::RmsProp),
                     .state_names = {"square_avg"},
                     .has_momentum = has_momentum};
     if (options.centered) rule.state_names.emplace_back("grad_avg");

@@ -6,7 +6,7 @@
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/launch.hpp"
-#include "tilegrad/framework/device/trace.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/state.hpp"
 #include "tilegrad/framework/warn.hpp"
 #include "tilegrad/optim/group.hpp"

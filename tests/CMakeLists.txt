@@ -15,17 +15,13 @@ target_link_libraries(test_support PUBLIC tilegrad::tilegrad Catch2::Catch2WithM
 target_compile_definitions(test_support PUBLIC TILEGRAD_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 # Tests spend their time in the library, so they are built for a quick compile.
 target_compile_options(test_support PUBLIC $<IF:$<CXX_COMPILER_ID:GNU>,-Og,-O0>)
-if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19" AND xtensor_VERSION VERSION_LESS 0.25.1)
-  # Clang 19 reads an old xtensor only by the older rule, and warns of the flag that asks for it.
-  target_compile_options(xtensor INTERFACE -fno-relaxed-template-template-args -Wno-deprecated)
-endif()
 
 # Runs a test once more at each SIMD level below the best that is built.
 function(tilegrad_test_lower_levels name program)
   set(levels baseline avx2)
   set(next_levels avx2 avx512)
   foreach(level next IN ZIP_LISTS levels next_levels)
-    if(TARGET tilegrad_${next})
+    if(TARGET tilegrad_${next} AND TARGET tilegrad_${level})
       add_test(NAME ${name}@${level} COMMAND ${program})
       set_tests_properties(${name}@${level} PROPERTIES ENVIRONMENT TILEGRAD_SIMD=${level})
     endif()
@@ -33,7 +29,7 @@ function(tilegrad_test_lower_levels name program)
 endfunction()
 
 # FOLDER/NAME_test.cpp becomes the program NAME_test. Those that reach kernels run at every SIMD level.
-set(test_folders framework autograd ops program optim nn io release)
+set(test_folders framework backends autograd ops program optim nn io release)
 list(TRANSFORM test_folders APPEND "/*_test.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
 foreach(source IN LISTS test_sources)
@@ -42,7 +38,7 @@ foreach(source IN LISTS test_sources)
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${program})
-  if(source MATCHES "^(framework|ops|optim)/")
+  if(source MATCHES "^(framework|backends|ops|optim)/")
     tilegrad_test_lower_levels(${name} ${program})
   endif()
 endforeach()
@@ -68,7 +64,7 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   add_subdirectory(fuzz)
 endif()
 
-if(TARGET tilegrad_avx512 AND NOT CMAKE_CXX_FLAGS MATCHES "-march=")
+if(TARGET tilegrad_avx512 AND TARGET tilegrad_avx2 AND NOT CMAKE_CXX_FLAGS MATCHES "-march=")
   add_test(NAME framework/simd_symbols
            COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJDUMP=${CMAKE_OBJDUMP}
                    "-DOBJECTS=$<TARGET_OBJECTS:tilegrad_avx2>;$<TARGET_OBJECTS:tilegrad_avx512>"

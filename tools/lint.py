@@ -15,9 +15,12 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TILEGRAD_BUILD", ROOT / "build" / "release"))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tilegrad" / "tidy"
 # A folder may include itself and those before it.
-LAYERS = ["framework", "autograd", "ops", "program", "optim", "nn", "io"]
+LAYERS = ["framework", "backends", "autograd", "ops", "program", "optim", "nn", "io"]
 # Each of these may include itself and every layer, and nothing else may include it.
 COMPONENTS = ["onnx", "mpi"]
+# The others reach a back end only by submitting calls. The checker tries kernels on the CPU's tiles.
+SEE_BACKENDS = ("backends/", "autograd/checker/")
+VECTOR_LEVEL_TEST = r"#\s*(if|elif).*(TILEGRAD_SIMD|__AVX|__SSE|__FMA|__ARM_NEON|__x86_64__|__aarch64__)"
 
 
 def sources(*patterns: str) -> list[Path]:
@@ -40,6 +43,15 @@ def check_format() -> bool:
     return passes(llvm_tool("clang-format"), "--dry-run", "--Werror", *sources("*.cpp", "*.hpp"))
 
 
+def backend_faults(path: Path) -> list[str]:
+    text = path.read_text()
+    reasons = {
+        "it includes a back end": re.search(r"#\s*include.*(tilegrad/backends/|xsimd|intrin\.h|arm_neon)", text),
+        "it depends on the vector level": re.search(VECTOR_LEVEL_TEST, text) or ".simd." in path.name,
+    }
+    return [f"{path.relative_to(ROOT)}: {reason}; submit a call instead" for reason in reasons if reasons[reason]]
+
+
 def check_layers() -> bool:
     allowed = {layer: LAYERS[: position + 1] for position, layer in enumerate(LAYERS)}
     allowed |= {component: [*LAYERS, component, f"{component}.hpp"] for component in COMPONENTS}
@@ -53,6 +65,8 @@ def check_layers() -> bool:
                 faults.append(f"{path.relative_to(ROOT)}: include {included} as tilegrad/FOLDER/NAME.hpp")
             elif included.split("/")[1] not in allowed.get(part, LAYERS):
                 faults.append(f"{path.relative_to(ROOT)}: {part} may not include {included}")
+        if not path.relative_to(ROOT).as_posix().startswith(SEE_BACKENDS):
+            faults += backend_faults(path)
     print(*faults, sep="\n", end="\n" if faults else "")
     return not faults
 
@@ -80,10 +94,20 @@ def fingerprint(entry: dict[str, str], tidy_version: str) -> str:
     return digest.hexdigest()
 
 
+def compile_commands() -> list[dict[str, str]]:
+    """One for each source, as if no unity build joined them."""
+    commands = []
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        file = entry["file"]
+        parts = re.findall(r'#include "(.+)"', Path(file).read_text()) if Path(file).is_relative_to(BUILD / "unity") else [file]
+        commands += [entry | {"file": part, "command": entry["command"].replace(file, part)} for part in parts]
+    return commands
+
+
 def check_tidy(only: list[Path]) -> bool:
     # A kernel file has the same text at every SIMD level, so it is read once, at the baseline.
-    own = {str(path) for path in sources("*.cpp")}
-    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    own = {str(path) for path in [*sources("*.cpp"), BUILD / "formulas.simd.cpp"]}
+    commands = compile_commands()
     entries = {e["file"]: e for e in commands if e["file"] in own and "TILEGRAD_SIMD_AVX" not in e["command"]}
     database = BUILD / "tidy"
     database.mkdir(exist_ok=True)

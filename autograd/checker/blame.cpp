@@ -61,8 +61,8 @@ GradReport check_alone(const OpCall& call, const Ints& used, const GradCheckOpti
         return outputs;
     };
     std::vector<Argument> arguments = arguments_of(call);
-    const Aside aside;
-    return examine_orders(Subject(op, std::move(arguments), aside.random, as_given), options);
+    const CheckScope check_scope;
+    return examine_orders(Subject(op, std::move(arguments), check_scope.random, as_given), options);
 }
 
 }  // namespace

@@ -15,20 +15,20 @@ namespace tilegrad {
 namespace detail::checker {
 namespace {
 
-constexpr std::string_view name = "check_grad";
+constexpr std::string_view check_grad_name = "check_grad";
 constexpr int highest_order = 4;
 
 void validate(const Tensors& inputs, const GradCheckOptions& options) {
-    require(options.order >= 1 && options.order <= highest_order, name, "order is {}; expected 1 to {}",
+    require(options.order >= 1 && options.order <= highest_order, check_grad_name, "order is {}; expected 1 to {}",
             options.order, highest_order);
     for (const std::int64_t position : options.skip) {
-        require(position >= 0 && position < std::ssize(inputs), name,
+        require(position >= 0 && position < std::ssize(inputs), check_grad_name,
                 "skip names input {}, but there are {} inputs", position, inputs.size());
     }
-    require(options.names.empty() || options.names.size() == inputs.size(), name,
+    require(options.names.empty() || options.names.size() == inputs.size(), check_grad_name,
             "got {} names for {} inputs; expected one each", options.names.size(), inputs.size());
     for (const double value : {options.tolerance, options.step, options.repeat_tolerance, 1.0 * options.survey}) {
-        require(value >= 0 && std::isfinite(value), name,
+        require(value >= 0 && std::isfinite(value), check_grad_name,
                 "one of tolerance, step, repeat_tolerance and survey is {}; expected a finite number from 0 up",
                 value);
     }
@@ -119,14 +119,14 @@ GradReport examine_kernels(const MultiFunction& function, const std::vector<Argu
 
 GradReport check_grad(const MultiFunction& function, const Tensors& inputs, const GradCheckOptions& options) {
     using namespace detail::checker;
-    detail::require(function != nullptr, name, "the function is empty");
+    detail::require(function != nullptr, check_grad_name, "the function is empty");
     validate(inputs, options);
-    const Aside aside;
+    const CheckScope check_scope;
     const std::vector<Argument> arguments = arguments_of(inputs, options);
     // A wrong kernel may harm memory, so nothing runs the function unguarded before this.
-    GradReport kernels = examine_kernels(function, arguments, aside.random, options);
+    GradReport kernels = examine_kernels(function, arguments, check_scope.random, options);
     if (!kernels.passed()) return kernels;
-    const Subject subject(std::cref(function), arguments, aside.random, as_given);
+    const Subject subject(std::cref(function), arguments, check_scope.random, as_given);
     if (subject.checked().empty()) {
         return {.problems = {{GradFault::Unverified, "there is no floating input or parameter to check"}}};
     }
@@ -137,7 +137,7 @@ GradReport check_grad(const MultiFunction& function, const Tensors& inputs, cons
 }
 
 GradReport check_grad(const Function& function, const Tensors& inputs, const GradCheckOptions& options) {
-    detail::require(function != nullptr, detail::checker::name, "the function is empty");
+    detail::require(function != nullptr, detail::checker::check_grad_name, "the function is empty");
     return check_grad([&](const Tensors& x) { return Tensors{function(x)}; }, inputs, options);
 }
 

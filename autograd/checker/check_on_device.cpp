@@ -13,11 +13,11 @@ namespace {
 using namespace detail::checker;
 using Results = std::vector<Result>;
 
-constexpr std::string_view name = "check_on_device";
+constexpr std::string_view device_check_name = "check_on_device";
 
 std::vector<CaseResult> compare(const Results& actual, const Results& expected, std::optional<double> asked) {
-    detail::require(actual.size() == expected.size(), name, "got {} results; expected {}", actual.size(),
-                    expected.size());
+    detail::require(actual.size() == expected.size(), device_check_name, "got {} results; expected {}",
+                    actual.size(), expected.size());
     // A gradient that cancels to nothing, as that of a bias before a norm, is all rounding from the others' scale.
     double largest_gradient = 0;
     for (const Result& result : expected) {
@@ -40,15 +40,15 @@ std::vector<CaseResult> compare(const Results& actual, const Results& expected, 
 /// `outputs` is what the report calls them all.
 CaseReport check(const MultiFunction& function, const Tensors& inputs, const Device& device,
                  const DeviceCheckOptions& options, const std::string& outputs) {
-    detail::require(options.tolerance.value_or(0) >= 0, name, "the tolerance is {}; expected 0 or more",
-                    options.tolerance.value_or(0));
-    const Aside aside;
+    detail::require(options.tolerance.value_or(0) >= 0, device_check_name,
+                    "the tolerance is {}; expected 0 or more", options.tolerance.value_or(0));
+    const CheckScope check_scope;
     const auto arguments = arguments_of(inputs, {.parameters = options.parameters, .buffers = options.buffers});
     const Device reference(options.reference);
-    CaseReport report{fmt::format("{} ({})", name, describe(device.options()))};
+    CaseReport report{fmt::format("{} ({})", device_check_name, describe(device.options()))};
     const auto results_on = [&](const Device& chosen) -> std::optional<Results> {
         const DeviceScope scope(chosen);
-        KernelVerdict verdict = check_kernels(function, arguments, aside.random, 1,
+        KernelVerdict verdict = check_kernels(function, arguments, check_scope.random, 1,
                                               {options.tolerance.value_or(0), &chosen == &device});
         if (verdict.report_to(report, verdict.in_backward ? "gradients" : outputs)) return std::nullopt;
         return std::move(verdict.results);
@@ -67,13 +67,14 @@ CaseReport check(const MultiFunction& function, const Tensors& inputs, const Dev
     const auto failed = std::ranges::find(report.cases, false, &CaseResult::passed);
     if (failed == report.cases.end()) return report;
     const DeviceScope on_reference(reference);
-    const Culprit culprit = find_culprit(function, arguments, aside.random, [&](const auto& op, const auto& given) {
-        const RandomState random = random_state();
-        const Results here = results_of(op, given, random);
-        const DeviceScope scope(device);
-        return !std::ranges::all_of(compare(results_of(op, given, random), here, options.tolerance),
-                                    &CaseResult::passed);
-    });
+    const Culprit culprit =
+        find_culprit(function, arguments, check_scope.random, [&](const auto& op, const auto& given) {
+            const RandomState random = random_state();
+            const Results here = results_of(op, given, random);
+            const DeviceScope scope(device);
+            return !std::ranges::all_of(compare(results_of(op, given, random), here, options.tolerance),
+                                        &CaseResult::passed);
+        });
     if (!culprit.op.empty()) failed->text += fmt::format("\nfirst op at fault: {} {}", culprit.op, culprit.call);
     return report;
 }
@@ -82,13 +83,13 @@ CaseReport check(const MultiFunction& function, const Tensors& inputs, const Dev
 
 CaseReport check_on_device(const MultiFunction& function, const Tensors& inputs, const Device& device,
                            const DeviceCheckOptions& options) {
-    detail::require(function != nullptr, name, "the function is empty");
+    detail::require(function != nullptr, device_check_name, "the function is empty");
     return check(function, inputs, device, options, "outputs");
 }
 
 CaseReport check_on_device(const Function& function, const Tensors& inputs, const Device& device,
                            const DeviceCheckOptions& options) {
-    detail::require(function != nullptr, name, "the function is empty");
+    detail::require(function != nullptr, device_check_name, "the function is empty");
     return check([&](const Tensors& x) { return Tensors{function(x)}; }, inputs, device, options, "output 0");
 }
 

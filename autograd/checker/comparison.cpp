@@ -105,8 +105,8 @@ Entry Judge::entry(std::int64_t element, std::int64_t output, double backward, c
     return against(slope.across_stairs);
 }
 
-Values random_upstream(const Values& outputs, Dice& dice, int bits) {
-    Values upstream = dice.weights(std::ssize(outputs), bits);
+Values random_upstream(const Values& outputs, Generator& generator, int bits) {
+    Values upstream = generator.weights(std::ssize(outputs), bits);
     for (std::size_t k = 0; k < outputs.size(); ++k) {
         if (!std::isfinite(outputs[k])) upstream[k] = 0;
     }
@@ -114,7 +114,7 @@ Values random_upstream(const Values& outputs, Dice& dice, int bits) {
 }
 
 std::vector<Finding> compare_jacobians(Differences& differences, const std::vector<std::size_t>& arguments,
-                                       Dice& dice) {
+                                       Generator& generator) {
     if (arguments.empty()) return {};
     const Subject& subject = differences.subject();
     const Values& outputs = differences.outputs();
@@ -127,7 +127,7 @@ std::vector<Finding> compare_jacobians(Differences& differences, const std::vect
         one_hot[k] = 0;
         for (std::size_t i = 0; i < arguments.size(); ++i) jacobians[i][k] = run.gradient(arguments[i]);
     }
-    const Values weights = random_upstream(outputs, dice, 7);
+    const Values weights = random_upstream(outputs, generator, 7);
     const Run mixed = subject.backward(differences.point(), weights);
     std::vector<Finding> findings;
     findings.reserve(arguments.size());

@@ -53,13 +53,13 @@ private:
 };
 
 /// Random upstream gradients for the finite ones of `outputs`, and zeros for the others.
-Values random_upstream(const Values& outputs, Dice& dice, int bits = 53);
+Values random_upstream(const Values& outputs, Generator& generator, int bits = 53);
 
 /// Compares every entry of the Jacobian for each of `arguments`.
 std::vector<Finding> compare_jacobians(Differences& differences, const std::vector<std::size_t>& arguments,
-                                       Dice& dice);
+                                       Generator& generator);
 
 /// Compares random projections of the Jacobian for one argument, and narrows a difference down to an entry.
-Finding compare_projections(Differences& differences, std::size_t argument, Dice& dice);
+Finding compare_projections(Differences& differences, std::size_t argument, Generator& generator);
 
 }  // namespace tilegrad::detail::checker

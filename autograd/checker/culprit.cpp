@@ -54,7 +54,7 @@ Culprit find_culprit(const MultiFunction& function, const std::vector<Argument>&
     const auto fails_alone = [&, depth = forward_depth](const OpCall& call) {
         if (call.depth != depth) return false;
         const std::vector<Argument> inputs = arguments_of(call);
-        const Aside aside;
+        const CheckScope check_scope;
         try {
             return fails([&](const Tensors& x) { return call.rerun(call.op, x); }, inputs);
         } catch (const std::exception&) {

@@ -86,8 +86,8 @@ double Differences::unit(std::size_t argument, std::int64_t element, Scaling sca
            2;
 }
 
-Direction Differences::random_direction(std::size_t argument, Scaling scaling, Dice& dice) const {
-    Values weights = dice.weights(std::ssize(point_[argument]), precision_.weight_bits);
+Direction Differences::random_direction(std::size_t argument, Scaling scaling, Generator& generator) const {
+    Values weights = generator.weights(std::ssize(point_[argument]), precision_.weight_bits);
     for (std::int64_t i = 0; i < std::ssize(weights); ++i) weights[i] *= unit(argument, i, scaling);
     return {{{argument, 0, std::move(weights)}}};
 }
@@ -116,7 +116,7 @@ double Differences::off_grid(double step) const {
     // As many bits as leave the sum of a value and a step exact.
     const int bits = std::min(std::ilogb(step / precision_.fine_step) + 4 - precision_.weight_bits, 24);
     if (fixed_step_ > 0 || bits < 2) return step;
-    return step * (0.5 + std::abs(Dice(std::ilogb(step)).weight(bits)));
+    return step * (0.5 + std::abs(Generator(std::ilogb(step)).weight(bits)));
 }
 
 Differences::Samples Differences::sample(const Direction& direction, double nominal_step) {
@@ -239,11 +239,11 @@ bool Differences::is_resolved(const Slope& slope, std::size_t argument, std::int
     return is_resolved({{slope.value * scale, slope.error * scale}, slope.curvature, slope.step});
 }
 
-bool Differences::is_on_kink(Dice& dice) {
+bool Differences::is_on_kink(Generator& generator) {
     // All arguments move at once, since a tie of three can look smooth along each axis.
     Direction direction;
     for (const std::size_t argument : subject_.checked()) {
-        direction.parts.push_back(random_direction(argument, Scaling::Relative, dice).parts[0]);
+        direction.parts.push_back(random_direction(argument, Scaling::Relative, generator).parts[0]);
     }
     const std::vector<bool> kinks = kinks_along(direction);
     return std::ranges::find(kinks, true) != kinks.end();

@@ -71,7 +71,7 @@ public:
     /// The power of two that the steps of one element are in proportion to.
     double unit(std::size_t argument, std::int64_t element, Scaling scaling) const;
     /// A random direction within one argument. Infinite elements stay where they are.
-    Direction random_direction(std::size_t argument, Scaling scaling, Dice& dice) const;
+    Direction random_direction(std::size_t argument, Scaling scaling, Generator& generator) const;
 
     /// The outputs after a step; NaN outside the function's domain.
     Values outputs_at(const Direction& direction, double step);
@@ -89,7 +89,7 @@ public:
 
     /// Whether the point lies on a kink, a jump or the edge of the function's domain, so that no step is fine
     /// enough.
-    bool is_on_kink(Dice& dice);
+    bool is_on_kink(Generator& generator);
     /// The same for each output, along one direction.
     std::vector<bool> kinks_along(const Direction& direction);
     /// Whether any differences at the usual step crossed a kink or a jump.

@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tilegrad/autograd/checker/conduct.hpp"
 #include "tilegrad/autograd/checker/kinks.hpp"
 #include "tilegrad/autograd/checker/narrow.hpp"
+#include "tilegrad/autograd/checker/sanity_checks.hpp"
 #include "tilegrad/framework/format.hpp"
 
 namespace tilegrad::detail::checker {
 namespace {
 
-/// What a full Jacobian, and the survey of a wrong gradient, may cost, in elements touched.
+/// What a full Jacobian, and the sampling of a wrong gradient, may cost, in elements touched.
 constexpr double jacobian_budget = 4e6;
-constexpr double survey_budget = 2e7;
+constexpr double sampling_budget = 2e7;
 /// Up to this many calls, the Jacobian is the cheaper way whatever a call costs.
 constexpr double few_calls = 100;
 /// Up to this cost of a call, a wrong entry away from any visible kink is tried for a hidden one.
@@ -23,7 +23,7 @@ constexpr int most_hidden_kinks = 4;
 
 /// Two points on opposite sides of `point`, off its kinks and ties. If both are outside the function's domain,
 /// those of two that move every element the same way, towards zero or away from it, which are inside.
-std::vector<Point> nearby_points(const Subject& subject, const Point& point, double nudge, Dice& dice) {
+std::vector<Point> nearby_points(const Subject& subject, const Point& point, double nudge, Generator& generator) {
     const Values outputs = subject.forward(point).outputs;
     const auto in_domain = [&](const Point& moved) {
         try {
@@ -41,7 +41,7 @@ std::vector<Point> nearby_points(const Subject& subject, const Point& point, dou
             for (std::size_t i = 0; i < point[argument].size(); ++i) {
                 const double value = point[argument][i];
                 if (!std::isfinite(value)) continue;
-                const double weight = same_way ? std::abs(dice.weight()) : dice.weight();
+                const double weight = same_way ? std::abs(generator.weight()) : generator.weight();
                 const double shift = nudge * weight * (value != 0 ? value : -usual);
                 sides[0][argument][i] += shift;
                 sides[1][argument][i] -= shift;
@@ -58,8 +58,13 @@ std::vector<Point> nearby_points(const Subject& subject, const Point& point, dou
 class Examination {
 public:
     Examination(const Subject& given, const Subject& wide, const GradCheckOptions& options, Demand demand,
-                Dice& dice)
-        : given_(given), wide_(wide), options_(options), demand_(demand), dice_(dice), point_(given.given_point()) {
+                Generator& generator)
+        : given_(given),
+          wide_(wide),
+          options_(options),
+          demand_(demand),
+          generator_(generator),
+          point_(given.given_point()) {
         for (const std::size_t argument : given.checked()) {
             const Tensor& tensor = given.arguments()[argument].given;
             report_.inputs.push_back({given.arguments()[argument].name, tensor.shape(), tensor.dtype()});
@@ -92,13 +97,13 @@ private:
         report_.problems.push_back({fault, std::move(text)});
     }
 
-    /// Reports the misconduct, if there is one.
-    bool found(std::optional<Misconduct> misconduct) {
-        if (!misconduct) return false;
-        report_.problems.push_back(std::move(misconduct->problem));
-        if (misconduct->argument && given_.arguments()[*misconduct->argument].checked) {
-            report_for(*misconduct->argument).passed = false;
-            report_for(*misconduct->argument).worst = misconduct->element;
+    /// Reports the violation, if there is one.
+    bool found(std::optional<Violation> violation) {
+        if (!violation) return false;
+        report_.problems.push_back(std::move(violation->problem));
+        if (violation->argument && given_.arguments()[*violation->argument].checked) {
+            report_for(*violation->argument).passed = false;
+            report_for(*violation->argument).worst = violation->element;
         }
         return true;
     }
@@ -106,7 +111,7 @@ private:
     bool behaves() {
         for (const Subject* subject : {&given_, &wide_}) {
             if (found(check_forward(*subject, point_, options_))) return false;
-            if (found(check_backward(*subject, point_, options_, dice_))) return false;
+            if (found(check_backward(*subject, point_, options_, generator_))) return false;
             if (&given_ == &wide_) break;
         }
         return true;
@@ -131,14 +136,14 @@ private:
     }
 
     void check_values() {
-        profile_ = profile_of(wide_, point_, dice_);
+        profile_ = profile_of(wide_, point_, generator_);
         if (options_.tolerance > 0) profile_.precision.tolerance = options_.tolerance;
         report_.precision = profile_.precision.dtype;
         if (report_.precision != DType::Float64) {
             report_.notes.push_back(fmt::format("the function computes in {} only, so the check is less sharp",
                                                 to_string(report_.precision)));
         }
-        found(check_gradients(wide_, point_, profile_.precision, options_, dice_));
+        found(check_gradients(wide_, point_, profile_.precision, options_, generator_));
         if (report_.has(GradFault::NotFinite)) return;
         check_against_differences();
         if (report_.passed() && &given_ != &wide_) check_given_dtype();
@@ -146,7 +151,7 @@ private:
 
     void check_against_differences() {
         Differences here(wide_, point_, profile_.precision, options_.step);
-        bool on_kink = demand_ == Demand::Nearby || here.is_on_kink(dice_);
+        bool on_kink = demand_ == Demand::Nearby || here.is_on_kink(generator_);
         std::vector<Finding> findings;
         if (!on_kink) {
             findings = compare(here);
@@ -157,7 +162,7 @@ private:
                          std::ranges::all_of(findings, [](const Finding& f) { return f.blind == 0; }));
         report_.kink = on_kink || here.saw_kink();
         const auto nearby =
-            settled ? std::vector<Point>() : nearby_points(wide_, point_, profile_.precision.nudge, dice_);
+            settled ? std::vector<Point>() : nearby_points(wide_, point_, profile_.precision.nudge, generator_);
         if (nearby.empty()) {
             if (report_.kink && !on_kink) {
                 report_.notes.emplace_back("a kink or tie lies next to the inputs; finer steps stayed clear of it");
@@ -182,7 +187,7 @@ private:
     std::optional<std::int64_t> hidden_kink(Differences& here, const std::vector<Finding>& findings) {
         for (const std::size_t argument : wide_.checked()) {
             const Finding& finding = findings[argument];
-            if (finding.wrong && has_hidden_kink(here, argument, *finding.worst, dice_))
+            if (finding.wrong && has_hidden_kink(here, argument, *finding.worst, generator_))
                 return finding.worst->output;
         }
         return std::nullopt;
@@ -190,9 +195,9 @@ private:
 
     /// A kink excuses only its own outputs, and those only from having one derivative.
     void check_on_kink(Differences& here, const std::vector<Point>& nearby) {
-        const std::vector<bool> kinked = kinked_outputs(here, dice_);
+        const std::vector<bool> kinked = kinked_outputs(here, generator_);
         if (demand_ == Demand::Subgradients) {
-            if (const auto found = find_non_subgradient(here, kinked, nearby, profile_.cost, dice_)) {
+            if (const auto found = find_non_subgradient(here, kinked, nearby, profile_.cost, generator_)) {
                 const GradElement element = element_of(wide_, found->argument, found->entry);
                 report_for(found->argument).worst = element;
                 return fail(found->argument, GradFault::WrongValue,
@@ -232,10 +237,10 @@ private:
             if (report_for(argument).full_jacobian) {
                 small.push_back(argument);
             } else {
-                findings[argument] = compare_projections(differences, argument, dice_);
+                findings[argument] = compare_projections(differences, argument, generator_);
             }
         }
-        const std::vector<Finding> full = compare_jacobians(differences, small, dice_);
+        const std::vector<Finding> full = compare_jacobians(differences, small, generator_);
         for (std::size_t i = 0; i < small.size(); ++i) findings[small[i]] = full[i];
         return findings;
     }
@@ -263,9 +268,10 @@ private:
             if (finding.wrong) {
                 fail(argument, GradFault::WrongValue, fmt::format("the gradient of {} is wrong", input.name));
                 const auto affordable =
-                    static_cast<std::int64_t>(std::max(survey_budget / (4 * profile_.cost), 12.0));
+                    static_cast<std::int64_t>(std::max(sampling_budget / (4 * profile_.cost), 12.0));
                 const std::int64_t count = options_.survey > 0 ? options_.survey : affordable;
-                find_patterns(survey(differences, argument, finding.worst->element, count, dice_), input);
+                find_patterns(sample_gradient(differences, argument, finding.worst->element, count, generator_),
+                              input);
             } else if (!finding.additive && !report_.has(GradFault::NotLinear)) {
                 fail(argument, GradFault::NotLinear,
                      fmt::format(
@@ -281,10 +287,10 @@ private:
     }
 
     void check_given_dtype() {
-        const auto surveys = compare_dtypes(given_, wide_, options_.tolerance, report_.kink, dice_);
+        const auto sampled = compare_dtypes(given_, wide_, options_.tolerance, report_.kink, generator_);
         for (const std::size_t argument : given_.checked()) {
             Finding finding;
-            for (const Entry& entry : surveys[argument].measured) finding.consider(entry);
+            for (const Entry& entry : sampled[argument].measured) finding.consider(entry);
             if (!finding.wrong) continue;
             InputReport& input = report_for(argument);
             input.worst = element_of(given_, argument, *finding.worst);
@@ -294,7 +300,7 @@ private:
                              to_string(wide_.narrowest()),
                              std::isfinite(value) ? "wrong" : (std::isnan(value) ? "NaN" : "infinite"),
                              to_string(given_.narrowest())));
-            find_patterns(surveys[argument], input);
+            find_patterns(sampled[argument], input);
         }
     }
 
@@ -302,7 +308,7 @@ private:
     const Subject& wide_;
     const GradCheckOptions& options_;
     Demand demand_;
-    Dice& dice_;
+    Generator& generator_;
     Point point_;
     Profile profile_{};
     GradReport report_;
@@ -330,15 +336,15 @@ std::optional<Subject> widest(const Subject& given) {
 
 }  // namespace
 
-GradReport examine(const Subject& given, const GradCheckOptions& options, Demand demand, Dice& dice) {
+GradReport examine(const Subject& given, const GradCheckOptions& options, Demand demand, Generator& generator) {
     if (const std::optional<Subject> wide = widest(given)) {
-        GradReport report = Examination(given, *wide, options, demand, dice).run();
+        GradReport report = Examination(given, *wide, options, demand, generator).run();
         if (report.passed()) return report;
         // A kernel for float32 alone may not notice that it is given float64, and compute nonsense.
         const Point point = given.given_point();
         if (forward_gap(given.forward(point).outputs, wide->forward(point).outputs) < 0.5) return report;
     }
-    return Examination(given, given, options, demand, dice).run();
+    return Examination(given, given, options, demand, generator).run();
 }
 
 }  // namespace tilegrad::detail::checker

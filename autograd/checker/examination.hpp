@@ -13,7 +13,7 @@ enum class Demand {
 };
 
 /// Checks the first derivatives of `given`.
-GradReport examine(const Subject& given, const GradCheckOptions& options, Demand demand, Dice& dice);
+GradReport examine(const Subject& given, const GradCheckOptions& options, Demand demand, Generator& generator);
 
 /// Checks one order after the other, until one fails.
 GradReport examine_orders(Subject subject, const GradCheckOptions& options, Demand demand = Demand::Subgradients);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tilegrad/framework/device/launch_check.hpp"
+#include "tilegrad/backends/cpu/tiles/launch_check.hpp"
 #include "tilegrad/framework/format.hpp"
 
 namespace tilegrad::detail::checker {
@@ -18,7 +18,7 @@ std::vector<Result> outputs_of(const Subject& subject) {
 
 std::vector<Result> gradients_of(const Subject& subject) {
     if (subject.checked().empty() || subject.output_size() == 0) return {};
-    const Run run = subject.backward(subject.given_point(), Dice(0).weights(subject.output_size()));
+    const Run run = subject.backward(subject.given_point(), Generator(0).weights(subject.output_size()));
     std::vector<Result> results;
     for (const std::size_t argument : subject.checked())
         results.push_back({"gradient of " + subject.arguments()[argument].name, run.gradients[argument], true});
@@ -46,9 +46,9 @@ KernelVerdict try_function(const MultiFunction& function, const std::vector<Argu
         verdict.results = written(outputs_of(subject));
         verdict.in_backward = check.fault.empty();
         if (order > 0) std::ranges::move(written(gradients_of(subject)), std::back_inserter(verdict.results));
-        Dice dice(0);
+        Generator generator(0);
         for (int next = 2; next <= order; ++next) {
-            subject = subject.backward_pass(dice);
+            subject = subject.backward_pass(generator);
             written(gradients_of(subject));
         }
         verdict.fault = check.fault;

@@ -5,7 +5,7 @@
 
 #include "tilegrad/autograd/case_report.hpp"
 #include "tilegrad/autograd/checker/culprit.hpp"
-#include "tilegrad/framework/device/trials.hpp"
+#include "tilegrad/backends/cpu/tiles/trials.hpp"
 
 namespace tilegrad::detail::checker {
 

@@ -87,10 +87,10 @@ std::vector<Sides> sides_along(Differences& differences, const Direction& direct
 }
 
 /// Whether lines next to the point are steeper or flatter than either side, at any scale. Curvature fades instead.
-bool is_irregular(Differences& differences, std::int64_t output, const Direction& direction, Dice& dice) {
-    const auto excess = [&, seed = dice.below(1 << 30)](double step) {
+bool is_irregular(Differences& differences, std::int64_t output, const Direction& direction, Generator& generator) {
+    const auto excess = [&, seed = generator.below(1 << 30)](double step) {
         const Sides sides = sides_along(differences, direction, step)[output];
-        Dice same(seed);
+        Generator same(seed);
         double most = 0;
         for (int line = 0; line < parallel_lines; ++line) {
             const Direction aside = direction_of(differences, [&](std::size_t argument, std::int64_t element) {
@@ -112,8 +112,8 @@ bool is_irregular(Differences& differences, std::int64_t output, const Direction
 
 class SubgradientTest {
 public:
-    SubgradientTest(Differences& differences, const std::vector<Point>& nearby, Dice& dice)
-        : differences_(differences), nearby_(nearby), dice_(dice), precision_(differences.precision()) {
+    SubgradientTest(Differences& differences, const std::vector<Point>& nearby, Generator& generator)
+        : differences_(differences), nearby_(nearby), generator_(generator), precision_(differences.precision()) {
         // Ties stay ties if all elements move alike, so their slopes on the two sides agree.
         for (const std::size_t argument : differences.subject().checked()) {
             if (!differences.point()[argument].empty())
@@ -129,7 +129,7 @@ public:
         for (const std::int64_t k : outputs) {
             const Sides& sides = sides_together_[k];
             const double doubt = sides.high - sides.low + sides.error + precision_.tolerance * std::abs(sides.high);
-            if (doubt > 0 && doubt < infinity) weights[k] = dice_.weight() * unit_ / doubt;
+            if (doubt > 0 && doubt < infinity) weights[k] = generator_.weight() * unit_ / doubt;
         }
         const auto difference_for = [&](std::span<const std::int64_t> some) {
             Values upstream(weights.size());
@@ -239,7 +239,7 @@ private:
             const Sides again = sides_along(differences_, direction, factor * precision_.usual_step)[output];
             if (!(again.gap(slope) > gap / 2)) return std::nullopt;
         }
-        if (is_irregular(differences_, output, direction, dice_)) return std::nullopt;
+        if (is_irregular(differences_, output, direction, generator_)) return std::nullopt;
         found.text = fmt::format(
             "when {}, it gives a slope of {:.6g}, but the slopes on the two sides are {:.6g} and {:.6g}", move,
             slope / unit, sides.low / unit + 0.0, sides.high / unit + 0.0);
@@ -248,7 +248,7 @@ private:
 
     Differences& differences_;
     const std::vector<Point>& nearby_;
-    Dice& dice_;
+    Generator& generator_;
     const Precision& precision_;
     double unit_ = 0;
     Direction together_;
@@ -257,11 +257,11 @@ private:
 
 }  // namespace
 
-std::vector<bool> kinked_outputs(Differences& differences, Dice& dice) {
+std::vector<bool> kinked_outputs(Differences& differences, Generator& generator) {
     const Precision& precision = differences.precision();
     const auto random = [&](bool rising) {
         return direction_of(differences, [&](std::size_t argument, std::int64_t element) {
-            const double weight = dice.weight(precision.weight_bits);
+            const double weight = generator.weight(precision.weight_bits);
             return (rising ? std::abs(weight) : weight) * differences.unit(argument, element, Scaling::Relative);
         });
     };
@@ -282,18 +282,19 @@ std::vector<bool> kinked_outputs(Differences& differences, Dice& dice) {
     return kinked;
 }
 
-bool has_hidden_kink(Differences& differences, std::size_t argument, const Entry& entry, Dice& dice) {
-    return is_irregular(differences, entry.output, along_element(differences, argument, entry.element), dice);
+bool has_hidden_kink(Differences& differences, std::size_t argument, const Entry& entry, Generator& generator) {
+    return is_irregular(differences, entry.output, along_element(differences, argument, entry.element), generator);
 }
 
 std::optional<NonSubgradient> find_non_subgradient(Differences& differences, const std::vector<bool>& kinked,
-                                                   const std::vector<Point>& nearby, double cost, Dice& dice) {
+                                                   const std::vector<Point>& nearby, double cost,
+                                                   Generator& generator) {
     std::vector<std::int64_t> outputs;
     for (std::int64_t k = 0; k < std::ssize(kinked); ++k) {
         if (kinked[k]) outputs.push_back(k);
     }
     if (outputs.empty()) return std::nullopt;
-    SubgradientTest test(differences, nearby, dice);
+    SubgradientTest test(differences, nearby, generator);
     const auto affordable = static_cast<std::size_t>(std::clamp(budget / (calls_per_output * cost), 3.0, 64.0));
     if (outputs.size() > affordable) {
         std::vector<std::int64_t> some;

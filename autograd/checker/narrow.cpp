@@ -7,17 +7,17 @@ namespace tilegrad::detail::checker {
 namespace {
 
 constexpr int noise_trials = 4;
-constexpr int nearby_points = 3;
+constexpr int most_nearby_points = 3;
 
 /// `values`, each changed at random by up to `share` of itself.
-Values shaken(Values values, double share, Dice& dice) {
-    for (double& value : values) value *= 1 + share * dice.weight() * std::abs(dice.weight());
+Values shaken(Values values, double share, Generator& generator) {
+    for (double& value : values) value *= 1 + share * generator.weight() * std::abs(generator.weight());
     return values;
 }
 
-bool any_wrong(const std::vector<Survey>& surveys) {
-    return std::ranges::any_of(surveys,
-                               [](const Survey& s) { return std::ranges::any_of(s.measured, &Entry::is_wrong); });
+bool any_wrong(const std::vector<SampledGradient>& sampled) {
+    return std::ranges::any_of(
+        sampled, [](const SampledGradient& s) { return std::ranges::any_of(s.measured, &Entry::is_wrong); });
 }
 
 class DTypeComparison {
@@ -35,45 +35,45 @@ public:
 
     double epsilon() const { return format_.epsilon; }
 
-    std::vector<Survey> at(const Point& point, Dice& dice) const {
+    std::vector<SampledGradient> at(const Point& point, Generator& generator) const {
         const Run low = narrow_.backward(point, upstream_);
-        std::vector<Survey> surveys(point.size());
-        for (const std::size_t argument : narrow_.checked()) surveys[argument].gradient = low.gradient(argument);
+        std::vector<SampledGradient> sampled(point.size());
+        for (const std::size_t argument : narrow_.checked()) sampled[argument].gradient = low.gradient(argument);
         const Run high = wide_.backward(point, upstream_);
         for (const std::size_t argument : narrow_.checked()) {
-            measure(point[argument], high.gradient(argument), surveys[argument]);
+            measure(point[argument], high.gradient(argument), sampled[argument]);
         }
-        if (any_wrong(surveys)) allow_for_conditioning(point, low, high, surveys, dice);
-        return surveys;
+        if (any_wrong(sampled)) allow_for_conditioning(point, low, high, sampled, generator);
+        return sampled;
     }
 
 private:
-    void measure(const Values& values, const Values& expected, Survey& survey) const {
+    void measure(const Values& values, const Values& expected, SampledGradient& sampled) const {
         // An element that is a sum has the rounding of its terms, which are about as large as the other elements.
         const double floor =
             std::max(tolerance_ / 8, 2 * format_.epsilon) * root_mean_square(expected) + 4 * format_.smallest;
         for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
             const double size = std::abs(expected[i]);
             if (!std::isfinite(values[i]) || !(size < format_.largest * (1 - tolerance_))) continue;
-            survey.measured.push_back(
-                {{i, -1, survey.gradient[i], expected[i], tolerance_ * size + floor}, format_.epsilon * size});
+            sampled.measured.push_back(
+                {{i, -1, sampled.gradient[i], expected[i], tolerance_ * size + floor}, format_.epsilon * size});
         }
     }
 
     /// Widens the tolerances to what rounding does to this function. That shows in float64 too, on a smaller scale.
-    void allow_for_conditioning(const Point& point, const Run& low, const Run& high, std::vector<Survey>& surveys,
-                                Dice& dice) const {
+    void allow_for_conditioning(const Point& point, const Run& low, const Run& high,
+                                std::vector<SampledGradient>& sampled, Generator& generator) const {
         constexpr double shake = 0x1p-51;
         Point noise(point.size());
         for (int trial = 0; trial < noise_trials; ++trial) {
             Point moved = point;
             for (const std::size_t argument : narrow_.checked())
-                moved[argument] = shaken(point[argument], shake, dice);
-            const Run run = wide_.backward(moved, shaken(upstream_, shake, dice));
+                moved[argument] = shaken(point[argument], shake, generator);
+            const Run run = wide_.backward(moved, shaken(upstream_, shake, generator));
             for (const std::size_t argument : narrow_.checked()) {
                 const Values gradient = run.gradient(argument);
                 noise[argument].resize(gradient.size());
-                for (const Entry& entry : surveys[argument].measured) {
+                for (const Entry& entry : sampled[argument].measured) {
                     const double change = std::abs(gradient[entry.element] - entry.expected);
                     // What is more than this is a tie that broke, not rounding.
                     if (change < 1e-9 * std::abs(entry.expected) || change < 1e-12) {
@@ -94,7 +94,7 @@ private:
             const double shared = 2 * scale * root_mean_square(noise[argument]) +
                                   2 * gap * largest(high.gradient(argument)) +
                                   (is_half ? 2 : 16) * format_.epsilon * output_scale * outputs_per_element;
-            for (Entry& entry : surveys[argument].measured) {
+            for (Entry& entry : sampled[argument].measured) {
                 entry.tolerance += shared + 2 * scale * noise[argument][entry.element];
             }
         }
@@ -107,11 +107,11 @@ private:
     double tolerance_;
 };
 
-/// Takes over the entries that are right in `nearby` and wrong in `surveys`. NaN is never excused.
-void excuse(std::vector<Survey>& surveys, const std::vector<Survey>& nearby) {
-    for (std::size_t argument = 0; argument < surveys.size(); ++argument) {
+/// Takes over the entries that are right in `nearby` and wrong in `sampled`. NaN is never excused.
+void excuse(std::vector<SampledGradient>& sampled, const std::vector<SampledGradient>& nearby) {
+    for (std::size_t argument = 0; argument < sampled.size(); ++argument) {
         const auto& others = nearby[argument].measured;
-        for (Survey::Measured& entry : surveys[argument].measured) {
+        for (SampledGradient::Measured& entry : sampled[argument].measured) {
             if (!entry.is_wrong() || !std::isfinite(entry.backward)) continue;
             const auto other = std::ranges::lower_bound(others, entry.element, {}, &Entry::element);
             if (other != others.end() && other->element == entry.element && !other->is_wrong()) entry = *other;
@@ -130,24 +130,24 @@ double forward_gap(const Values& narrow, const Values& wide) {
     return gap == 0 ? 0 : gap / largest(wide);
 }
 
-std::vector<Survey> compare_dtypes(const Subject& narrow, const Subject& wide, double tolerance, bool near_kink,
-                                   Dice& dice) {
+std::vector<SampledGradient> compare_dtypes(const Subject& narrow, const Subject& wide, double tolerance,
+                                            bool near_kink, Generator& generator) {
     const Point point = narrow.given_point();
     // Seven bits are exact in every dtype.
-    const Values upstream = random_upstream(narrow.forward(point).outputs, dice, 7);
+    const Values upstream = random_upstream(narrow.forward(point).outputs, generator, 7);
     const DTypeComparison comparison(narrow, wide, tolerance, upstream);
-    std::vector<Survey> surveys = comparison.at(point, dice);
+    std::vector<SampledGradient> sampled = comparison.at(point, generator);
     // Half precision rounds across kinks that are too far away for the differences to have met them.
-    if (!near_kink && comparison.epsilon() <= format_of(DType::Float32).epsilon) return surveys;
-    for (int attempt = 0; attempt < nearby_points && any_wrong(surveys); ++attempt) {
+    if (!near_kink && comparison.epsilon() <= format_of(DType::Float32).epsilon) return sampled;
+    for (int attempt = 0; attempt < most_nearby_points && any_wrong(sampled); ++attempt) {
         Point nearby = point;
         for (const std::size_t argument : narrow.checked()) {
             const double share = std::max(0x1p-10, 8 * comparison.epsilon());
-            nearby[argument] = rounded(shaken(point[argument], share, dice), narrow.dtype(argument));
+            nearby[argument] = rounded(shaken(point[argument], share, generator), narrow.dtype(argument));
         }
-        excuse(surveys, comparison.at(nearby, dice));
+        excuse(sampled, comparison.at(nearby, generator));
     }
-    return surveys;
+    return sampled;
 }
 
 }  // namespace tilegrad::detail::checker

@@ -57,7 +57,7 @@ std::vector<std::optional<T>> or_as_given(const std::vector<T>& choices) {
 /// case.
 template <class Check>
 CaseReport for_each_variant(const OpTest& test, std::string title, const Check& check) {
-    const Aside aside;
+    const CheckScope check_scope;
     const bool has_layout = std::ranges::any_of(
         test.inputs, [](const auto& in) { return in.second.defined() && in.second.rank() >= 3; });
     CaseReport report{std::move(title)};
@@ -73,7 +73,7 @@ CaseReport for_each_variant(const OpTest& test, std::string title, const Check& 
                 const std::string name = fmt::format("{}, {}{}{}", dtype ? to_string(*dtype) : "as given",
                                                      layout ? to_string(*layout) : "", layout ? ", " : "",
                                                      describe(current_device().options()));
-                set_random_state(aside.random);
+                set_random_state(check_scope.random);
                 try {
                     check(name, inputs, report);
                 } catch (const Error& error) {
@@ -116,8 +116,8 @@ KernelVerdict check_forward_kernels(const OpTest& test, const NamedTensors& inpu
         for (std::size_t i = 0; i < list.size(); ++i) copies[arguments[i].name] = list[i];
         return values_of(test.op(copies, test.attrs));
     };
-    const Aside aside;
-    return check_kernels(function, arguments, aside.random, 0, {tolerance});
+    const CheckScope check_scope;
+    return check_kernels(function, arguments, check_scope.random, 0, {tolerance});
 }
 
 /// The sum of its inputs' elements, each times its weight. It turns given upstream gradients into a loss.

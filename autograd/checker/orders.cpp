@@ -10,13 +10,13 @@ namespace tilegrad::detail::checker {
 
 GradReport examine_orders(Subject subject, const GradCheckOptions& options, Demand demand) {
     const UnrecordedReads::Ignored measured_instead;
-    Dice dice(options.seed);
-    GradReport report = examine(subject, options, demand, dice);
+    Generator generator(options.seed);
+    GradReport report = examine(subject, options, demand, generator);
     int order = 1;
     while (order < options.order && report.passed()) {
         ++order;
-        subject = subject.backward_pass(dice);
-        GradReport next = examine(subject, options, std::min(demand, Demand::SmoothOutputs), dice);
+        subject = subject.backward_pass(generator);
+        GradReport next = examine(subject, options, std::min(demand, Demand::SmoothOutputs), generator);
         for (InputReport& input : next.inputs) {
             input.order = order;
             report.inputs.push_back(std::move(input));

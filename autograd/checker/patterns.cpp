@@ -10,13 +10,13 @@
 namespace tilegrad::detail::checker {
 namespace {
 
-using Measurements = std::vector<Survey::Measured>;
+using Measurements = std::vector<SampledGradient::Measured>;
 
 constexpr int most_border_axes = 3;
 constexpr int widest_border = 3;
 
 std::vector<std::int64_t> pick_elements(const Shape& shape, std::int64_t size, std::int64_t suspect,
-                                        std::int64_t count, Dice& dice) {
+                                        std::int64_t count, Generator& generator) {
     if (count >= size) {
         std::vector<std::int64_t> all(size);
         std::iota(all.begin(), all.end(), 0);
@@ -26,10 +26,10 @@ std::vector<std::int64_t> pick_elements(const Shape& shape, std::int64_t size, s
     const std::int64_t axes = std::clamp<std::int64_t>(std::ssize(shape) - 2, 1, most_border_axes);
     std::set<std::int64_t> picked{suspect};
     for (std::int64_t draw = 0; std::ssize(picked) < count; ++draw) {
-        std::int64_t element = dice.below(size);
+        std::int64_t element = generator.below(size);
         if (draw % 3 == 0) {
-            const auto axis = shape.size() - 1 - dice.below(axes);
-            const std::int64_t edge = dice.below(2) * (shape[axis] - 1);
+            const auto axis = shape.size() - 1 - generator.below(axes);
+            const std::int64_t edge = generator.below(2) * (shape[axis] - 1);
             element += (edge - unravel(element, shape)[axis]) * strides[axis];
         }
         picked.insert(element);
@@ -38,9 +38,9 @@ std::vector<std::int64_t> pick_elements(const Shape& shape, std::int64_t size, s
 }
 
 /// The derivative by one element of the outputs' sum, weighted by `upstream`.
-Survey::Measured weighted_sum(const Judge& judge, std::int64_t element, const Slopes& slopes,
-                              const Values& upstream) {
-    Survey::Measured sum{{.element = element}};
+SampledGradient::Measured weighted_sum(const Judge& judge, std::int64_t element, const Slopes& slopes,
+                                       const Values& upstream) {
+    SampledGradient::Measured sum{{.element = element}};
     double unmoved = 0;
     for (std::int64_t k = 0; k < std::ssize(slopes); ++k) {
         if (upstream[k] == 0) continue;
@@ -60,11 +60,11 @@ Survey::Measured weighted_sum(const Judge& judge, std::int64_t element, const Sl
 /// The ratio of backward to expected, if all the wrong elements share one.
 std::optional<double> common_factor(const Measurements& wrong) {
     const auto& clearest = *std::ranges::max_element(
-        wrong, {}, [](const Survey::Measured& m) { return std::abs(m.expected) / m.tolerance; });
+        wrong, {}, [](const SampledGradient::Measured& m) { return std::abs(m.expected) / m.tolerance; });
     if (std::abs(clearest.expected) <= clearest.tolerance) return std::nullopt;
     const double factor = clearest.backward / clearest.expected;
     const double doubt = std::abs(clearest.tolerance / clearest.expected);
-    const bool shared = std::ranges::all_of(wrong, [&](const Survey::Measured& m) {
+    const bool shared = std::ranges::all_of(wrong, [&](const SampledGradient::Measured& m) {
         return std::abs(m.backward - factor * m.expected) <=
                std::max(1.0, std::abs(factor)) * (m.tolerance + doubt * std::abs(m.expected));
     });
@@ -82,7 +82,7 @@ bool are_elsewhere(const Measurements& wrong, Values gradient) {
     int sought = 0;
     int found = 0;
     int decoys_found = 0;
-    for (const Survey::Measured& m : wrong) {
+    for (const SampledGradient::Measured& m : wrong) {
         if (std::abs(m.expected) <= m.tolerance) continue;
         ++sought;
         found += occurs(m.expected, 2 * m.accuracy) ? 1 : 0;
@@ -95,7 +95,7 @@ bool are_elsewhere(const Measurements& wrong, Values gradient) {
 bool are_at_borders(const Measurements& wrong, const Measurements& all, const Shape& shape) {
     for (int axes = 1; axes <= std::min<int>(most_border_axes, std::ssize(shape)); ++axes) {
         for (int width = 1; width <= widest_border; ++width) {
-            const auto at_border = [&](const Survey::Measured& m) {
+            const auto at_border = [&](const SampledGradient::Measured& m) {
                 const Ints index = unravel(m.element, shape);
                 for (std::size_t axis = shape.size() - axes; axis < shape.size(); ++axis) {
                     if (shape[axis] > 2 * width && (index[axis] < width || index[axis] >= shape[axis] - width))
@@ -113,16 +113,16 @@ bool are_at_borders(const Measurements& wrong, const Measurements& all, const Sh
 
 }  // namespace
 
-Survey survey(Differences& differences, std::size_t argument, std::int64_t suspect, std::int64_t count,
-              Dice& dice) {
+SampledGradient sample_gradient(Differences& differences, std::size_t argument, std::int64_t suspect,
+                                std::int64_t count, Generator& generator) {
     const Subject& subject = differences.subject();
     const Precision& precision = differences.precision();
     const Values& values = differences.point()[argument];
-    const Values upstream = rounded(random_upstream(differences.outputs(), dice), precision.dtype);
-    Survey result{subject.backward(differences.point(), upstream).gradient(argument)};
+    const Values upstream = rounded(random_upstream(differences.outputs(), generator), precision.dtype);
+    SampledGradient result{subject.backward(differences.point(), upstream).gradient(argument)};
     const Judge judge(differences, argument, largest(result.gradient));
     const Shape& shape = subject.arguments()[argument].given.shape();
-    for (const std::int64_t element : pick_elements(shape, std::ssize(values), suspect, count, dice)) {
+    for (const std::int64_t element : pick_elements(shape, std::ssize(values), suspect, count, generator)) {
         if (!std::isfinite(values[element])) continue;
         auto sum = weighted_sum(judge, element, differences.column(argument, element, false), upstream);
         const double size = std::max(std::abs(sum.expected), std::abs(result.gradient[element]));
@@ -135,30 +135,31 @@ Survey survey(Differences& differences, std::size_t argument, std::int64_t suspe
     return result;
 }
 
-void find_patterns(const Survey& survey, InputReport& report) {
+void find_patterns(const SampledGradient& sampled, InputReport& report) {
     Measurements wrong;
-    Values errors(survey.gradient.size(), not_a_number);
-    for (const Survey::Measured& m : survey.measured) {
+    Values errors(sampled.gradient.size(), not_a_number);
+    for (const SampledGradient::Measured& m : sampled.measured) {
         errors[m.element] = m.is_wrong() ? m.error() : 0;
         if (m.is_wrong()) wrong.push_back(m);
     }
     report.errors = from_vector(errors, report.shape);
-    report.measured = std::ssize(survey.measured);
+    report.measured = std::ssize(sampled.measured);
     report.wrong = std::ssize(wrong);
     if (wrong.empty()) return;
 
     // One wrong element among right ones has some ratio, but that is no pattern.
-    const auto factor = wrong.size() > 1 || survey.measured.size() == 1 ? common_factor(wrong) : std::nullopt;
-    if (std::ranges::all_of(wrong, [](const Survey::Measured& m) { return m.backward == 0; })) {
+    const bool may_have_factor = wrong.size() > 1 || sampled.measured.size() == 1;
+    if (std::ranges::all_of(wrong, [](const SampledGradient::Measured& m) { return m.backward == 0; })) {
         report.patterns.push_back(GradPattern::Zeros);
-    } else if (factor) {
+    } else if (const auto factor = common_factor(wrong); factor && may_have_factor) {
         const bool flipped = std::abs(*factor + 1) < 0.02;
         report.patterns.push_back(flipped ? GradPattern::FlippedSign : GradPattern::ConstantFactor);
         report.factor = *factor;
-    } else if (are_elsewhere(wrong, survey.gradient)) {
+    } else if (are_elsewhere(wrong, sampled.gradient)) {
         report.patterns.push_back(GradPattern::WrongPlaces);
     }
-    if (are_at_borders(wrong, survey.measured, report.shape)) report.patterns.push_back(GradPattern::OnlyAtBorders);
+    if (are_at_borders(wrong, sampled.measured, report.shape))
+        report.patterns.push_back(GradPattern::OnlyAtBorders);
 }
 
 }  // namespace tilegrad::detail::checker

@@ -7,7 +7,7 @@
 namespace tilegrad::detail::checker {
 
 /// A gradient for a random upstream gradient, and what some of its elements should be.
-struct Survey {
+struct SampledGradient {
     /// One of them. Its tolerance allows for inexact rules, but its accuracy only for the measurement.
     struct Measured : Entry {
         double accuracy = 0;
@@ -18,9 +18,10 @@ struct Survey {
 };
 
 /// Measures `count` elements of one argument's gradient: `suspect`, some at the borders, and others at random.
-Survey survey(Differences& differences, std::size_t argument, std::int64_t suspect, std::int64_t count, Dice& dice);
+SampledGradient sample_gradient(Differences& differences, std::size_t argument, std::int64_t suspect,
+                                std::int64_t count, Generator& generator);
 
 /// Fills in the patterns, counts and errors of `report`.
-void find_patterns(const Survey& survey, InputReport& report);
+void find_patterns(const SampledGradient& sampled, InputReport& report);
 
 }  // namespace tilegrad::detail::checker

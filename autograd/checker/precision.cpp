@@ -48,10 +48,10 @@ Values outputs_near(const Subject& subject, Point point, const Point& weights, d
 }
 
 /// Whether most outputs are deaf to a change that float64 can express and float32 cannot.
-bool rounds_to_float32(const Subject& subject, const Point& point, const Values& outputs, Dice& dice) {
+bool rounds_to_float32(const Subject& subject, const Point& point, const Values& outputs, Generator& generator) {
     Point weights(point.size());
     for (const std::size_t argument : subject.checked())
-        weights[argument] = dice.weights(std::ssize(point[argument]));
+        weights[argument] = generator.weights(std::ssize(point[argument]));
     constexpr double loud = 0x1p-14;
     constexpr double soft = 0x1p-32;
     const Values far = outputs_near(subject, point, weights, loud);
@@ -78,7 +78,7 @@ bool rule_rounds_to_float32(const Subject& subject, const Run& run) {
 
 }  // namespace
 
-Profile profile_of(const Subject& subject, const Point& point, Dice& dice) {
+Profile profile_of(const Subject& subject, const Point& point, Generator& generator) {
     const DType stored = subject.narrowest();
     DType computed = stored;
     double cost = 0;
@@ -90,10 +90,10 @@ Profile profile_of(const Subject& subject, const Point& point, Dice& dice) {
     }
     for (const Values& values : point) cost += static_cast<double>(values.size());
 
-    const Run run = subject.backward(point, dice.weights(subject.output_size()));
+    const Run run = subject.backward(point, generator.weights(subject.output_size()));
     if (computed == DType::Float64) {
         try {
-            if (rounds_to_float32(subject, point, run.outputs, dice)) computed = DType::Float32;
+            if (rounds_to_float32(subject, point, run.outputs, generator)) computed = DType::Float32;
         } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
             // At the edge of its domain, it cannot tell.
         }

@@ -26,6 +26,6 @@ struct Profile {
 };
 
 /// Finds out how exactly `subject` computes. One that takes float64 may still round to float32 on the way.
-Profile profile_of(const Subject& subject, const Point& point, Dice& dice);
+Profile profile_of(const Subject& subject, const Point& point, Generator& generator);
 
 }  // namespace tilegrad::detail::checker

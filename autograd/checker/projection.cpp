@@ -24,14 +24,15 @@ double dot(const Values& gradient, const Values& weights) {
 /// One direction, its slopes, and an upstream gradient to go with them.
 class Projection {
 public:
-    Projection(Differences& differences, const Judge& judge, std::size_t argument, Scaling scaling, Dice& dice)
+    Projection(Differences& differences, const Judge& judge, std::size_t argument, Scaling scaling,
+               Generator& generator)
         : differences_(differences),
           judge_(judge),
           argument_(argument),
-          direction_(differences.random_direction(argument, scaling, dice)),
+          direction_(differences.random_direction(argument, scaling, generator)),
           slopes_(differences.searched(direction_)) {
         for (Slope& slope : slopes_) static_cast<Estimate&>(slope) = slope.likeliest();
-        choose_upstream(dice);
+        choose_upstream(generator);
     }
 
     const Slopes& slopes() const { return slopes_; }
@@ -71,7 +72,7 @@ private:
     }
 
     /// Weighs each output by the inverse of its error, so that neither large nor rough ones drown the others.
-    void choose_upstream(Dice& dice) {
+    void choose_upstream(Generator& generator) {
         const Precision& precision = differences_.precision();
         const double root = std::sqrt(static_cast<double>(slopes_.size()));
         const double floor = judge_.floor() * typical(weights());
@@ -81,7 +82,7 @@ private:
             doubts.push_back(slope.error + precision.tolerance * std::abs(slope.value) / root + floor);
         }
         const double least = std::ranges::min(doubts);
-        upstream_ = dice.weights(std::ssize(slopes_));
+        upstream_ = generator.weights(std::ssize(slopes_));
         if (std::isinf(least)) return;
         for (std::size_t k = 0; k < doubts.size(); ++k) upstream_[k] *= least / doubts[k];
         upstream_ = rounded(upstream_, precision.dtype);
@@ -186,18 +187,18 @@ private:
 
 }  // namespace
 
-Finding compare_projections(Differences& differences, std::size_t argument, Dice& dice) {
+Finding compare_projections(Differences& differences, std::size_t argument, Generator& generator) {
     const Values& outputs = differences.outputs();
     const Values& values = differences.point()[argument];
     if (std::ranges::none_of(values, [](double value) { return std::isfinite(value); })) return {.blind = 1};
-    const Run run = differences.subject().backward(differences.point(), random_upstream(outputs, dice));
+    const Run run = differences.subject().backward(differences.point(), random_upstream(outputs, generator));
     const Judge judge(differences, argument, largest(run.gradient(argument)));
 
     Finding finding;
     std::vector<bool> resolved(outputs.size());
     bool always_plainly_wrong = true;
     for (const Scaling scaling : {Scaling::Even, Scaling::Relative}) {
-        Projection projection(differences, judge, argument, scaling, dice);
+        Projection projection(differences, judge, argument, scaling, generator);
         always_plainly_wrong = projection.examine(finding) && always_plainly_wrong;
         if (finding.wrong) return finding;
         for (std::size_t k = 0; k < outputs.size(); ++k) {

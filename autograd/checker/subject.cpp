@@ -105,7 +105,7 @@ Subject::Subject(MultiFunction function, std::vector<Argument> arguments, Random
     }
 }
 
-Subject Subject::backward_pass(Dice& dice) const {
+Subject Subject::backward_pass(Generator& generator) const {
     std::vector<Argument> extended = arguments_;
     const auto held =
         std::ranges::find_if(extended, [](const Argument& a) { return a.kind != Argument::Kind::Input; });
@@ -116,7 +116,7 @@ Subject Subject::backward_pass(Dice& dice) const {
         argument.name = outputs_.size() == 1 ? "upstream" : fmt::format("upstream {}", upstream.size() - 1);
         argument.checked = carries_gradient(output);
         if (argument.checked)
-            argument.given = tensor_like(output, output.dtype(), dice.weights(output.numel()).data());
+            argument.given = tensor_like(output, output.dtype(), generator.weights(output.numel()).data());
     }
     extended.insert(held, upstream.begin(), upstream.end());
 

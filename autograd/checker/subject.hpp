@@ -12,7 +12,7 @@
 namespace tilegrad::detail::checker {
 
 /// Keeps a check off the caller's tapes while it lives, and then puts the caller's random state back.
-struct Aside {
+struct CheckScope {
     RandomState random = random_state();
     SeedScope restores{0};
     NoGrad paused;
@@ -68,7 +68,7 @@ public:
     /// The same function on arguments of at least `dtype`.
     Subject widened(DType dtype) const { return {function_, arguments_, random_, dtype}; }
     /// The function from the arguments and the upstream gradients to the gradients.
-    Subject backward_pass(Dice& dice) const;
+    Subject backward_pass(Generator& generator) const;
 
     /// Runs the function without a tape.
     Run forward(const Point& point) const { return call(point, Mode::Forward, {}); }

@@ -14,7 +14,7 @@
 namespace tilegrad::detail::checker {
 namespace {
 
-constexpr std::string_view subject = "check_grad";
+constexpr std::string_view reporter = "check_grad";
 
 Strided elements_of(const Tensor& x) { return {x.body().data, x.dtype(), x.strides().data()}; }
 
@@ -33,10 +33,10 @@ std::int64_t span_of(const Tensor& x) {
 
 /// Room with the strides of `model`, since a kernel may be wrong for some strides only.
 Tensor room_like(const Tensor& model, DType dtype) {
-    if (model.is_contiguous()) return new_tensor(subject, model.shape(), dtype);
+    if (model.is_contiguous()) return new_tensor(reporter, model.shape(), dtype);
     const std::int64_t span = span_of(model);
     if (span <= model.numel() || span > 64 * model.numel()) return new_tensor_like(model, dtype);
-    const Tensor room = new_tensor(subject, {span}, dtype);
+    const Tensor room = new_tensor(reporter, {span}, dtype);
     std::memset(room.body().data, 0, span * size_of(dtype));
     return strided_view(room, model.shape(), model.strides());
 }
@@ -52,22 +52,22 @@ Format format_of(DType dtype) {
     }
 }
 
-Dice::Dice(std::uint64_t seed) : key_(random_word(seed, std::uint64_t{0xC4EC})) {}
+Generator::Generator(std::uint64_t seed) : key_(random_word(seed, std::uint64_t{0xC4EC})) {}
 
-std::uint64_t Dice::next() { return random_word(key_, drawn_++); }
+std::uint64_t Generator::next() { return random_word(key_, drawn_++); }
 
-std::int64_t Dice::below(std::int64_t count) {
+std::int64_t Generator::below(std::int64_t count) {
     return static_cast<std::int64_t>(next() % static_cast<std::uint64_t>(count));
 }
 
-double Dice::weight(int bits) {
+double Generator::weight(int bits) {
     const std::uint64_t word = next();
     const std::uint64_t top_bit = std::uint64_t{1} << 63U;
     const double size = static_cast<double>((word | top_bit) >> (64 - bits)) / static_cast<double>(1ULL << bits);
     return (word & top_bit) != 0 ? -size : size;
 }
 
-Values Dice::weights(std::int64_t count, int bits) {
+Values Generator::weights(std::int64_t count, int bits) {
     Values result(count);
     for (double& value : result) value = weight(bits);
     return result;
@@ -131,7 +131,7 @@ Tensor plain_copy(const Tensor& x) {
 
 Values rounded(const Values& values, DType dtype) {
     if (dtype == DType::Float64) return values;
-    const Tensor narrow = new_tensor(subject, {std::ssize(values)}, dtype);
+    const Tensor narrow = new_tensor(reporter, {std::ssize(values)}, dtype);
     row_copy(DType::Float64, dtype)(values.data(), 1, narrow.body().data, 1, narrow.numel());
     return narrow.to_vector<double>();
 }

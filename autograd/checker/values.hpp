@@ -24,9 +24,9 @@ struct Format {
 Format format_of(DType dtype);
 
 /// The checker's own random numbers, which leave the thread's alone.
-class Dice {
+class Generator {
 public:
-    explicit Dice(std::uint64_t seed);
+    explicit Generator(std::uint64_t seed);
 
     /// An integer in [0, count).
     std::int64_t below(std::int64_t count);

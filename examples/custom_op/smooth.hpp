@@ -1,9 +1,10 @@
-// A new op with an option, a kernel on tiles, a backward rule and samples.
+// A new op with an option, an xtensor kernel on tiles, a backward rule and samples.
 #pragma once
 
 #include <algorithm>
 #include <tilegrad/extend.hpp>
 #include <tilegrad/tilegrad.hpp>
+#include <tilegrad/xtensor.hpp>
 
 namespace examples {
 namespace tg = tilegrad;
@@ -44,23 +45,26 @@ struct Smooth {
                  {tg::randn({2, 9}, tg::DType::Float64)}}};
     }
 
-    /// The share of column `from` in column `to`. At an end, the one neighbour also stands in for its mirror image.
-    double weight(std::int64_t to, std::int64_t from, std::int64_t width) const {
-        if (from == to) return 1 - 2 * side;
-        return to == 0 || to == width - 1 ? 2 * side : side;
-    }
-
     template <class T>
     void blend(const tg::Block& block, std::int64_t width) const {
-        for (auto row = block.ranges[0].begin; row < block.ranges[0].end; ++row) {
-            for (auto i = block.ranges[1].begin; i < block.ranges[1].end; ++i) {
-                double total = 0;
-                for (auto j = std::max<std::int64_t>(i - 1, 0); j <= std::min(i + 1, width - 1); ++j) {
-                    total +=
-                        (transposed ? weight(j, i, width) : weight(i, j, width)) * block.views[0].at<T>(row, j);
-                }
-                block.views[1].at<T>(row, i) = static_cast<T>(total);
-            }
+        const auto x = tg::as_xtensor<T>(block.views[0]);
+        auto y = tg::as_mutable_xtensor<T>(block.views[1]);
+        // A box counts its columns from its own start.
+        const auto columns = [](auto& matrix, const tg::View& box, std::int64_t begin, std::int64_t end) {
+            return xt::view(matrix, xt::all(), xt::range(begin - box.origin[1], end - box.origin[1]));
+        };
+        const auto [begin, end] = block.ranges[1];
+        xt::noalias(y) = static_cast<T>(1 - 2 * side) * columns(x, block.views[0], begin, end);
+        for (const std::int64_t step : {-1, 1}) {
+            // The columns that have this neighbour.
+            const std::int64_t first = std::max(begin, -step);
+            const std::int64_t last = std::min(end, width - step);
+            if (first >= last) continue;
+            // At an end of the row, the one neighbour also stands in for its mirror image.
+            const auto receiver = xt::arange(first, last) + (transposed ? step : 0);
+            const auto share = xt::where(receiver > 0 && receiver < width - 1, side, 2 * side);
+            auto target = columns(y, block.views[1], first, last);
+            xt::noalias(target) += xt::cast<T>(share) * columns(x, block.views[0], first + step, last + step);
         }
     }
 };

@@ -4,6 +4,10 @@
 
 namespace tilegrad {
 
+namespace detail {
+class Backend;
+}  // namespace detail
+
 /// The shape of a device. A zero stands for what suits this machine.
 struct DeviceOptions {
     int tiles = 0;                ///< The places that blocks of work are dealt to.
@@ -25,8 +29,16 @@ public:
     /// The options, with the machine's choice in place of each zero.
     const DeviceOptions& options() const { return options_; }
 
+    /// @cond
+    /// A device whose calls go to `backend`, which must outlive it, as far as that supports them.
+    Device(DeviceOptions options, const detail::Backend& backend) : Device(options) { backend_ = &backend; }
+    /// Null for the CPU's alone.
+    const detail::Backend* backend() const { return backend_; }
+    /// @endcond
+
 private:
     DeviceOptions options_;
+    const detail::Backend* backend_ = nullptr;
 };
 
 /// The device that this thread's ops run on.

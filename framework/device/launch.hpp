@@ -120,19 +120,4 @@ using Kernel = std::function<void(const Block&)>;
 /// write the empty sum. An exception from the kernel reaches the caller.
 void launch(const Work& work, const Kernel& kernel);
 
-namespace detail {
-
-/// Below this cost, waking a worker takes longer than the work.
-inline constexpr double min_block_cost = 16384;
-
-/// How many observers and traces want to see each of this thread's launches.
-inline constinit thread_local int launch_watchers = 0;
-
-/// Whether `launch` would do nothing but call the kernel on the whole tensors, so that a caller may do so.
-inline bool runs_inline(double cost) {
-    return cost < 2 * min_block_cost && launch_watchers == 0 &&
-           (scoped_device == nullptr || !scoped_device->options().isolated);
-}
-
-}  // namespace detail
 }  // namespace tilegrad

@@ -1,6 +1,7 @@
 // Tensors as xtensor expressions and back, without copying. Opt in: it needs xtensor, and is slow to compile.
 //
-// xtensor works on the calling thread, outside the tiles, and no tape sees it. Wrap such code in `custom_op`.
+// On tensors, xtensor works on the calling thread and no tape sees it, so wrap such code in `custom_op`. On the
+// views of a kernel, it runs on the tiles.
 #pragma once
 
 #if __has_include(<xtensor/containers/xarray.hpp>)
@@ -8,17 +9,20 @@
 #include <xtensor/containers/xarray.hpp>
 #include <xtensor/core/xnoalias.hpp>
 #include <xtensor/views/xstrided_view.hpp>
+#include <xtensor/views/xview.hpp>
 #else
 #include <xtensor/xadapt.hpp>
 #include <xtensor/xarray.hpp>
 #include <xtensor/xnoalias.hpp>
 #include <xtensor/xstrided_view.hpp>
+#include <xtensor/xview.hpp>
 #endif
 
 #include <memory>
 #include <vector>
 
 #include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/block.hpp"
 
 namespace tilegrad {
 namespace detail {
@@ -38,20 +42,36 @@ private:
     int writers_;
 };
 
-template <class T>
-auto xtensor_view(const Tensor& x, T* first) {
-    std::vector<std::size_t> shape(x.shape().begin(), x.shape().end());
-    std::vector<std::ptrdiff_t> strides(x.strides().begin(), x.strides().end());
-    std::size_t span = x.numel() == 0 ? 0 : 1;
+/// `hold` lives as long as the view.
+template <class T, class Hold>
+auto xtensor_view(T* first, const Shape& lengths, const Ints& steps, Hold hold) {
+    std::vector<std::size_t> shape(lengths.begin(), lengths.end());
+    std::vector<std::ptrdiff_t> strides(steps.begin(), steps.end());
+    std::size_t span = 1;
     for (std::size_t axis = 0; axis < shape.size() && span > 0; ++axis) {
         if (shape[axis] == 1) strides[axis] = 0;  // That is how xtensor knows an axis that broadcasts.
-        span += (shape[axis] - 1) * static_cast<std::size_t>(strides[axis]);
+        span = shape[axis] == 0 ? 0 : span + (shape[axis] - 1) * static_cast<std::size_t>(strides[axis]);
     }
     const std::size_t flat_shape[] = {span};
     // Assigning to a view writes through it; assigning to a container would replace its strides.
-    auto flat =
-        xt::adapt_smart_ptr(std::move(first), flat_shape, std::make_shared<ViewHold>(x, !std::is_const_v<T>));
+    auto flat = xt::adapt_smart_ptr(std::move(first), flat_shape, std::move(hold));
     return xt::strided_view(std::move(flat), std::move(shape), std::move(strides), 0, xt::layout_type::dynamic);
+}
+
+template <class T>
+auto xtensor_view(const Tensor& x, T* first) {
+    return xtensor_view(first, x.shape(), x.strides(), std::make_shared<ViewHold>(x, !std::is_const_v<T>));
+}
+
+template <class T>
+auto xtensor_view(const View& box) {
+    constexpr DType dtype = dtype_of<std::remove_const_t<T>>;
+    if (box.dtype != dtype) {
+        throw Error("as_xtensor: the view holds " + std::string(to_string(box.dtype)) + "; expected " +
+                    std::string(to_string(dtype)));
+    }
+    return xtensor_view(box.data<T>(), Shape(box.shape, box.shape + box.rank),
+                        Ints(box.strides, box.strides + box.rank), std::shared_ptr<ViewHold>());
 }
 
 template <class Container>
@@ -73,6 +93,18 @@ auto as_xtensor(const Tensor& x) {
 template <class T>
 auto as_mutable_xtensor(const Tensor& x) {
     return detail::xtensor_view(x, x.mutable_data<T>());
+}
+
+/// In a kernel: the box of an input. Its indices count from the start of the box. `T` must match the dtype.
+template <class T>
+auto as_xtensor(const View& box) {
+    return detail::xtensor_view<const T>(box);
+}
+
+/// In a kernel: the box of an output.
+template <class T>
+auto as_mutable_xtensor(const View& box) {
+    return detail::xtensor_view<T>(box);
 }
 
 /// A tensor over the data of an xtensor container, which must outlive it. A temporary is taken over.

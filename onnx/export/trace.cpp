@@ -5,7 +5,6 @@
 #include <set>
 
 #include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
@@ -22,25 +21,9 @@ Tensor snapshot(const Tensor& x) {
     return result;
 }
 
-/// All of `custom_op`'s ops have one type, which only an observer can learn.
-const OpType* custom_op_type() {
-    struct Spy : OpObserver {
-        const OpType* type = nullptr;
-        void before(const OpCall& call) override { type = &call.type; }
-    } spy;
-    const auto first = [](const Tensors& x) { return x[0]; };
-    const auto pass_on = [](const Tensor& dy, const Tensors& /*inputs*/, const Tensor& /*output*/) {
-        return Tensors{dy};
-    };
-    custom_op("identity", first, pass_on)({zeros({})});
-    return spy.type;
-}
-
 class Tracer : public OpObserver {
 public:
-    Tracer(std::string_view file, const OpType* custom_type, const Tensors& inputs,
-           const std::vector<Initializer>& named)
-        : file_(file), custom_type_(custom_type) {
+    Tracer(std::string_view file, const Tensors& inputs, const std::vector<Initializer>& named) : file_(file) {
         for (const Tensor& input : inputs) trace_.inputs.push_back(define(input));
         for (const Initializer& weight : named) {
             if (find(weight.value) == nullptr) trace_.weights.push_back({weight, define(weight.value).id});
@@ -50,7 +33,7 @@ public:
     void before(const OpCall& call) override {
         if (call.depth > open_depth_) return;
         // Tracing must not move the running statistics.
-        require(call.name() != "batch_norm" || &call.type == custom_type_ || call.inputs.size() < 4 ||
+        require(call.name() != "batch_norm" || call.type.is_custom || call.inputs.size() < 4 ||
                     !call.inputs[3]->defined() ||
                     std::get<std::int64_t>(attribute_of(call.attributes(), "training")) == 0,
                 file_, "batch_norm is in training mode; call eval() on the module first");
@@ -64,9 +47,8 @@ public:
         if (is_opaque(call) &&
             std::ranges::all_of(call.outputs, [&](const Tensor& y) { return find(y) != nullptr; }))
             return;
-        CallGraph::Call next{.op = std::string(call.name()),
-                             .attributes = call.attributes(),
-                             .is_custom = &call.type == custom_type_};
+        CallGraph::Call next{
+            .op = std::string(call.name()), .attributes = call.attributes(), .is_custom = call.type.is_custom};
         for (const Tensor* input : call.inputs) next.inputs.push_back(value_of(*input));
         const bool varies =
             std::ranges::any_of(next.inputs, [](const Value& x) { return x.id != CallGraph::constant; });
@@ -115,7 +97,7 @@ private:
     };
 
     bool is_opaque(const OpCall& call) const {
-        return &call.type == custom_type_ || find_translator(call.name()) == nullptr;
+        return call.type.is_custom || find_translator(call.name()) == nullptr;
     }
 
     /// The handles are kept, so no storage or body comes back as another.
@@ -155,7 +137,6 @@ private:
     }
 
     std::string_view file_;
-    const OpType* custom_type_;
     CallGraph trace_;
     std::map<const Storage*, std::vector<Known>> known_;
     int next_id_ = 0;
@@ -173,7 +154,7 @@ CallGraph trace(std::string_view file, const Function& function, const Tensors& 
     Tensors tracked;
     for (const Tensor& input : inputs)
         tracked.push_back(input.detach().set_requires_grad(is_floating(input.dtype())).clone());
-    Tracer tracer(file, custom_op_type(), tracked, named);
+    Tracer tracer(file, tracked, named);
     return tracer.finish(function(tracked));
 }
 

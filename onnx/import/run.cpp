@@ -2,8 +2,8 @@
 
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"
-#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/io/stored.hpp"
 #include "tilegrad/onnx/import/interpreter.hpp"
 

@@ -2,12 +2,16 @@
 
 #include <string_view>
 
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
 
 namespace tilegrad::detail {
 
-/// Sees tensors of one rank as (outer, length, inner) around one axis, so that a kernel with three loops serves
+using primitive::Index;
+using primitive::Lines;
+
+/// Sees tensors of one rank as (outer, length, inner) around one axis, so that a Lines or Index call serves
 /// every rank and layout. The other axes count as outer or inner by where they lie in the memory of `model`.
 class Folding {
 public:
@@ -45,5 +49,11 @@ private:
     Ints order_;
     int axis_;
 };
+
+/// Whether the device holds whole lines along `axis` of `x`. If not, the op takes several passes of simpler ops.
+bool lines_fit(const Tensor& x, int axis);
+
+/// `values` as an operand with one value for each position of a line. An empty handle stays one.
+Tensor per_position(const Tensor& values, DType dtype);
 
 }  // namespace tilegrad::detail

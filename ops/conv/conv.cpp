@@ -5,17 +5,20 @@
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/conv/channels.hpp"
-#include "tilegrad/ops/conv/engine.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 
 namespace tilegrad {
 namespace detail {
 namespace {
+
+using ConvPass = primitive::Conv::Pass;
 
 constinit thread_local bool exact_convolutions = false;
 
@@ -41,6 +44,27 @@ Tensor sum_per_channel(const Tensor& y) {
     return sum(y, axes);
 }
 
+DType common_dtype(const Tensor& a, const Tensor& b, const Tensor& optional = {}) {
+    const DType dtype = promote(a.dtype(), b.dtype());
+    return optional.defined() ? promote(dtype, optional.dtype()) : dtype;
+}
+
+Shape with_axes(Shape leading, const Window& window, std::int64_t WindowAxis::* length) {
+    for (const WindowAxis& axis : window) leading.push_back(axis.*length);
+    return leading;
+}
+
+/// The forward pass or the input gradient, with `channels` in its result.
+Tensor convolve(std::string_view op, ConvPass pass, const ConvGeometry& geometry, std::int64_t channels,
+                const Tensor& image, const Tensor& weight, const Tensor& bias) {
+    const DType dtype = common_dtype(image, weight, bias);
+    const auto length = pass == ConvPass::Forward ? &WindowAxis::output : &WindowAxis::input;
+    const Tensor result = new_tensor(op, with_axes({image.size(0), channels}, geometry.window, length),
+                                     compute_dtype(dtype), Layout::ChannelsLast);
+    submit(op, primitive::Conv{pass, geometry}, {image, weight, bias}, {result});
+    return converted(result, dtype);
+}
+
 Tensor normal(const Shape& shape) { return randn(shape, DType::Float64); }
 
 struct Conv {
@@ -51,7 +75,7 @@ struct Conv {
     AutoPad auto_pad = AutoPad::NotSet;
 
     Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
-        return convolve(name, x, weight, bias, geometry);
+        return convolve(name, ConvPass::Forward, geometry, weight.size(0), x, weight, bias);
     }
     void backward(BackwardStep& step) const;
     Attributes attributes() const { return attributes_of(geometry, auto_pad); }
@@ -76,7 +100,7 @@ struct ConvTranspose {
     AutoPad auto_pad = AutoPad::NotSet;
 
     Tensor forward(const Tensor& y, const Tensor& weight, const Tensor& bias) const {
-        return convolve_back(name, y, weight, bias, geometry);
+        return convolve(name, ConvPass::InputGradient, geometry, weight.size(1) * geometry.groups, y, weight, bias);
     }
     void backward(BackwardStep& step) const;
     Attributes attributes() const {
@@ -105,7 +129,13 @@ struct ConvWeightBackward {
     ConvGeometry geometry;
     StrongZeros zeros{.second = true};  ///< Those of the upstream gradient.
 
-    Tensor forward(const Tensor& x, const Tensor& y) const { return correlate_taps(name, x, y, geometry, zeros); }
+    Tensor forward(const Tensor& x, const Tensor& y) const {
+        const Shape shape =
+            with_axes({y.size(1), x.size(1) / geometry.groups}, geometry.window, &WindowAxis::kernel);
+        Tensor weight = new_tensor(name, shape, common_dtype(x, y));
+        submit(name, primitive::Conv{ConvPass::WeightGradient, geometry, zeros}, {x, y}, {weight});
+        return weight;
+    }
     void backward(BackwardStep& step) const {
         if (step.needs(0)) step.give(0, run_op(ConvTranspose{geometry}, step.input(1), step.dy(), Tensor()));
         if (step.needs(1)) step.give(1, run_op(Conv{geometry}, step.input(0), step.dy(), Tensor()));

@@ -2,11 +2,10 @@
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
-#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/depth_space/moves.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -58,7 +57,6 @@ Shape deep_shape(std::string_view op, const Shape& wide, std::int64_t block) {
 
 /// The deep and the wide tensor over the same axes: batch, wide channel, block, and position within the block.
 struct SharedAxes {
-    SmallVector<Axis> space;
     Shape shape;
     Ints deep_strides;
     Ints wide_strides;
@@ -69,26 +67,24 @@ struct SharedAxes {
         const Ints& in_deep = deep.strides();
         const Ints& in_wide = wide.strides();
         const auto add_channels = [&] {
-            add({channels, layout == Layout::ChannelsLast ? channels : 1},
-                in_deep[1] * (order == BlockOrder::CRD ? volume : 1), in_wide[1]);
+            add(channels, in_deep[1] * (order == BlockOrder::CRD ? volume : 1), in_wide[1]);
         };
 
-        add({wide.size(0)}, in_deep[0], in_wide[0]);
+        add(wide.size(0), in_deep[0], in_wide[0]);
         if (layout == Layout::ChannelsFirst) add_channels();
         for (int axis = 2; axis < deep.rank(); ++axis) {
-            add({deep.size(axis), axis + 1 == deep.rank() ? 16 : 1}, in_deep[axis], in_wide[axis] * block);
+            add(deep.size(axis), in_deep[axis], in_wide[axis] * block);
         }
         if (layout == Layout::ChannelsLast) add_channels();
         std::int64_t channel_step = order == BlockOrder::CRD ? volume : volume * channels;
         for (int axis = 2; axis < deep.rank(); ++axis) {
             channel_step /= block;
-            add({block, block}, in_deep[1] * channel_step, in_wide[axis]);
+            add(block, in_deep[1] * channel_step, in_wide[axis]);
         }
     }
 
-    void add(Axis axis, std::int64_t deep_stride, std::int64_t wide_stride) {
-        space.push_back(axis);
-        shape.push_back(axis.length);
+    void add(std::int64_t length, std::int64_t deep_stride, std::int64_t wide_stride) {
+        shape.push_back(length);
         deep_strides.push_back(deep_stride);
         wide_strides.push_back(wide_stride);
     }
@@ -111,8 +107,8 @@ struct Rearrange {
         const SharedAxes axes(ToSpace ? x : y, ToSpace ? y : x, block, order, layout);
         const Tensor source = strided_view(x, axes.shape, ToSpace ? axes.deep_strides : axes.wide_strides);
         const Tensor target = strided_view(y, axes.shape, ToSpace ? axes.wide_strides : axes.deep_strides);
-        launch({.name = name, .space = axes.space, .operands = {reads(source), writes(target)}},
-               [](const Block& piece) { move_elements(piece.views[0], piece.views[1]); });
+        const int short_axes = x.rank() - 2 + (layout == Layout::ChannelsLast ? 1 : 0);
+        submit(name, primitive::Copy{.interleaved_axes = short_axes}, {source}, {target});
         return y;
     }
     void backward(BackwardStep& step) const {

@@ -2,21 +2,10 @@
 // an output whose gradient is 0, must add nothing to it and get no NaN back.
 #pragma once
 
-#include <cstdint>
-
-#include "tilegrad/framework/device/block.hpp"
+#include "tilegrad/framework/primitives/strong_zeros.hpp"
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad::detail {
-
-struct Plane;
-struct Product;
-
-/// The factors whose zeros make a product 0, whatever the other factor is.
-struct StrongZeros {
-    bool first = false;
-    bool second = false;
-};
 
 /// a * b.
 Tensor multiply(const Tensor& a, const Tensor& b, StrongZeros zeros);
@@ -36,13 +25,5 @@ Tensor add_mask(const Tensor& scores, const Tensor& mask);
 /// The NaN stays where the Bool `pole` holds. There the slope is infinite, and a `dy` of 0 need not mean that the
 /// element is unused: the slope of square(sqrt(x)) at 0 is 1.
 Tensor zero_where_unused(const Tensor& gradient, const Tensor& dy, const Tensor& pole = {});
-
-// For kernels, which test their operands and take a slower way if they must.
-
-/// The sum of the magnitudes in a box of float32 or float64. It is finite only if all of them are.
-double magnitude_sum(const View& box);
-double magnitude_sum(const Plane& plane, std::int64_t rows, std::int64_t columns);
-/// As the product kernel for float32 or float64, and slower. B must not come in panels.
-void run_with_strong_zeros(const Product& product, DType dtype, StrongZeros zeros);
 
 }  // namespace tilegrad::detail

@@ -2,7 +2,7 @@
 // saved tensors alone, so it writes only where other views are there to see it.
 #include "tilegrad/autograd/recording.hpp"
 #include "tilegrad/autograd/saved_index.hpp"
-#include "tilegrad/framework/device/trace.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"

@@ -9,12 +9,21 @@
 #include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
-#include "tilegrad/ops/lines/picks.hpp"
 #include "tilegrad/ops/shape/rearrange.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail {
 namespace {
+
+/// Reads the picks from the table.
+void take(std::string_view op, const Tensor& table, const Tensor& index, const Tensor& picks) {
+    submit(op, Index{Index::Kind::Take}, {table, index}, {picks});
+}
+
+/// Writes or adds the picks to the table, in order.
+void put(std::string_view op, const Tensor& table, const Tensor& index, const Tensor& picks, bool add) {
+    submit(op, Index{add ? Index::Kind::Add : Index::Kind::Put}, {picks, index}, {table});
+}
 
 void require_positions(std::string_view op, const Tensor& index) {
     require(

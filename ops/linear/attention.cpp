@@ -21,29 +21,29 @@ namespace {
 
 using detail::require;
 
-constexpr std::string_view name = "scaled_dot_product_attention";
+constexpr std::string_view attention_name = "scaled_dot_product_attention";
 
 void check_call(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
-    detail::require_floating(name, "query", query);
+    detail::require_floating(attention_name, "query", query);
     require(query.rank() >= 2 && key.rank() >= 2 && value.rank() >= 2 && query.size(-1) == key.size(-1) &&
                 key.size(-2) == value.size(-2),
-            name,
+            attention_name,
             "query, key and value have shapes {}, {} and {}, but must be (..., L, E), (..., S, E) and (..., S, V)",
             query.shape(), key.shape(), value.shape());
-    require(options.dropout >= 0 && options.dropout <= 1, name, "dropout is {}, but must be in [0, 1]",
+    require(options.dropout >= 0 && options.dropout <= 1, attention_name, "dropout is {}, but must be in [0, 1]",
             options.dropout);
 
     const auto batch = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
-    Shape scores =
-        detail::broadcast_shapes(name, detail::broadcast_shapes(name, batch(query), batch(key)), batch(value));
+    Shape scores = detail::broadcast_shapes(
+        attention_name, detail::broadcast_shapes(attention_name, batch(query), batch(key)), batch(value));
     scores.push_back(query.size(-2));
     scores.push_back(key.size(-2));
     const Tensor& mask = options.mask;
     if (!mask.defined()) return;
-    require(mask.dtype() == DType::Bool || is_floating(mask.dtype()), name,
+    require(mask.dtype() == DType::Bool || is_floating(mask.dtype()), attention_name,
             "the mask is {}, but must be bool (true where a query may look) or floating (added to the scores)",
             mask.dtype());
-    require(detail::broadcast_shapes(name, scores, mask.shape()) == scores, name,
+    require(detail::broadcast_shapes(attention_name, scores, mask.shape()) == scores, attention_name,
             "the mask has shape {}, which does not broadcast to the scores' {}", mask.shape(), scores);
 }
 

@@ -2,16 +2,39 @@
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
-#include "tilegrad/ops/product/matrices.hpp"
+#include "tilegrad/ops/elementwise/strong_zeros.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad {
 namespace detail {
 namespace {
+
+/// `a` (..., m, k) times `b` (..., k, n), plus `bias` (n) if there is one. Leading axes broadcast. No tape sees it.
+Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b, const Tensor& bias,
+                         StrongZeros zeros = {}) {
+    DType result = promote(a.dtype(), b.dtype());
+    if (bias.defined()) result = promote(result, bias.dtype());
+    const DType dtype = compute_dtype(result);
+    const Tensor left = converted(a, dtype);
+    const Tensor right = converted(b, dtype);
+    const Tensor start = bias.defined() ? converted(bias, dtype, Layout::ChannelsFirst) : Tensor();
+    Shape shape =
+        broadcast_shapes(op, {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
+    shape.push_back(a.shape()[a.rank() - 2]);
+    shape.push_back(b.shape().back());
+    const Tensor c = new_tensor(op, shape, dtype);
+    const Tensor* const inputs[] = {&left, &right, &start};
+    const Tensor* const outputs[] = {&c};
+    if (c.numel() > 0) submit({op, primitive::Matmul{zeros}, inputs, outputs});
+    return converted(c, result);
+}
 
 /// `x` with all its leading axes as rows.
 Tensor as_rows(const Tensor& x) {

@@ -5,11 +5,11 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/strong_zeros.hpp"
 #include "tilegrad/ops/indexing/indexing.hpp"
-#include "tilegrad/ops/lines/launch.hpp"
 #include "tilegrad/ops/loss/loss.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/reduction/softmax.hpp"
@@ -122,7 +122,9 @@ struct CrossEntropy {
     std::int64_t ignore_index;
     double label_smoothing;
 
-    LineSettings settings() const { return {.label_smoothing = label_smoothing, .ignore_index = ignore_index}; }
+    Lines lines_of(Lines::Kind kind) const {
+        return {.kind = kind, .label_smoothing = label_smoothing, .ignore_index = ignore_index};
+    }
 
     std::array<Tensor, 2> forward(const Tensor& logits, const Tensor& labels, const Tensor& weight) const {
         const int axis = class_axis(logits);
@@ -130,10 +132,10 @@ struct CrossEntropy {
         const Folding folding(logits, axis);
         const Tensor losses = folding.allocate(name, logits.shape(), 1, dtype);
         const Tensor weights = folding.allocate(name, logits.shape(), 1, dtype);
-        launch_lines(name, &LineKernels::cross_entropy, settings(),
-                     {folding.fold(logits, dtype), folding.fold(with_axis(labels, axis), DType::Int64),
-                      per_position(weight, dtype)},
-                     {folding.fold(losses), folding.fold(weights)});
+        submit(name, lines_of(Lines::Kind::CrossEntropy),
+               {folding.fold(logits, dtype), folding.fold(with_axis(labels, axis), DType::Int64),
+                per_position(weight, dtype)},
+               {folding.fold(losses), folding.fold(weights)});
         if (reduction == Reduction::Mean) {
             const Tensor divisor = sum(weights);
             // The sum of the losses may overflow where their mean does not.
@@ -157,11 +159,11 @@ struct CrossEntropy {
         }
         const Folding folding(logits, axis);
         const Tensor dx = folding.allocate(name, logits.shape(), dtype);
-        launch_lines(name, &LineKernels::cross_entropy_backward, settings(),
-                     {folding.fold(logits), folding.fold(with_axis(labels, axis), DType::Int64),
-                      per_position(step.input(2), dtype),
-                      dy.rank() == 0 ? per_position(dy, dtype) : folding.fold(dy, dtype)},
-                     {folding.fold(dx)});
+        submit(name, lines_of(Lines::Kind::CrossEntropyGradient),
+               {folding.fold(logits), folding.fold(with_axis(labels, axis), DType::Int64),
+                per_position(step.input(2), dtype),
+                dy.rank() == 0 ? per_position(dy, dtype) : folding.fold(dy, dtype)},
+               {folding.fold(dx)});
         step.give(0, dx);
     }
 
@@ -193,14 +195,6 @@ struct CrossEntropy {
 };
 
 }  // namespace
-
-void fail_on_label(std::int64_t label, std::int64_t classes, std::int64_t ignore_index) {
-    fail(CrossEntropy::name,
-         "a label is {}, but must be in [0, {}) or be the ignore_index, {}. Labels count from 0, and the model "
-         "needs "
-         "an output for each; to skip this one, set .ignore_index = {}",
-         label, classes, ignore_index, label);
-}
 
 TILEGRAD_REGISTER_OPS(cross_entropy, CrossEntropy);
 

@@ -1,14 +1,15 @@
 // The normalizations of channels: batch_norm, group_norm and instance_norm.
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
+#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
 #include "tilegrad/ops/elementwise/strong_zeros.hpp"
-#include "tilegrad/ops/normalization/channel_passes.hpp"
 #include "tilegrad/ops/normalization/normalization.hpp"
 #include "tilegrad/ops/normalization/standardized.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
@@ -16,6 +17,16 @@
 
 namespace tilegrad::detail {
 namespace {
+
+using primitive::Normalize;
+
+/// Tensors of shape (C). Each may be an empty handle.
+struct ChannelParameters {
+    Tensor weight;
+    Tensor bias;
+    Tensor running_mean;
+    Tensor running_var;
+};
 
 void check_call(const ChannelNorm& norm, const Tensor& x, const ChannelParameters& parameters) {
     require_floating(norm.name, "input", x);
@@ -28,6 +39,30 @@ void check_call(const ChannelNorm& norm, const Tensor& x, const ChannelParameter
     check_eps(norm.name, norm.eps);
 }
 
+Tensor as_parameter(const Tensor& values, DType dtype) {
+    return values.defined() ? converted(values, dtype) : values;
+}
+
+/// The normalized `x` and the statistics that were used. If it measures, it moves the running statistics too.
+std::array<Tensor, 2> normalize_channels(const ChannelNorm& norm, const Tensor& x,
+                                         const ChannelParameters& parameters) {
+    if (x.numel() == 0) return {new_tensor_like(x, x.dtype()), new_tensor(norm.name, {2, 0, 0}, x.dtype())};
+    const DType dtype = compute_dtype(x.dtype());
+    const Tensor y = new_tensor(norm.name, x.shape(), dtype, x.layout());
+    const Tensor statistics =
+        new_tensor(norm.name, {2, norm.per_sample ? x.size(0) : 1, x.size(1)}, DType::Float64);
+    const Tensor mean = as_parameter(parameters.running_mean, dtype);
+    const Tensor variance = as_parameter(parameters.running_var, dtype);
+    submit(norm.name, Normalize{Normalize::Pass::Forward, norm},
+           {x, as_parameter(parameters.weight, dtype), as_parameter(parameters.bias, dtype), mean, variance},
+           {y, statistics, norm.measures ? mean : Tensor(), norm.measures ? variance : Tensor()});
+    if (norm.measures && mean.defined()) {
+        if (parameters.running_mean.dtype() != dtype) parameters.running_mean.copy_from(mean);
+        if (parameters.running_var.dtype() != dtype) parameters.running_var.copy_from(variance);
+    }
+    return {converted(y, x.dtype()), statistics};
+}
+
 /// The backward rule of both ops, whose inputs are x, weight and bias, and perhaps the running statistics.
 class ChannelRule {
 public:
@@ -36,15 +71,24 @@ public:
     void run() const {
         if (x_.numel() == 0) return;
         const bool for_statistics = !norm_.measures && (step_.needs(3) || step_.needs(4));
-        if (step_.is_recorded() || for_statistics) return composed();
-        auto [dx, dweight, dbias] =
-            channel_gradients(norm_, x_, step_.input(1), step_.output(1), step_.dy(), step_.needs(0));
-        if (step_.needs(0)) step_.give(0, std::move(dx));
-        step_.give(1, std::move(dweight));
-        step_.give(2, std::move(dbias));
+        step_.is_recorded() || for_statistics ? composed() : fused();
     }
 
 private:
+    void fused() const {
+        const DType dtype = compute_dtype(x_.dtype());
+        const Tensor& statistics = step_.output(1);
+        const std::int64_t sets = statistics.size(1);
+        Tensor dx = step_.needs(0) ? new_tensor(norm_.name, x_.shape(), dtype, x_.layout()) : Tensor();
+        const Tensor dweight = new_tensor(norm_.name, {sets, x_.size(1)}, dtype);
+        const Tensor dbias = new_tensor_like(dweight, dtype);
+        submit(norm_.name, Normalize{Normalize::Pass::Gradient, norm_},
+               {x_, as_parameter(step_.input(1), dtype), statistics, step_.dy()}, {dx, dweight, dbias});
+        if (step_.needs(0)) step_.give(0, std::move(dx));
+        step_.give(1, sets == 1 ? without_axis(dweight, 0) : sum(dweight, {0}));
+        step_.give(2, sets == 1 ? without_axis(dbias, 0) : sum(dbias, {0}));
+    }
+
     Tensor per_channel(const Tensor& values) const {
         Shape shape(x_.rank(), 1);
         shape[1] = x_.size(1);
@@ -112,8 +156,7 @@ struct BatchNorm {
                 x.shape());
         require(options.momentum >= 0 && options.momentum <= 1, name, "momentum is {}, but must be in [0, 1]",
                 options.momentum);
-        auto [y, statistics] = normalize_channels(norm(), x, parameters);
-        return {std::move(y), std::move(statistics)};
+        return normalize_channels(norm(), x, parameters);
     }
     void backward(BackwardStep& step) const { ChannelRule(norm(), step).run(); }
 
@@ -144,8 +187,7 @@ struct GroupNorm {
         check_call({.name = name, .eps = eps}, x, {weight, bias});
         require(groups > 0 && x.size(1) % groups == 0, name, "{} channels cannot be split into {} equal groups",
                 x.size(1), groups);
-        auto [y, statistics] = normalize_channels(norm(x), x, {weight, bias});
-        return {std::move(y), std::move(statistics)};
+        return normalize_channels(norm(x), x, {weight, bias});
     }
     void backward(BackwardStep& step) const { ChannelRule(norm(step.input()), step).run(); }
 

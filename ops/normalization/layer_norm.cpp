@@ -6,10 +6,10 @@
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
 #include "tilegrad/ops/elementwise/strong_zeros.hpp"
-#include "tilegrad/ops/lines/launch.hpp"
 #include "tilegrad/ops/normalization/normalization.hpp"
 #include "tilegrad/ops/normalization/standardized.hpp"
 #include "tilegrad/ops/reduction/moments.hpp"
@@ -28,7 +28,7 @@ struct LayerNorm {
     Shape normalized_shape;
     double eps;
 
-    LineSettings settings() const { return {.centered = Centered, .eps = eps}; }
+    Lines lines_of(Lines::Kind kind) const { return {.kind = kind, .centered = Centered, .eps = eps}; }
 
     Ints axes(const Tensor& x) const {
         Ints last;
@@ -59,8 +59,8 @@ struct LayerNorm {
         Tensor y;
         if (lines_fit(lines, 1)) {
             y = new_tensor(name, x.shape(), dtype);
-            launch_lines(name, &LineKernels::layer_norm, settings(),
-                         {lines, per_position(weight, dtype), per_position(bias, dtype)}, {as_lines(y, dtype)});
+            submit(name, lines_of(Lines::Kind::LayerNorm),
+                   {lines, per_position(weight, dtype), per_position(bias, dtype)}, {as_lines(y, dtype)});
         } else {
             y = Standardized(widened(x), axes(x), eps, Centered).values();
             if (weight.defined()) y = y * weight;
@@ -85,9 +85,9 @@ struct LayerNorm {
         } else {
             dx = new_tensor(name, x.shape(), dtype);
             if (step.needs(1)) weight_terms = new_tensor(name, x.shape(), dtype);
-            launch_lines(name, &LineKernels::layer_norm_backward, settings(),
-                         {lines, per_position(weight, dtype), as_lines(dy, dtype)},
-                         {as_lines(dx, dtype), step.needs(1) ? as_lines(weight_terms, dtype) : Tensor()});
+            submit(name, lines_of(Lines::Kind::LayerNormGradient),
+                   {lines, per_position(weight, dtype), as_lines(dy, dtype)},
+                   {as_lines(dx, dtype), step.needs(1) ? as_lines(weight_terms, dtype) : Tensor()});
         }
         step.give(0, dx);
         if (step.needs(1)) step.give(1, sum_to(weight_terms, normalized_shape));

@@ -5,15 +5,14 @@
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/ops/pool/kernels.hpp"
+#include "tilegrad/ops/elementwise/math.hpp"
 
 namespace tilegrad::detail {
 namespace {
 
 Tensor means(const Pooling& pooling, const Tensor& x) {
     const Tensor values = converted(x, pooling_dtype(pooling.op, x.dtype()), pooling.layout);
-    return to_pooled_dtype(pooling.is_global() ? plane_means(pooling, values) : window_means(pooling, values),
-                           x.dtype());
+    return to_pooled_dtype(pooling.run(PoolPass::Mean, values.dtype(), {values}), x.dtype());
 }
 
 struct AvgPool {
@@ -65,9 +64,7 @@ struct AvgPoolBackward {
         Pooling named = pooling;
         named.op = name;
         const Tensor values = converted(dy, pooling_dtype(name, dy.dtype()), pooling.layout);
-
-        return converted(pooling.is_global() ? fill_planes(named, values) : spread_means(named, values),
-                         dy.dtype());
+        return converted(named.run(PoolPass::MeanGradient, values.dtype(), {values}), dy.dtype());
     }
     void backward(BackwardStep& step) const { step.give(0, average_over_windows(pooling, step.dy())); }
     static Samples samples() {
@@ -81,6 +78,10 @@ struct AvgPoolBackward {
 };
 
 }  // namespace
+
+Tensor to_pooled_dtype(const Tensor& means, DType dtype) {
+    return converted(is_floating(dtype) ? means : round(means), dtype);
+}
 
 Tensor average_over_windows(const Pooling& pooling, const Tensor& x) { return run_op(AvgPool{pooling}, x); }
 Tensor spread_over_windows(const Pooling& pooling, const Tensor& dy) {

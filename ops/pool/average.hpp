@@ -1,7 +1,7 @@
 // The averaging ops on windows that are already checked, for rules that build on them. Tapes record both.
 #pragma once
 
-#include "tilegrad/ops/pool/geometry.hpp"
+#include "tilegrad/ops/pool/windows.hpp"
 
 namespace tilegrad::detail {
 

@@ -2,14 +2,34 @@
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/random.hpp"
-#include "tilegrad/ops/pool/kernels.hpp"
 #include "tilegrad/ops/pool/positions.hpp"
+#include "tilegrad/ops/pool/windows.hpp"
 
 namespace tilegrad::detail {
 namespace {
 
 Tensor for_kernels(const Pooling& pooling, const Tensor& x) {
     return converted(x, pooling_dtype(pooling.op, x.dtype()), pooling.layout);
+}
+
+/// Maxima, and if wanted where they lie: as uint8 tap numbers, or as int64 positions in the plane.
+struct Maxima {
+    Tensor values;
+    Tensor winners;
+};
+
+Maxima window_maxima(const Pooling& pooling, const Tensor& x, bool with_winners) {
+    if (!with_winners) return {pooling.run(PoolPass::Max, x.dtype(), {x})};
+    primitive::Pool pool{PoolPass::MaxWithTaps, pooling};
+    const bool by_taps = is_supported(pool, {x});
+    if (!by_taps) pool.pass = PoolPass::MaxWithPositions;
+    Maxima maxima{pooling.new_output(x.dtype()), pooling.new_output(by_taps ? DType::UInt8 : DType::Int64)};
+    submit(pooling.op, pool, {x}, {maxima.values, maxima.winners});
+    return maxima;
+}
+
+Tensor winner_positions(const Pooling& pooling, const Tensor& winners) {
+    return winners.dtype() == DType::Int64 ? winners : pooling.run(PoolPass::TapPositions, DType::Int64, {winners});
 }
 
 /// Moves each gradient to the winner of its window if `Backward`, else each winner's value to its window.
@@ -23,8 +43,8 @@ struct AtWinners {
     Tensor forward(const Tensor& x) {
         pooling.op = name;
         const Tensor values = for_kernels(pooling, x);
-        return converted(Backward ? route_to_winners(pooling, values, winners)
-                                  : take(name, values, winner_positions(pooling, winners), pooling.layout),
+        return converted(Backward ? pooling.run(PoolPass::MaxGradient, values.dtype(), {values, winners})
+                                  : take_at(name, values, winner_positions(pooling, winners), pooling.layout),
                          x.dtype());
     }
     void backward(BackwardStep& step) const {

@@ -1,19 +1,16 @@
 // The functions of statistics.hpp that pick elements by their order.
 #include <algorithm>
-#include <span>
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
-#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/framework/simd/dispatch.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/indexing/indexing.hpp"
-#include "tilegrad/ops/lines/kernels.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/reduction/statistics.hpp"
 #include "tilegrad/ops/shape/views.hpp"
@@ -28,14 +25,8 @@ ValuesAndIndices find_extremes(std::string_view op, const Tensor& x, int axis, b
     const Tensor lines = folding.fold(x, dtype);
     ValuesAndIndices found{folding.allocate(op, x.shape(), 1, dtype),
                            folding.allocate(op, x.shape(), 1, DType::Int64)};
-    const auto& table = kernels<ExtremeKernels>();
-    const auto& pair = dtype == DType::Float32 ? table.float32 : (is_floating(dtype) ? table.float64 : table.int64);
-    const Box per_line{Reach::along(0), Reach::all(), Reach::along(2)};
-    launch({.name = op,
-            .space = {{lines.size(0)}, {.length = lines.size(1), .grain = 64, .summed = true}, {lines.size(2), 16}},
-            .operands = {reads(lines), writes(folding.fold(found.values), per_line),
-                         writes(folding.fold(found.indices), per_line)}},
-           pair[largest ? 1 : 0]);
+    submit(op, Lines{.kind = Lines::Kind::Extreme, .largest = largest}, {lines},
+           {folding.fold(found.values), folding.fold(found.indices)});
     return found;
 }
 
@@ -108,32 +99,6 @@ struct ExtremeValues {
     }
 };
 
-/// Writes the positions of the first elements of each line in sorted order.
-template <class T>
-void sort_lines(const Block& block, bool descending) {
-    struct Entry {
-        T value;
-        std::int64_t position;
-    };
-    const auto below = [](T a, T b) { return a < b || (a == a && b != b); };  // NOLINT(misc-redundant-expression)
-    const auto precedes = [&](const Entry& a, const Entry& b) {
-        if (below(a.value, b.value)) return !descending;
-        return below(b.value, a.value) ? descending : a.position < b.position;
-    };
-    const std::span line(reinterpret_cast<Entry*>(block.scratch), block.ranges[1].size());
-    const std::int64_t count = block.views[1].shape[1];
-    for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
-        for (std::int64_t inner = block.ranges[2].begin; inner < block.ranges[2].end; ++inner) {
-            for (std::int64_t i = 0; i < std::ssize(line); ++i)
-                line[i] = {block.views[0].at<T>(outer, i, inner), i};
-            std::nth_element(line.begin(), line.begin() + count, line.end(), precedes);
-            std::sort(line.begin(), line.begin() + count, precedes);
-            for (std::int64_t i = 0; i < count; ++i)
-                block.views[1].at<std::int64_t>(outer, i, inner) = line[i].position;
-        }
-    }
-}
-
 /// The first `count` elements of each line in sorted order, and their positions.
 struct TopK {
     static constexpr std::string_view name = "topk";
@@ -149,15 +114,7 @@ struct TopK {
         const Folding folding(x, axis);
         const Tensor lines = folding.fold(x, dtype);
         const Tensor indices = folding.allocate(name, x.shape(), count, DType::Int64);
-        const auto sort = dtype == DType::Float32
-                              ? sort_lines<float>
-                              : (is_floating(dtype) ? sort_lines<double> : sort_lines<std::int64_t>);
-        launch({.name = name,
-                .space = {{lines.size(0)}, Axis::whole(lines.size(1)), {lines.size(2)}},
-                .operands = {reads(lines), writes(folding.fold(indices))},
-                .cost = 64,
-                .scratch = [](const Shape& block) { return block[1] * 2 * sizeof(std::int64_t); }},
-               [sort, descending = largest](const Block& block) { sort(block, descending); });
+        submit(name, Lines{.kind = Lines::Kind::Sort, .largest = largest}, {lines}, {folding.fold(indices)});
         return {gather(x, axis, indices), indices};
     }
     void backward(BackwardStep& step) const {

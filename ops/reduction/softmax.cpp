@@ -7,11 +7,11 @@
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
 #include "tilegrad/ops/elementwise/strong_zeros.hpp"
-#include "tilegrad/ops/lines/launch.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/reduction/statistics.hpp"
 #include "tilegrad/ops/shape/views.hpp"
@@ -39,8 +39,10 @@ struct Softmax {
         if (x.numel() > 0 && !lines_fit(x, axis)) return converted(in_passes(widened(x)), dtype);
         const Folding folding(x, axis);
         const Tensor y = folding.allocate(name, x.shape(), compute_dtype(dtype));
-        launch_lines(name, Logarithmic ? &LineKernels::log_softmax : &LineKernels::softmax,
-                     {.zero_if_masked = zero_if_masked}, {folding.fold(x, y.dtype())}, {folding.fold(y)});
+        submit(name,
+               Lines{.kind = Logarithmic ? Lines::Kind::LogSoftmax : Lines::Kind::Softmax,
+                     .zero_if_masked = zero_if_masked},
+               {folding.fold(x, y.dtype())}, {folding.fold(y)});
         return converted(y, dtype);
     }
 
@@ -61,8 +63,8 @@ struct Softmax {
         }
         const Folding folding(y, axis);
         const Tensor dx = folding.allocate(name, y.shape(), y.dtype());
-        launch_lines(name, Logarithmic ? &LineKernels::log_softmax_backward : &LineKernels::softmax_backward, {},
-                     {folding.fold(y), folding.fold(dy, y.dtype())}, {folding.fold(dx)});
+        submit(name, Lines{Logarithmic ? Lines::Kind::LogSoftmaxGradient : Lines::Kind::SoftmaxGradient},
+               {folding.fold(y), folding.fold(dy, y.dtype())}, {folding.fold(dx)});
         step.give(0, dx);
     }
 

@@ -7,8 +7,8 @@
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
-#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
@@ -89,22 +89,6 @@ struct Variance {
     }
 };
 
-/// Running sums of (x; y, the totals so far). `Total` is wider than float32, and wraps around for integers.
-template <class T, class Total>
-void accumulate(const Block& block) {
-    const std::int64_t first = block.ranges[2].begin;
-    const std::int64_t width = block.ranges[2].size();
-    for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
-        Total* totals = &block.views[2].at<Total>(outer, 0, first);
-        if (block.first) std::fill_n(totals, width, 0);
-        for (std::int64_t position = block.ranges[1].begin; position < block.ranges[1].end; ++position) {
-            const T* x = &block.views[0].at<T>(outer, position, first);
-            T* y = &block.views[1].at<T>(outer, position, first);
-            for (std::int64_t i = 0; i < width; ++i) y[i] = static_cast<T>(totals[i] += x[i]);
-        }
-    }
-}
-
 struct CumulativeSum {
     static constexpr std::string_view name = "cumsum";
     static constexpr Saves saves = save::nothing;
@@ -115,18 +99,7 @@ struct CumulativeSum {
         const Folding folding(x, axis);
         const Tensor lines = folding.fold(x, dtype);
         const Tensor y = folding.allocate(name, x.shape(), dtype);
-        const Tensor totals =
-            new_tensor(name, {lines.size(0), 1, lines.size(2)}, is_floating(dtype) ? DType::Float64 : dtype);
-        launch({.name = name,
-                .space = {{lines.size(0)},
-                          {.length = lines.size(1), .grain = 16, .summed = true},
-                          {lines.size(2), 16}},
-                .operands = {reads(lines), writes(folding.fold(y)),
-                             writes(totals, {Reach::along(0), Reach::all(), Reach::along(2)})},
-                .cost = 4},
-               dtype == DType::Float32
-                   ? accumulate<float, double>
-                   : (is_floating(dtype) ? accumulate<double, double> : accumulate<std::int64_t, std::uint64_t>));
+        submit(name, Lines{Lines::Kind::CumulativeSum}, {lines}, {folding.fold(y)});
         return is_floating(dtype) ? converted(y, x.dtype()) : y;
     }
     void backward(BackwardStep& step) const { step.give(0, flip(cumsum(flip(step.dy(), {axis}), axis), {axis})); }

@@ -5,15 +5,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "tilegrad/framework/primitives/taps.hpp"
 #include "tilegrad/ops/resize/resize.hpp"
 
 namespace tilegrad::detail {
 
-/// One term of an output: `weight` times the input at `index`.
-struct Tap {
-    std::int64_t index;
-    double weight;
-};
 using Taps = std::vector<Tap>;
 
 /// Output steps per input step. As a fraction, a ratio of lengths keeps its ties exact.

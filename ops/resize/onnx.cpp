@@ -7,7 +7,7 @@
 namespace tilegrad::detail {
 namespace {
 
-constexpr std::string_view op = "resize";
+constexpr std::string_view onnx_op = "resize";
 
 /// Where an output lies in the input. Each formula divides last, so that a tie is hit exactly.
 double coordinate_of(const AxisRule& rule, std::int64_t position) {
@@ -47,48 +47,48 @@ std::int64_t nearest_index(double coordinate, Rounding rounding) {
 void check_options(const ResizeOptions& options, int count) {
     const ResizeOptions defaults;
     const Interpolation mode = options.mode;
-    require(mode == Interpolation::Nearest || mode == Interpolation::Linear || mode == Interpolation::Cubic, op,
-            "mode must be nearest, linear or cubic, but is {}; interpolate has that mode", mode);
-    require_size_or_scale(op, "sizes", options.sizes, "scales", options.scales);
-    reject_for_mode(op, mode, "antialias", options.antialias && is_nearest(mode));
-    reject_for_mode(op, mode, "exclude_outside", options.exclude_outside && is_nearest(mode));
-    reject_for_mode(op, mode, "rounding", options.rounding != defaults.rounding && !is_nearest(mode));
-    reject_for_mode(op, mode, "cubic_a", options.cubic_a != defaults.cubic_a && mode != Interpolation::Cubic);
-    require(std::isfinite(options.cubic_a), op, "cubic_a must be finite, but is {}", options.cubic_a);
-    require(options.aspect_ratio == AspectRatio::Stretch || options.scales.empty(), op,
+    require(mode == Interpolation::Nearest || mode == Interpolation::Linear || mode == Interpolation::Cubic,
+            onnx_op, "mode must be nearest, linear or cubic, but is {}; interpolate has that mode", mode);
+    require_size_or_scale(onnx_op, "sizes", options.sizes, "scales", options.scales);
+    reject_for_mode(onnx_op, mode, "antialias", options.antialias && is_nearest(mode));
+    reject_for_mode(onnx_op, mode, "exclude_outside", options.exclude_outside && is_nearest(mode));
+    reject_for_mode(onnx_op, mode, "rounding", options.rounding != defaults.rounding && !is_nearest(mode));
+    reject_for_mode(onnx_op, mode, "cubic_a", options.cubic_a != defaults.cubic_a && mode != Interpolation::Cubic);
+    require(std::isfinite(options.cubic_a), onnx_op, "cubic_a must be finite, but is {}", options.cubic_a);
+    require(options.aspect_ratio == AspectRatio::Stretch || options.scales.empty(), onnx_op,
             "aspect_ratio {} applies to sizes, but got scales {}", options.aspect_ratio, options.scales);
 
     if (options.coordinates == Coordinates::TfCropAndResize) {
-        require(std::ssize(options.roi) == 2 * count, op,
+        require(std::ssize(options.roi) == 2 * count, onnx_op,
                 "roi needs the starts and then the ends of {} axes, so {} values, but got {}", count, 2 * count,
                 options.roi);
-        require(std::ranges::all_of(options.roi, [](double edge) { return std::abs(edge) <= 0x1p128; }), op,
+        require(std::ranges::all_of(options.roi, [](double edge) { return std::abs(edge) <= 0x1p128; }), onnx_op,
                 "roi must be finite, but got {}", options.roi);
     } else {
-        require(options.roi.empty(), op, "roi {} needs coordinates tf_crop_and_resize, but they are {}",
+        require(options.roi.empty(), onnx_op, "roi {} needs coordinates tf_crop_and_resize, but they are {}",
                 options.roi, options.coordinates);
-        require(options.extrapolation_value == 0, op,
+        require(options.extrapolation_value == 0, onnx_op,
                 "extrapolation_value {} needs coordinates tf_crop_and_resize, but they are {}",
                 options.extrapolation_value, options.coordinates);
     }
 }
 
 void set_lengths_by_scales(ResizePlan& plan, const Reals& given) {
-    const Reals scales = checked_scales(op, "scales", given, static_cast<int>(plan.rules.size()));
+    const Reals scales = checked_scales(onnx_op, "scales", given, static_cast<int>(plan.rules.size()));
     for (std::size_t i = 0; i < scales.size(); ++i) {
         AxisRule& rule = plan.rules[i];
         rule.scale = AxisScale::of(scales[i]);
-        rule.out = scaled_length(op, rule.in, scales[i], static_cast<double>(rule.in) * scales[i]);
+        rule.out = scaled_length(onnx_op, rule.in, scales[i], static_cast<double>(rule.in) * scales[i]);
     }
 }
 
 void set_lengths_by_sizes(ResizePlan& plan, const Ints& given, AspectRatio policy) {
-    const Ints sizes = per_axis(op, "sizes", given, static_cast<int>(plan.rules.size()), 0);
+    const Ints sizes = per_axis(onnx_op, "sizes", given, static_cast<int>(plan.rules.size()), 0);
     std::optional<AxisScale> common;
     for (std::size_t i = 0; i < sizes.size(); ++i) {
         AxisRule& rule = plan.rules[i];
         rule.out = sizes[i];
-        require(rule.out > 0 || rule.out == rule.in, op, "sizes must be above zero, but got {}", given);
+        require(rule.out > 0 || rule.out == rule.in, onnx_op, "sizes must be above zero, but got {}", given);
         if (rule.in == 0) continue;
         rule.scale = AxisScale::between(rule.in, rule.out);
         if (!common || (rule.scale.value() < common->value()) == (policy == AspectRatio::NotLarger)) {
@@ -99,7 +99,7 @@ void set_lengths_by_sizes(ResizePlan& plan, const Ints& given, AspectRatio polic
     for (AxisRule& rule : plan.rules) {
         rule.scale = *common;
         const double exact = static_cast<double>(rule.in) * common->numerator / common->denominator;
-        rule.out = scaled_length(op, rule.in, common->value(), exact + 0.5);
+        rule.out = scaled_length(onnx_op, rule.in, common->value(), exact + 0.5);
     }
 }
 
@@ -125,15 +125,15 @@ namespace tilegrad {
 
 Tensor resize(const Tensor& x, const ResizeOptions& options) {
     using namespace detail;
-    require(x.rank() > 0, op, "the input needs at least one axis, but has shape {}", x.shape());
-    ResizePlan plan{.caller = op,
-                    .axes = checked_axes(op, options.axes, x.rank()),
+    require(x.rank() > 0, onnx_op, "the input needs at least one axis, but has shape {}", x.shape());
+    ResizePlan plan{.caller = onnx_op,
+                    .axes = checked_axes(onnx_op, options.axes, x.rank()),
                     .extrapolation_value = options.extrapolation_value};
     for (int axis = 0; options.axes.empty() && axis < x.rank(); ++axis) plan.axes.push_back(axis);
     const int count = static_cast<int>(plan.axes.size());
     check_options(options, count);
     const std::size_t given = options.sizes.size() + options.scales.size();
-    require(!options.axes.empty() || x.rank() != 4 || given != 2, op,
+    require(!options.axes.empty() || x.rank() != 4 || given != 2, onnx_op,
             "got 2 sizes or scales for shape {}; expected one for each of its 4 axes. For the height and width "
             "alone, add .axes = {{2, 3}}",
             x.shape());

@@ -9,7 +9,7 @@
 namespace tilegrad::detail {
 namespace {
 
-constexpr std::string_view op = "paddle::interpolate";
+constexpr std::string_view paddle_op = "paddle::interpolate";
 
 /// Input steps per output step.
 float step_of(const AxisRule& rule) {
@@ -62,29 +62,30 @@ AxisRule paddle_rule(std::int64_t in, std::int64_t out, AxisScale scale, const p
 void check_options(const paddle::InterpolateOptions& options) {
     const Interpolation mode = options.mode;
     const bool filters = mode == Interpolation::Linear || mode == Interpolation::Cubic;
-    require(filters || mode == Interpolation::Nearest || mode == Interpolation::Area, op,
+    require(filters || mode == Interpolation::Nearest || mode == Interpolation::Area, paddle_op,
             "mode must be nearest, linear, cubic or area, but is {}", mode);
-    require(options.version == 1 || options.version == 2, op, "version must be 1 or 2, but is {}", options.version);
-    require(options.align_mode == 0 || options.align_mode == 1, op, "align_mode must be 0 or 1, but is {}",
+    require(options.version == 1 || options.version == 2, paddle_op, "version must be 1 or 2, but is {}",
+            options.version);
+    require(options.align_mode == 0 || options.align_mode == 1, paddle_op, "align_mode must be 0 or 1, but is {}",
             options.align_mode);
-    reject_for_mode(op, mode, "align_mode", options.align_mode == 1 && mode != Interpolation::Linear);
-    reject_for_mode(op, mode, "align_corners", options.align_corners && mode == Interpolation::Area);
-    reject_for_mode(op, mode, "antialias", options.antialias && !filters);
-    require(!options.antialias || (options.version == 2 && options.align_mode == 0), op,
+    reject_for_mode(paddle_op, mode, "align_mode", options.align_mode == 1 && mode != Interpolation::Linear);
+    reject_for_mode(paddle_op, mode, "align_corners", options.align_corners && mode == Interpolation::Area);
+    reject_for_mode(paddle_op, mode, "antialias", options.antialias && !filters);
+    require(!options.antialias || (options.version == 2 && options.align_mode == 0), paddle_op,
             "antialias needs version 2 and align_mode 0, but got {} and {}", options.version, options.align_mode);
-    require(!options.recompute_scale_factor || !options.scale_factor.empty(), op,
+    require(!options.recompute_scale_factor || !options.scale_factor.empty(), paddle_op,
             "recompute_scale_factor needs a scale_factor, but got none");
     if (!options.out_size && options.size_tensor.empty()) {
-        require_size_or_scale(op, "size", options.size, "scale_factor", options.scale_factor);
+        require_size_or_scale(paddle_op, "size", options.size, "scale_factor", options.scale_factor);
     }
     const Reals& scales = options.scale_factor;
-    require(options.version == 2 || std::ranges::adjacent_find(scales, std::not_equal_to()) == scales.end(), op,
-            "version 1 has one scale for all axes, but scale_factor is {}", scales);
+    require(options.version == 2 || std::ranges::adjacent_find(scales, std::not_equal_to()) == scales.end(),
+            paddle_op, "version 1 has one scale for all axes, but scale_factor is {}", scales);
 }
 
 /// The first spatial axis of `x`: 1 if the channels come last, else 2.
 int first_spatial_axis(const Tensor& x, const paddle::InterpolateOptions& options) {
-    require(x.rank() >= 3, op, "the input needs a batch axis, channels and axes to resize, but has shape {}",
+    require(x.rank() >= 3, paddle_op, "the input needs a batch axis, channels and axes to resize, but has shape {}",
             x.shape());
     if (options.data_format.empty()) return 2;
     std::string format = options.data_format;
@@ -92,21 +93,22 @@ int first_spatial_axis(const Tensor& x, const paddle::InterpolateOptions& option
     // The first ops, which no Python function stands before, spell the two orders alike at every rank.
     if (options.version == 1 && (format == "NCHW" || format == "NHWC")) return format == "NCHW" ? 2 : 1;
 
-    require(x.rank() <= 5, op, "no data_format fits shape {}, so leave it empty, but got \"{}\"", x.shape(),
+    require(x.rank() <= 5, paddle_op, "no data_format fits shape {}, so leave it empty, but got \"{}\"", x.shape(),
             options.data_format);
     const std::string spatial = std::string("DHW").substr(5 - x.rank());
     if (format == "NC" + spatial) return 2;
-    require(format == "N" + spatial + "C", op, R"(data_format must be "NC{}" or "N{}C" for shape {}, but is "{}")",
-            spatial, spatial, x.shape(), options.data_format);
+    require(format == "N" + spatial + "C", paddle_op,
+            R"(data_format must be "NC{}" or "N{}C" for shape {}, but is "{}")", spatial, spatial, x.shape(),
+            options.data_format);
     return 1;
 }
 
 void append_lengths(std::string_view option, const Tensor& tensor, std::int64_t count, Ints& lengths) {
-    require(tensor.defined(), op, "{} holds an empty handle", option);
-    require(tensor.dtype() == DType::Int32 || tensor.dtype() == DType::Int64, op,
+    require(tensor.defined(), paddle_op, "{} holds an empty handle", option);
+    require(tensor.dtype() == DType::Int32 || tensor.dtype() == DType::Int64, paddle_op,
             "{} must be int32 or int64, but is {}", option, tensor.dtype());
-    require(tensor.rank() <= 1 && tensor.numel() == count, op, "{} must have shape ({}), but has {}", option, count,
-            tensor.shape());
+    require(tensor.rank() <= 1 && tensor.numel() == count, paddle_op, "{} must have shape ({}), but has {}", option,
+            count, tensor.shape());
     for (const std::int64_t length : tensor.to_vector<std::int64_t>()) lengths.push_back(length);
 }
 
@@ -114,7 +116,7 @@ void append_lengths(std::string_view option, const Tensor& tensor, std::int64_t 
 Ints lengths_from_tensors(const paddle::InterpolateOptions& options, int count) {
     Ints lengths;
     if (!options.size_tensor.empty()) {
-        require(std::ssize(options.size_tensor) == count, op,
+        require(std::ssize(options.size_tensor) == count, paddle_op,
                 "size_tensor needs one tensor for each of the {} spatial axes, but has {}", count,
                 options.size_tensor.size());
         for (const Tensor& length : options.size_tensor) append_lengths("size_tensor", length, 1, lengths);
@@ -126,8 +128,8 @@ Ints lengths_from_tensors(const paddle::InterpolateOptions& options, int count) 
 
 std::int64_t length_by_scale(std::int64_t in, double scale, int version) {
     const double product = static_cast<double>(in) * scale;
-    if (version == 2 || product > max_elements) return scaled_length(op, in, scale, product);
-    return scaled_length(op, in, scale, static_cast<float>(in) * static_cast<float>(scale));
+    if (version == 2 || product > max_elements) return scaled_length(paddle_op, in, scale, product);
+    return scaled_length(paddle_op, in, scale, static_cast<float>(in) * static_cast<float>(scale));
 }
 
 }  // namespace
@@ -138,19 +140,20 @@ namespace tilegrad::paddle {
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     using namespace detail;
     const int first_axis = first_spatial_axis(x, options);
-    require_batch_axis(op, "size", options.size, x.shape());
-    require_batch_axis(op, "scale_factor", options.scale_factor, x.shape());
+    require_batch_axis(paddle_op, "size", options.size, x.shape());
+    require_batch_axis(paddle_op, "scale_factor", options.scale_factor, x.shape());
     const int count = x.rank() - 2;
-    const Reals scales =
-        options.scale_factor.empty() ? Reals() : checked_scales(op, "scale_factor", options.scale_factor, count);
+    const Reals scales = options.scale_factor.empty()
+                             ? Reals()
+                             : checked_scales(paddle_op, "scale_factor", options.scale_factor, count);
     check_options(options);
-    const Ints sizes = per_axis(op, "size", options.size, count, 0);
+    const Ints sizes = per_axis(paddle_op, "size", options.size, count, 0);
     const Ints overrides = lengths_from_tensors(options, count);
     // Version 2 samples by the scale even where out_size sets the length.
     const bool by_scale =
         !scales.empty() && options.version == 2 && options.size_tensor.empty() && !options.recompute_scale_factor;
 
-    ResizePlan plan{.caller = op, .bytes = {.rounding = {.bias = byte_rounding_slack, .to_even = false}}};
+    ResizePlan plan{.caller = paddle_op, .bytes = {.rounding = {.bias = byte_rounding_slack, .to_even = false}}};
     for (int i = 0; i < count; ++i) {
         const std::int64_t in = x.shape()[first_axis + i];
         std::int64_t out = overrides.empty() ? sizes[i] : overrides[i];

@@ -4,6 +4,7 @@
 
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
@@ -38,7 +39,8 @@ Tensor apply_plan(std::string_view name, const ResizePlan& plan, bool transposed
         shape[plan.axes[i]] = transposed ? plan.rules[i].in : plan.rules[i].out;
     }
     Tensor y = new_tensor(plan.caller, shape, x.dtype(), layout);
-    if (y.numel() > 0) apply_tables(name, x, y, tables_of(plan, transposed, x.dtype()), plan.bytes);
+    if (y.numel() > 0)
+        submit(name, primitive::Resample{tables_of(plan, transposed, x.dtype()), plan.bytes}, {x}, {y});
     return y;
 }
 

@@ -4,8 +4,9 @@
 #include <string_view>
 
 #include "tilegrad/autograd/op.hpp"
+#include "tilegrad/framework/primitives/resample.hpp"
 #include "tilegrad/ops/resize/axis_rule.hpp"
-#include "tilegrad/ops/resize/engine.hpp"
+#include "tilegrad/ops/resize/tap_cache.hpp"
 
 namespace tilegrad::detail {
 

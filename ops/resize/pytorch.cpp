@@ -8,7 +8,7 @@
 namespace tilegrad::detail {
 namespace {
 
-constexpr std::string_view op = "interpolate";
+constexpr std::string_view pytorch_op = "interpolate";
 
 /// Input steps per output step.
 template <class Real>
@@ -48,14 +48,15 @@ void add_filter_taps(const AxisRule& rule, std::int64_t position, Taps& taps) {
 void check_options(const InterpolateOptions& options) {
     const Interpolation mode = options.mode;
     const bool filters = mode == Interpolation::Linear || mode == Interpolation::Cubic;
-    require_size_or_scale(op, "size", options.size, "scale_factor", options.scale_factor);
-    require(!options.recompute_scale_factor || options.size.empty(), op,
+    require_size_or_scale(pytorch_op, "size", options.size, "scale_factor", options.scale_factor);
+    require(!options.recompute_scale_factor || options.size.empty(), pytorch_op,
             "recompute_scale_factor needs a scale_factor, but got size {}", options.size);
-    reject_for_mode(op, mode, "align_corners", options.align_corners && !filters);
+    reject_for_mode(pytorch_op, mode, "align_corners", options.align_corners && !filters);
     if (mode == Interpolation::Lanczos) {
-        require(options.antialias, op, "mode lanczos always antialiases; set antialias, as PyTorch asks too");
+        require(options.antialias, pytorch_op,
+                "mode lanczos always antialiases; set antialias, as PyTorch asks too");
     } else {
-        reject_for_mode(op, mode, "antialias", options.antialias && !filters);
+        reject_for_mode(pytorch_op, mode, "antialias", options.antialias && !filters);
     }
 }
 
@@ -105,17 +106,17 @@ namespace tilegrad {
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     using namespace detail;
-    require(x.rank() >= 3, op,
+    require(x.rank() >= 3, pytorch_op,
             "the input must be (N, C) and then the axes to resize, but has shape {}; unsqueeze(x, 0) adds an axis "
             "in front",
             x.shape());
-    require_batch_axis(op, "size", options.size, x.shape());
-    require_batch_axis(op, "scale_factor", options.scale_factor, x.shape());
+    require_batch_axis(pytorch_op, "size", options.size, x.shape());
+    require_batch_axis(pytorch_op, "scale_factor", options.scale_factor, x.shape());
     check_options(options);
     const int count = x.rank() - 2;
-    const Ints sizes = per_axis(op, "size", options.size, count, 0);
+    const Ints sizes = per_axis(pytorch_op, "size", options.size, count, 0);
     const Reals scales =
-        options.size.empty() ? checked_scales(op, "scale_factor", options.scale_factor, count) : Reals();
+        options.size.empty() ? checked_scales(pytorch_op, "scale_factor", options.scale_factor, count) : Reals();
     // PyTorch filters uint8 only in 2-D: with integer weights, rounding after each axis.
     const bool fixed_point = x.dtype() == DType::UInt8 && count == 2 && options.mode != Interpolation::Area;
     // Its other kernels follow the scale even where that leaves the length as it is.
@@ -123,13 +124,14 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
                                   (x.dtype() == DType::UInt8 && !is_nearest(options.mode));
 
     ResizePlan plan{
-        .caller = op,
+        .caller = pytorch_op,
         .bytes = {.rounding = {.bias = fixed_point ? 0.5F : 0.5F + byte_rounding_slack, .to_even = false},
                   .after_each_axis = fixed_point}};
     for (int i = 0; i < count; ++i) {
         const std::int64_t in = x.shape()[2 + i];
         const std::int64_t out =
-            scales.empty() ? sizes[i] : scaled_length(op, in, scales[i], static_cast<double>(in) * scales[i]);
+            scales.empty() ? sizes[i]
+                           : scaled_length(pytorch_op, in, scales[i], static_cast<double>(in) * scales[i]);
         const bool by_scale = !scales.empty() && !options.recompute_scale_factor;
         const AxisScale scale = by_scale ? AxisScale::of(scales[i]) : AxisScale::between(in, out);
         plan.axes.push_back(2 + i);

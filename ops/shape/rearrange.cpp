@@ -5,10 +5,9 @@
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
-#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
-#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
@@ -55,49 +54,14 @@ struct Split {
     }
 };
 
-class Mirror final : public Reach::Table {
-public:
-    explicit Mirror(std::int64_t length) : length_(length) {}
-    Range reach(Range piece) const override { return {length_ - piece.end, length_ - piece.begin}; }
-
-private:
-    std::int64_t length_;
-};
-
-/// Copies the first operand to the second, backwards along the axes that have a mirror.
-void flip_block(const Block& block, const std::vector<std::optional<Mirror>>& mirrors) {
-    const View& x = block.views[0];
-    const View& y = block.views[1];
-    std::byte* start = x.bytes;
-    Ints strides(x.strides, x.strides + x.rank);
-    for (int axis = 0; axis < x.rank; ++axis) {
-        if (!mirrors[axis]) continue;
-        start += (x.shape[axis] - 1) * strides[axis] * static_cast<std::int64_t>(size_of(x.dtype));
-        strides[axis] = -strides[axis];
-    }
-    copy_box(Shape(y.shape, y.shape + y.rank), {start, x.dtype, strides.data()}, {y.bytes, y.dtype, y.strides});
-}
-
 struct Flip {
     static constexpr std::string_view name = "flip";
     static constexpr Saves saves = save::nothing;
     Ints axes;
 
     Tensor forward(const Tensor& x) const {
-        const Ints order = memory_order(x.shape(), x.strides());
-        Tensor y = new_tensor(name, x.shape(), x.dtype(), order);
-        const auto mirrors = std::make_shared<std::vector<std::optional<Mirror>>>(order.size());
-        SmallVector<Axis> space;
-        Box box;
-        for (int i = 0; i < x.rank(); ++i) {
-            space.push_back({x.size(order[i])});
-            const bool flips = std::ranges::count(axes, order[i]) != 0;
-            box.push_back(flips ? Reach::by_table(i, (*mirrors)[i].emplace(x.size(order[i]))) : Reach::along(i));
-        }
-        launch({.name = name,
-                .space = space,
-                .operands = {reads(permuted_view(x, order), box), writes(permuted_view(y, order))}},
-               [mirrors](const Block& block) { flip_block(block, *mirrors); });
+        Tensor y = new_tensor(name, x.shape(), x.dtype(), memory_order(x.shape(), x.strides()));
+        submit(name, primitive::Copy{.reversed_axes = axes}, {x}, {y});
         return y;
     }
     void backward(BackwardStep& step) const { step.give(0, flip(step.dy(), axes)); }

@@ -10,7 +10,6 @@ namespace tilegrad::detail {
 namespace {
 
 using Origin = TracedBuffer::Origin;
-constexpr std::string_view subject = "Program";
 
 /// Calls `function` on placeholders, and lists its named inputs and outputs.
 void call(const Program::Body& function, Trace& trace, Capture& capture, Ports& inputs, Ports& outputs) {
@@ -22,7 +21,7 @@ void call(const Program::Body& function, Trace& trace, Capture& capture, Ports& 
         inputs.emplace_back(trace, x);
     }
     for (const auto& [name, y] : function(placeholders)) {
-        require(y.defined(), subject, "output '{}' is an empty handle; expected a tensor", name);
+        require(y.defined(), program_name, "output '{}' is an empty handle; expected a tensor", name);
         capture.output_names.push_back(name);
         // A captured tensor or a constant is there for later runs too, and they must leave the output alone.
         const bool is_shared = trace.buffers[trace.buffer_of(y)].kept.defined();
@@ -36,10 +35,10 @@ void require_nothing_escaped(const Trace& trace) {
     for (const TracedBuffer& buffer : trace.buffers) {
         if (buffer.origin == Origin::Outside || buffer.storage == nullptr || !buffer.is_written) continue;
         if (buffer.kept.defined() && buffer.storage->references.is_sole()) continue;
-        fail(subject,
+        fail(program_name,
              "a result of {} outlives the trace, though runs would never update that handle. Return it as an "
              "output, or write it into an existing tensor with copy_from(); make optimizers and caches beforehand",
-             trace.launches[buffer.first_launch].name);
+             trace.calls[buffer.first_call].name);
     }
 }
 
@@ -67,8 +66,9 @@ std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body&
     });
     capture->assignments = trace.assignments;
     capture->guards = std::move(trace.guards);
-    capture->kernel_count = trace.launches.size() - capture->gradients->optional_kernel_count();
-    capture->replay.emplace(trace.buffers, std::move(trace.launches), std::move(inputs), std::move(outputs));
+    for (const RecordedCall& recorded : trace.calls) capture->kernel_count += recorded.launches.size();
+    capture->kernel_count -= capture->gradients->optional_kernel_count();
+    capture->replay.emplace(trace.buffers, std::move(trace.calls), std::move(inputs), std::move(outputs));
     return capture;
 }
 
@@ -88,14 +88,14 @@ std::vector<const std::byte*> captured_data(const Capture& capture, const Captur
 }  // namespace
 
 std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& function) {
-    require(function != nullptr, subject, "the function is empty; expected a callable");
+    require(function != nullptr, program_name, "the function is empty; expected a callable");
     std::unique_ptr<Capture> first = trace_once(streams, function);
     // Nothing tells a captured handle from a local one, but a second call shows whether the first has changed it.
     if (first->kept_input || first->keeps_constant || first->assignments != 0) {
         const std::unique_ptr<Capture> second = trace_once(streams, function);
         require(captured_data(*first, *first) == captured_data(*second, *first) &&
                     (second->assignments == 0 || second->assignments == first->assignments),
-                subject,
+                program_name,
                 "the function {}, so its next call would work on other tensors, which a run cannot do. Write the "
                 "values, as in previous.copy_from(x), in place of `previous = x` or std::swap",
                 first->kept_input ? fmt::format("keeps its input '{}'", *first->kept_input)
@@ -103,7 +103,7 @@ std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& fu
     }
     if (first->kept_input) {
         warn(
-            subject,
+            program_name,
             "the function keeps its input '{}' in a handle that runs never update, and that holds no values. Write "
             "it into an existing tensor with copy_from()",
             *first->kept_input);

@@ -6,6 +6,9 @@
 
 namespace tilegrad::detail {
 
+/// What errors start with.
+inline constexpr std::string_view program_name = "Program";
+
 /// What a Program holds. The replay's ports are the named ones, in the order of their names, then the gradients'.
 struct Capture {
     Streams streams;

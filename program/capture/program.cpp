@@ -10,8 +10,8 @@
 namespace tilegrad {
 namespace {
 
+using detail::program_name;
 using detail::require;
-constexpr std::string_view subject = "Program";
 
 void require_matching(const Streams& streams, const NamedTensors& inputs) {
     std::vector<std::string> faults;
@@ -29,7 +29,7 @@ void require_matching(const Streams& streams, const NamedTensors& inputs) {
         if (!streams.contains(name))
             faults.push_back(fmt::format("input '{}' is extra; no stream has that name", name));
     }
-    if (!faults.empty()) detail::fail(subject, "{}", fmt::to_string(fmt::join(faults, ". Also, ")));
+    if (!faults.empty()) detail::fail(program_name, "{}", fmt::to_string(fmt::join(faults, ". Also, ")));
 }
 
 /// No tape sees inside a run, though it would see inside the function.
@@ -37,13 +37,13 @@ void warn_of_lost_gradients(const detail::Capture& capture, const NamedTensors& 
     const bool trains = capture.gradients->has_gradients();
     for (const auto& [name, x] : inputs) {
         if (!is_tracked(x) && !(trains && x.requires_grad())) continue;
-        detail::warn(subject,
+        detail::warn(program_name,
                      "input '{}' needs a gradient, but none comes back from a run. Call the function itself, or "
                      "pass the input's detach()",
                      name);
     }
     if (detail::active_recording != nullptr && !trains && capture.replay->uses_trained_data()) {
-        detail::warn(subject,
+        detail::warn(program_name,
                      "it runs under a Tape, but the parameters that it uses get no gradient from that. Call the "
                      "function itself, or run the Program under NoGrad");
     }
@@ -57,12 +57,12 @@ Program& Program::operator=(Program&& other) noexcept = default;
 Program::~Program() = default;
 
 detail::Capture& Program::capture() const {
-    require(capture_ != nullptr, subject, "this program has been moved from");
+    require(capture_ != nullptr, program_name, "this program has been moved from");
     return *capture_;
 }
 
 NamedTensors Program::run(const NamedTensors& inputs) {
-    require(detail::active_trace == nullptr, subject,
+    require(detail::active_trace == nullptr, program_name,
             "a program cannot run while another is traced; call its function instead");
     detail::Capture& self = capture();
     require_matching(self.streams, inputs);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tilegrad/framework/copy.hpp"
-#include "tilegrad/framework/device/execute.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/region.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
@@ -18,7 +17,7 @@ Tensor new_bytes(std::size_t count) {
     return new_tensor("Program", {static_cast<std::int64_t>(count)}, DType::UInt8);
 }
 
-bool lies_like(const Tensor& x, const Port& port) {
+bool has_strides_of(const Tensor& x, const Port& port) {
     for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
         if (port.shape[axis] > 1 && x.strides()[axis] != port.strides[axis]) return false;
     }
@@ -34,22 +33,13 @@ Port::Port(Trace& trace, const Tensor& x)
       shape(x.shape()),
       strides(x.strides()) {}
 
-Replay::Replay(std::vector<TracedBuffer> buffers, std::vector<TracedLaunch> launches, Ports inputs, Ports outputs)
+Replay::Replay(std::vector<TracedBuffer> buffers, std::vector<RecordedCall> calls, Ports inputs, Ports outputs)
     : buffers_(std::move(buffers)),
-      launches_(std::move(launches)),
+      calls_(std::move(calls)),
       inputs_(std::move(inputs)),
       outputs_(std::move(outputs)),
       homes_(buffers_.size()),
-      restored_(launches_.size()) {
-    for (TracedLaunch& launch : launches_) {
-        launch.plan.name = launch.name;
-        placed_.resize(std::max(placed_.size(), launch.operands.size()));
-        for (TracedOperand& operand : launch.operands) {
-            operand.placed.shape = &operand.shape;
-            operand.placed.strides = &operand.strides;
-            operand.placed.box = &operand.box;
-        }
-    }
+      restored_(calls_.size()) {
     place_buffers();
 }
 
@@ -63,7 +53,7 @@ void Replay::place_buffers() {
         Home& home = homes_[i];
         if (buffer.origin == Origin::Outside && buffer.is_used) captured_[buffer.storage] = i;
         if (buffer.origin == Origin::Host && buffer.is_written) {
-            restored_[buffer.first_launch].push_back(i);
+            restored_[buffer.first_call].push_back(i);
         } else if (buffer.is_input || buffer.kept.defined()) {
             if (!buffer.is_input) home = {buffer.kept.body().storage->data, buffer.kept};
             home.is_output = false;
@@ -72,9 +62,9 @@ void Replay::place_buffers() {
         }
         if (home.is_output || !buffer.is_used) continue;
         in_arena.push_back(i);
-        lifetimes.push_back({buffer.bytes, buffer.first_launch, buffer.last_launch});
+        lifetimes.push_back({buffer.bytes, buffer.first_call, buffer.last_call});
     }
-    for (std::size_t i = 0; i < launches_.size(); ++i) lifetimes.push_back({launches_[i].workspace_bytes, i, i});
+    for (std::size_t i = 0; i < calls_.size(); ++i) lifetimes.push_back({calls_[i].workspace_bytes(), i, i});
 
     arena_bytes_ = assign_offsets(lifetimes);
     std::byte* const arena = arena_.emplace(arena_bytes_).data();
@@ -100,7 +90,7 @@ void Replay::bind_input(const Port& port, const Tensor& given) {
     home = {nullptr, given};
     if (!given.defined()) return;
     if (buffers_[port.buffer].is_written) note_write("Program", given);
-    if (!lies_like(given, port)) {
+    if (!has_strides_of(given, port)) {
         home.owner = new_tensor("Program", port.shape, port.dtype, memory_order(port.shape, port.strides));
         home.is_copy = true;
         copy("copy", given, home.owner);
@@ -111,18 +101,19 @@ void Replay::bind_input(const Port& port, const Tensor& given) {
 bool Replay::conflicts(std::size_t a, std::size_t b) const {
     if (!buffers_[a].is_written && !buffers_[b].is_written) return false;
     if (homes_[a].is_copy || homes_[b].is_copy) return true;
-    const auto clash = [this](const TracedOperand& x, const TracedOperand& y) {
-        if (x.placed.access == Operand::Access::Read && y.placed.access == Operand::Access::Read) return false;
-        const Region left(homes_[x.buffer].data + x.offset, x.placed.dtype, x.shape, x.strides);
-        const Region right(homes_[y.buffer].data + y.offset, y.placed.dtype, y.shape, y.strides);
+    const auto clash = [this](const RecordedOperand& x, const RecordedOperand& y) {
+        if (x.access == Operand::Access::Read && y.access == Operand::Access::Read) return false;
+        const Region left(homes_[x.buffer].data + x.offset, x.dtype, x.shape, x.strides);
+        const Region right(homes_[y.buffer].data + y.offset, y.dtype, y.shape, y.strides);
         const bool are_same = left.address == right.address && x.shape == y.shape && x.strides == y.strides;
         return !are_same && may_overlap(left, right);
     };
-    for (const TracedLaunch& launch : launches_) {
-        for (const TracedOperand& x : launch.operands) {
-            for (const TracedOperand& y : launch.operands) {
-                if (x.placed.defined && y.placed.defined && x.buffer == a && y.buffer == b && clash(x, y))
-                    return true;
+    for (const RecordedCall& call : calls_) {
+        for (const RecordedLaunch& launch : call.launches) {
+            for (const RecordedOperand& x : launch.operands) {
+                for (const RecordedOperand& y : launch.operands) {
+                    if (x.defined && y.defined && x.buffer == a && y.buffer == b && clash(x, y)) return true;
+                }
             }
         }
     }
@@ -146,25 +137,21 @@ void Replay::require_no_conflicts(const Tensors& inputs) const {
     }
 }
 
-void Replay::run_launches() {
-    for (std::size_t i = 0; i < launches_.size(); ++i) {
-        const TracedLaunch& launch = launches_[i];
+void Replay::run_calls() {
+    for (std::size_t i = 0; i < calls_.size(); ++i) {
         for (const std::size_t buffer : restored_[i]) {
             std::copy_n(buffers_[buffer].kept.body().storage->data, buffers_[buffer].bytes, homes_[buffer].data);
         }
-        Placed* next = placed_.data();
         bool lacks_input = false;
-        for (const TracedOperand& operand : launch.operands) {
-            *next = operand.placed;
-            if (next->defined) {
+        for (RecordedLaunch& launch : calls_[i].launches) {
+            for (RecordedOperand& operand : launch.operands) {
+                if (!operand.defined) continue;
                 const Home& home = homes_[operand.buffer];
                 lacks_input |= buffers_[operand.buffer].is_input && !home.owner.defined();
-                next->data = home.data + operand.offset;
+                operand.data = home.data + operand.offset;
             }
-            ++next;
         }
-        if (!lacks_input)
-            execute(launch.plan, {placed_.data(), next}, launch.kernel, launch.device, workspaces_[i]);
+        if (!lacks_input) calls_[i].run(workspaces_[i]);
     }
 }
 
@@ -199,7 +186,7 @@ Tensors Replay::run(const Tensors& inputs) {
     // Made first, so that a run which has changed the weights does not fail for lack of a handle.
     Tensors results = output_handles();
     for (const std::size_t buffer : written_in_place_) ++homes_[buffer].owner.body().storage->version;
-    run_launches();
+    run_calls();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         const Home& home = homes_[inputs_[i].buffer];
         if (home.is_copy && buffers_[inputs_[i].buffer].is_written) copy("copy", home.owner, inputs[i]);

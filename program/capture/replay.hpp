@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tilegrad/framework/device/trace.hpp"
 #include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 
 namespace tilegrad::detail {
 
@@ -21,11 +21,11 @@ struct Port {
 };
 using Ports = std::vector<Port>;
 
-/// The launches of a trace, with memory for them.
+/// The calls of a trace, with memory for them.
 class Replay {
 public:
     /// A buffer whose `kept` is set stays where it is, unless it starts each run from the host's values.
-    Replay(std::vector<TracedBuffer> buffers, std::vector<TracedLaunch> launches, Ports inputs, Ports outputs);
+    Replay(std::vector<TracedBuffer> buffers, std::vector<RecordedCall> calls, Ports inputs, Ports outputs);
 
     const Ports& inputs() const { return inputs_; }
     const std::vector<TracedBuffer>& buffers() const { return buffers_; }
@@ -55,18 +55,17 @@ private:
     bool conflicts(std::size_t a, std::size_t b) const;
     /// Handles to where this run's outputs will be.
     Tensors output_handles() const;
-    void run_launches();
+    void run_calls();
 
     std::vector<TracedBuffer> buffers_;
-    std::vector<TracedLaunch> launches_;
+    std::vector<RecordedCall> calls_;
     Ports inputs_;
     Ports outputs_;
     std::vector<Home> homes_;                         ///< By buffer.
-    std::vector<std::byte*> workspaces_;              ///< By launch.
-    std::vector<std::vector<std::size_t>> restored_;  ///< By launch: the buffers that get the host's values first.
+    std::vector<std::byte*> workspaces_;              ///< By call.
+    std::vector<std::vector<std::size_t>> restored_;  ///< By call: the buffers that get the host's values first.
     std::vector<std::size_t> written_in_place_;
     std::unordered_map<const Storage*, std::size_t> captured_;  ///< The buffers from outside, by storage.
-    std::vector<Placed> placed_;
     std::size_t arena_bytes_ = 0;
     std::optional<Buffer> arena_;
 };

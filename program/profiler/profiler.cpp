@@ -5,17 +5,18 @@
 #include <optional>
 
 #include "tilegrad/autograd/op.hpp"
-#include "tilegrad/framework/device/observer.hpp"
 #include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/record/call_record.hpp"
 #include "tilegrad/program/profiler/record.hpp"
 
 namespace tilegrad {
 namespace detail {
 
 /// Gives every kernel to the outermost op or rule that is running.
-class ProfileObserver final : public OpObserver, public LaunchObserver {
+class ProfileObserver final : public OpObserver, public CallRecorder {
 public:
-    ProfileObserver(ProfileRecord& record, ProfilerOptions options) : record_(record), options_(options) {
+    ProfileObserver(ProfileRecord& profile, ProfilerOptions options)
+        : CallRecorder(Mode::Watch), record_(profile), options_(options) {
         record_.device = current_device().options();
         sample_memory(0);
     }
@@ -40,18 +41,21 @@ public:
         if (is_outermost()) close(now());
     }
 
-    void launched(const LaunchReport& report) override {
+    void record(RecordedCall& call) override {
         const bool on_its_own = is_outermost() || !open_;
-        if (on_its_own) open_ = {{since_start(report.begin)}, row_for(report.name, OpPhase::Other)};
+        if (on_its_own) open_ = {{since_start(call.launches.front().begin)}, row_for(call.name, OpPhase::Other)};
         if (const DeviceOptions& device = current_device().options();
             !has_launched_ || device.tiles > record_.device.tiles) {
             record_.device = device;
         }
         has_launched_ = true;
-        KernelEvent event = add_kernel(report, record_.rows[open_->row]);
-        if (has_room()) record_.kernels.push_back(std::move(event));
-        sample_memory(since_start(report.end));
-        if (on_its_own) close(since_start(report.end));
+        for (const RecordedLaunch& launch : call.launches) {
+            KernelEvent event = add_kernel(call.name, launch, record_.rows[open_->row]);
+            if (has_room()) record_.kernels.push_back(std::move(event));
+        }
+        const double end = since_start(call.launches.back().end);
+        sample_memory(end);
+        if (on_its_own) close(end);
     }
 
 private:
@@ -99,17 +103,15 @@ private:
         if (!record_.cut_short) record_.memory.push_back({time, bytes});
     }
 
-    KernelEvent add_kernel(const LaunchReport& report, ProfileRow& row) const {
-        const std::size_t tiles = report.tiles.size();
-        KernelEvent event{{since_start(report.begin), since_start(report.end)},
-                          std::string(report.name),
-                          static_cast<int>(tiles)};
+    KernelEvent add_kernel(const std::string& name, const RecordedLaunch& launch, ProfileRow& row) const {
+        const std::size_t tiles = launch.tiles.size();
+        KernelEvent event{{since_start(launch.begin), since_start(launch.end)}, name, static_cast<int>(tiles)};
         row.loads.bytes_exchanged.reserve(tiles);  // The two lists must grow together or not at all.
         row.loads.peak_bytes.resize(std::max(tiles, row.loads.peak_bytes.size()));
         row.loads.bytes_exchanged.resize(row.loads.peak_bytes.size());
         std::size_t busiest = 0;
         for (std::size_t tile = 0; tile < tiles; ++tile) {
-            const TileUse& use = report.tiles[tile];
+            const TileUse& use = launch.tiles[tile];
             const std::size_t bytes = use.bytes_in + use.bytes_out;
             busiest = std::max(busiest, bytes);
             event.bytes_exchanged += bytes;

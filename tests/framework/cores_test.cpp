@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "support/testing.hpp"
+#include "tilegrad/backends/cpu/tiles/thread_pool.hpp"
 #include "tilegrad/framework/device/affinity.hpp"
 #include "tilegrad/framework/device/cpu_quota.hpp"
-#include "tilegrad/framework/device/workers.hpp"
 #include "tilegrad/framework/format.hpp"
 #include "tilegrad/ops/linear/matmul.hpp"
 

@@ -7,8 +7,8 @@
 #include "support/testing.hpp"
 #include "tilegrad/framework/device/cpu_quota.hpp"
 #include "tilegrad/framework/device/launch.hpp"
-#include "tilegrad/framework/device/observer.hpp"
 #include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/record/call_record.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;
@@ -48,10 +48,9 @@ Tensor column_sums(const Tensor& x, bool side_by_side) {
     return y;
 }
 
-struct LastLaunch : detail::LaunchObserver {
-    void launched(const detail::LaunchReport& report) override {
-        tiles.assign(report.tiles.begin(), report.tiles.end());
-    }
+struct LastLaunch : detail::CallRecorder {
+    LastLaunch() : CallRecorder(Mode::Watch) {}
+    void record(detail::RecordedCall& call) override { tiles = call.launches.back().tiles; }
     std::vector<detail::TileUse> tiles;
 };
 

@@ -11,7 +11,7 @@ foreach(object IN LISTS OBJECTS)
     execute_process(COMMAND ${OBJDUMP} --disassemble --no-show-raw-insn --section=.text.${symbol} ${object}
                     OUTPUT_VARIABLE code ERROR_QUIET)
     if(code MATCHES "\t(v|k)[a-z]")
-      message(SEND_ERROR "${object}: ${symbol} has AVX instructions; see framework/simd/vec.hpp")
+      message(SEND_ERROR "${object}: ${symbol} has AVX instructions; see backends/cpu/simd/vec.hpp")
     endif()
   endforeach()
   math(EXPR checked "${checked} + 1")

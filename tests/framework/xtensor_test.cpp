@@ -2,6 +2,7 @@
 
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/shape/views.hpp"
@@ -56,4 +57,18 @@ TEST_CASE("a tape notices a write through a mutable view, whenever the view was 
         tape.backward(sum(x * x));
         CHECK(has_values(x.grad(), {2, 4}));
     }
+}
+
+TEST_CASE("a kernel sees its boxes as xtensor views, in tensors with gaps and on isolated tiles") {
+    const DeviceScope scope(Device({.tile_memory = 4096, .isolated = GENERATE(false, true)}));
+    const Tensor x = strided_copy(randn({40, 70}));
+    const Tensor y = empty(x.shape());
+    const Work work{.name = "double", .space = {{40}, {70}}, .operands = {reads(x), writes(y)}};
+    launch(work, [](const Block& block) {
+        auto target = as_mutable_xtensor<float>(block.views[1]);
+        xt::noalias(target) = 2 * as_xtensor<float>(block.views[0]);
+    });
+    CHECK(same_bits(y, to_tensor(2 * as_xtensor<float>(x))));
+    CHECK_FAILS(launch(work, [](const Block& block) { as_xtensor<double>(block.views[0]); }), "as_xtensor",
+                "float32", "float64");
 }

@@ -1,8 +1,9 @@
-// Arithmetic, sums, views, concat and matmul against naive loops. The registry's tests check their gradients.
+// Arithmetic, sums, views, concat and matmul against xtensor and naive loops. The registry's tests check their
+// gradients.
 #include <random>
 
+#include "support/arrays.hpp"
 #include "support/testing.hpp"
-#include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/linear/matmul.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
@@ -17,17 +18,8 @@ namespace {
 /// Small integers, so that every sum and product is exact in every dtype.
 Tensor small_integers(const Shape& shape, DType dtype = DType::Float32) { return randint(-5, 6, shape, dtype); }
 
-/// The row-major position in `shape` of an index that is broadcast from it.
-std::int64_t position_in(const Shape& shape, const Ints& index) {
-    std::int64_t position = 0;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        position = position * shape[axis] + index[index.size() - shape.size() + axis] % shape[axis];
-    }
-    return position;
-}
-
 /// Random shapes, and tensors in random arrangements in memory.
-struct Dice {
+struct Generator {
     std::mt19937 random{11};
 
     std::int64_t pick(int low, int high) { return std::uniform_int_distribution<std::int64_t>(low, high)(random); }
@@ -53,22 +45,16 @@ struct Dice {
 
 TEST_CASE("arithmetic broadcasts over any layouts and dtypes") {
     const DeviceScope scope(Device({.tile_memory = 65536, .isolated = GENERATE(false, true)}));
-    Dice dice;
+    Generator generator;
     for (int round = 0; round < 100; ++round) {
-        const Shape shape = dice.shape();
-        const Tensor a = dice.tensor(round % 2 == 0 ? shape : dice.with_some_ones(shape));
-        const Tensor b = dice.tensor(dice.with_some_ones({shape.begin() + dice.pick(0, 1), shape.end()}));
+        const Shape shape = generator.shape();
+        const Tensor a = generator.tensor(round % 2 == 0 ? shape : generator.with_some_ones(shape));
+        const Tensor b =
+            generator.tensor(generator.with_some_ones({shape.begin() + generator.pick(0, 1), shape.end()}));
         CAPTURE(a.shape(), a.strides(), b.shape(), b.strides());
-        const Tensor result = (a - b) * b + a;
-        const auto as = a.to_vector<double>();
-        const auto bs = b.to_vector<double>();
-        std::vector<double> expected;
-        detail::for_each_index(result.shape().data(), result.rank(), [&](const Ints& index) {
-            const double left = as[position_in(a.shape(), index)];
-            const double right = bs[position_in(b.shape(), index)];
-            expected.push_back((left - right) * right + left);
-        });
-        CHECK(has_values(result, expected));
+        const Array left = array_of(a);
+        const Array right = array_of(b);
+        CHECK(close((a - b) * b + a, as_tensor(Array((left - right) * right + left)), 0));
     }
     CHECK_FAILS(ones({2, 3}) + ones({2}), "add", "(2, 3)", "(2)");
     CHECK_FAILS(ones({2}) * Tensor(), "multiply", "input 1", "empty");
@@ -109,17 +95,17 @@ TEST_CASE("compound assignment writes in place") {
 
 TEST_CASE("sums run over any axes of any layout") {
     const DeviceScope scope(Device({.tile_memory = 65536, .isolated = GENERATE(false, true)}));
-    Dice dice;
+    Generator generator;
     for (int round = 0; round < 100; ++round) {
-        const Tensor x = dice.tensor(dice.shape());
-        const Shape kept = dice.with_some_ones(x.shape());
+        const Tensor x = generator.tensor(generator.shape());
+        const Shape kept = generator.with_some_ones(x.shape());
         CAPTURE(x.shape(), x.strides(), kept);
-        const auto values = x.to_vector<double>();
-        std::vector<double> expected(detail::element_count("test", kept));
-        auto value = values.begin();
-        detail::for_each_index(x.shape().data(), x.rank(),
-                               [&](const Ints& index) { expected[position_in(kept, index)] += *value++; });
-        CHECK(has_values(sum_to(x, kept), expected));
+        Array expected = array_of(x);
+        for (std::size_t axis = 0; axis < kept.size(); ++axis) {
+            if (kept[axis] == 1)
+                expected = xt::sum(expected, {axis}, xt::keep_dims | xt::evaluation_strategy::immediate);
+        }
+        CHECK(close(sum_to(x, kept), as_tensor(expected), 0));
     }
 }
 
@@ -163,18 +149,18 @@ TEST_CASE("concat joins, promotes and keeps the layout") {
 
 TEST_CASE("matmul and linear follow the definition at any size and layout") {
     const DeviceScope scope(Device({.tile_memory = 65536, .isolated = GENERATE(false, true)}));
-    Dice dice;
+    Generator generator;
     for (int round = 0; round < 60; ++round) {
-        Shape sizes{dice.pick(1, 20), dice.pick(0, 40), dice.pick(1, 70)};
-        if (round % 4 == 0) sizes[round % 3] = dice.pick(300, 700);
+        Shape sizes{generator.pick(1, 20), generator.pick(0, 40), generator.pick(1, 70)};
+        if (round % 4 == 0) sizes[round % 3] = generator.pick(300, 700);
         if (round % 10 == 1)
-            sizes = {round == 1 ? 1 : dice.pick(96, 250), dice.pick(250, 300), dice.pick(270, 300)};
+            sizes = {round == 1 ? 1 : generator.pick(96, 250), generator.pick(250, 300), generator.pick(270, 300)};
         const std::int64_t rows = sizes[0], depth = sizes[1], columns = sizes[2];
-        const std::int64_t batch = dice.pick(1, 2);
-        const Tensor a =
-            round % 5 == 0 ? transpose(dice.tensor({batch, depth, rows})) : dice.tensor({batch, rows, depth});
-        const Tensor weight = dice.tensor({columns, depth});
-        const Tensor bias = dice.tensor({columns});
+        const std::int64_t batch = generator.pick(1, 2);
+        const Tensor a = round % 5 == 0 ? transpose(generator.tensor({batch, depth, rows}))
+                                        : generator.tensor({batch, rows, depth});
+        const Tensor weight = generator.tensor({columns, depth});
+        const Tensor bias = generator.tensor({columns});
         CAPTURE(a.shape(), a.strides(), weight.shape(), weight.strides());
         const auto as = a.to_vector<double>();
         const auto ws = weight.to_vector<double>();

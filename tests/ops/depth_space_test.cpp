@@ -1,5 +1,6 @@
 #include "tilegrad/ops/depth_space/depth_space.hpp"
 
+#include "support/arrays.hpp"
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/ops/shape/views.hpp"
@@ -13,44 +14,36 @@ namespace {
 struct NaiveMap {
     Shape deep;
     Shape wide;
-    std::vector<std::int64_t> origins;
+    xt::xarray<std::int64_t> origins;
 
+    /// ONNX's definition: split the channels, and move each axis of the block behind its spatial axis.
     NaiveMap(const Shape& shape, std::int64_t block, BlockOrder order) : deep(shape), wide(shape) {
-        std::int64_t count = deep[0] * deep[1];
-        for (std::size_t axis = 2; axis < deep.size(); ++axis) {
-            count *= deep[axis];
-            wide[axis] *= block;
+        const std::size_t spatial = shape.size() - 2;
+        const std::size_t channels = order == BlockOrder::DCR ? 1 + spatial : 1;
+        std::vector<std::int64_t> split(2 + spatial, block);
+        std::vector<std::size_t> axes{0, channels};
+        for (std::size_t i = 0; i < spatial; ++i) {
+            wide[2 + i] *= block;
             wide[1] /= block;
+            split.push_back(deep[2 + i]);
+            axes.insert(axes.end(), {2 + spatial + i, (order == BlockOrder::DCR ? 1 : 2) + i});
         }
-        for (std::int64_t element = 0; element < count; ++element) {
-            std::int64_t rest = element;
-            std::int64_t position = 0;
-            std::int64_t positions = 1;
-            std::int64_t cell = 0;
-            std::int64_t cells = 1;
-            for (std::size_t axis = deep.size() - 1; axis >= 2; --axis) {
-                position += rest % wide[axis] / block * positions;
-                cell += rest % block * cells;
-                positions *= deep[axis];
-                cells *= block;
-                rest /= wide[axis];
-            }
-            const std::int64_t channel =
-                order == BlockOrder::DCR ? cell * wide[1] + rest % wide[1] : rest % wide[1] * cells + cell;
-            origins.push_back((rest / wide[1] * deep[1] + channel) * positions + position);
-        }
+        split[0] = deep[0];
+        split[channels] = wide[1];
+        xt::xarray<std::int64_t> positions = xt::arange(detail::element_count("test", deep));
+        origins = xt::transpose(positions.reshape(split), axes);
     }
 
     Tensor to_wide(const Tensor& x) const {
         const auto values = x.to_vector<double>();
         std::vector<double> moved(values.size());
-        for (std::size_t i = 0; i < moved.size(); ++i) moved[i] = values[origins[i]];
+        for (std::size_t i = 0; i < moved.size(); ++i) moved[i] = values[origins.flat(i)];
         return from_vector(moved, wide).to(x.dtype());
     }
     Tensor to_deep(const Tensor& x) const {
         const auto values = x.to_vector<double>();
         std::vector<double> moved(values.size());
-        for (std::size_t i = 0; i < moved.size(); ++i) moved[origins[i]] = values[i];
+        for (std::size_t i = 0; i < moved.size(); ++i) moved[origins.flat(i)] = values[i];
         return from_vector(moved, deep).to(x.dtype());
     }
 };

@@ -10,7 +10,7 @@
 
 #include "support/testing.hpp"
 #include "tilegrad/autograd/registry.hpp"
-#include "tilegrad/ops/lines/launch.hpp"
+#include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/tilegrad.hpp"
 
 using namespace tilegrad;

@@ -40,7 +40,7 @@ struct Call {
     }
 };
 
-class Dice {
+class Generator {
 public:
     std::int64_t between(std::int64_t low, std::int64_t high) {
         return low + static_cast<std::int64_t>(engine_() % (high - low + 1));
@@ -138,21 +138,21 @@ const std::vector<DeviceOptions> small_tiles = {
 
 TEST_CASE("random poolings match the naive reference") {
     manual_seed(1);
-    Dice dice;
+    Generator generator;
     for (int checked = 0; checked < 700;) {
-        const Call call = dice.call();
+        const Call call = generator.call();
         const NaiveWindows windows = call.windows();
         if (windows.windows.empty() || (!windows.all_hold_data() && call.options.auto_pad == AutoPad::NotSet)) {
             INFO(call.text());
             CHECK_FAILS(call.pool(Reduce::Mean, zeros(call.shape)), "avg_pool", "window");
             continue;
         }
-        const DType dtype = dice.one_in(4) ? DType::Float64 : DType::Float32;
-        const Layout layout = dice.one_in(2) ? Layout::ChannelsLast : Layout::ChannelsFirst;
+        const DType dtype = generator.one_in(4) ? DType::Float64 : DType::Float32;
+        const Layout layout = generator.one_in(2) ? Layout::ChannelsLast : Layout::ChannelsFirst;
         const Tensor x = randn(call.shape, dtype).to(layout);
         check_against_reference(call, Reduce::Mean, x);
-        check_against_reference(call, Reduce::Max, dice.awkward_values(call.shape).to(dtype).to(layout));
-        if (call.size.empty() && dice.one_in(4)) check_against_reference(call, Reduce::Norm, strided_copy(x));
+        check_against_reference(call, Reduce::Max, generator.awkward_values(call.shape).to(dtype).to(layout));
+        if (call.size.empty() && generator.one_in(4)) check_against_reference(call, Reduce::Norm, strided_copy(x));
         check_on_tiles(call, checked % 2 == 0 ? Reduce::Mean : Reduce::Max, x, {small_tiles[0]});
         ++checked;
     }
@@ -195,10 +195,10 @@ TEST_CASE("windows that no tile holds are folded in stages") {
         {{1, 2, 30, 31, 32}, {.kernel = {3}, .stride = {1}, .dilation = {13}}},
     }));
     manual_seed(3);
-    Dice dice;
+    Generator generator;
     for (const Layout layout : {Layout::ChannelsFirst, Layout::ChannelsLast}) {
         const Tensor x = randn(call.shape, DType::Float64).to(layout);
-        check_against_reference(call, Reduce::Max, dice.awkward_values(call.shape).to(layout));
+        check_against_reference(call, Reduce::Max, generator.awkward_values(call.shape).to(layout));
         for (const Reduce reduce : {Reduce::Mean, Reduce::Max}) {
             check_against_reference(call, reduce, x);
             check_on_tiles(call, reduce, x, {small_tiles[0]});

@@ -16,7 +16,7 @@
 using namespace tilegrad;
 using namespace tilegrad::testing;
 
-// A forked child hires workers, which ThreadSanitizer allows only if told so.
+// A forked child starts workers, which ThreadSanitizer allows only if told so.
 extern "C" const char* __tsan_default_options() { return "die_after_fork=0"; }
 
 namespace {

@@ -8,7 +8,7 @@
 #include <new>
 
 #include "tilegrad/framework/memory.hpp"
-#include "tilegrad/ops/resize/tap_table.hpp"
+#include "tilegrad/ops/resize/tap_cache.hpp"
 
 namespace tilegrad::testing {
 namespace {

@@ -1,0 +1,49 @@
+// The one form that the kernels know: three spatial axes, and the groups as an axis of their own.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "tilegrad/framework/primitives/strong_zeros.hpp"
+#include "tilegrad/framework/primitives/window.hpp"
+#include "tilegrad/framework/tensor.hpp"
+
+namespace tilegrad::detail {
+
+/// The axes of `ConvProblem::x` and `y`.
+enum ImageAxis { BatchAxis, GroupAxis, ChannelAxis, DepthAxis, HeightAxis, WidthAxis };
+
+/// Inputs and outputs of a convolution. `y` is float32 or float64, and contiguous along its channels.
+struct ConvProblem {
+    std::string_view op;
+    Tensor x;
+    Tensor y;
+    std::array<WindowAxis, 3> window;
+    /// Each channel meets only itself. Then there is one group, and the weights have one input channel.
+    bool depthwise = false;
+    StrongZeros zeros{};  ///< Of `x` or of `y`, when the two are correlated.
+
+    std::int64_t groups() const { return y.shape()[GroupAxis]; }
+    std::int64_t in_channels() const { return depthwise ? 1 : x.shape()[ChannelAxis]; }
+    std::int64_t out_channels() const { return y.shape()[ChannelAxis]; }
+    std::int64_t taps() const { return window[0].kernel * window[1].kernel * window[2].kernel; }
+};
+
+/// `weight` (group, out, in, depth, height, width) as panels for `Product`, padded with zeros:
+/// (group, panel, depth, height, width, in, column). With `flipped`, the taps come in reverse.
+Tensor pack_weights(std::string_view op, const Tensor& weight, DType dtype, bool flipped);
+
+/// Writes `y` from packed weights and an optional `bias` (group, out), one product per window.
+void convolve_directly(const ConvProblem& problem, const Tensor& packed, const Tensor& bias);
+/// Writes `taps` (group, depth, height, width, in, out), one product per window.
+void correlate_directly(const ConvProblem& problem, const Tensor& taps);
+
+/// Whether Winograd's method applies to the problem, and is the faster.
+bool suits_winograd(const ConvProblem& problem);
+/// As `convolve_directly`, with a quarter of the multiplications. Blocks with huge, infinite or NaN values go
+/// window by window, since the transforms would spread those.
+void convolve_by_winograd(const ConvProblem& problem, const Tensor& packed, const Tensor& bias);
+/// As `correlate_directly`, with a quarter of the multiplications.
+void correlate_by_winograd(const ConvProblem& problem, const Tensor& taps);
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,115 @@
+#include "tilegrad/backends/cpu/lines/scans.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/backends/cpu/lines/kernels.hpp"
+#include "tilegrad/backends/cpu/simd/dispatch.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+/// Writes the positions of the first elements of each line in sorted order.
+template <class T>
+void sort_lines(const Block& block, bool descending) {
+    struct Entry {
+        T value;
+        std::int64_t position;
+    };
+    const auto below = [](T a, T b) { return a < b || (a == a && b != b); };  // NOLINT(misc-redundant-expression)
+    const auto precedes = [&](const Entry& a, const Entry& b) {
+        if (below(a.value, b.value)) return !descending;
+        return below(b.value, a.value) ? descending : a.position < b.position;
+    };
+    const std::span line(reinterpret_cast<Entry*>(block.scratch), block.ranges[1].size());
+    const std::int64_t count = block.views[1].shape[1];
+    for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
+        for (std::int64_t inner = block.ranges[2].begin; inner < block.ranges[2].end; ++inner) {
+            for (std::int64_t i = 0; i < std::ssize(line); ++i)
+                line[i] = {block.views[0].at<T>(outer, i, inner), i};
+            std::nth_element(line.begin(), line.begin() + count, line.end(), precedes);
+            std::sort(line.begin(), line.begin() + count, precedes);
+            for (std::int64_t i = 0; i < count; ++i)
+                block.views[1].at<std::int64_t>(outer, i, inner) = line[i].position;
+        }
+    }
+}
+
+/// Running sums of (x; y, the totals so far). `Total` is wider than float32, and wraps around for integers.
+template <class T, class Total>
+void add_along_lines(const Block& block) {
+    const std::int64_t first = block.ranges[2].begin;
+    const std::int64_t width = block.ranges[2].size();
+    for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
+        Total* totals = &block.views[2].at<Total>(outer, 0, first);
+        if (block.first) std::fill_n(totals, width, 0);
+        for (std::int64_t position = block.ranges[1].begin; position < block.ranges[1].end; ++position) {
+            const T* x = &block.views[0].at<T>(outer, position, first);
+            T* y = &block.views[1].at<T>(outer, position, first);
+            for (std::int64_t i = 0; i < width; ++i) y[i] = static_cast<T>(totals[i] += x[i]);
+        }
+    }
+}
+
+void search_block(const Block& block) {
+    const std::int64_t last = block.views[0].shape[1] - 1;
+    for (std::int64_t row = block.ranges[0].begin; row < block.ranges[0].end; ++row) {
+        const double* sums = &block.views[0].at<double>(row, 0, 0);
+        for (std::int64_t i = block.ranges[1].begin; i < block.ranges[1].end; ++i) {
+            const double share = block.views[1].at<double>(row, i, 0) * sums[last];
+            block.views[2].at<std::int64_t>(row, i, 0) = std::upper_bound(sums, sums + last, share) - sums;
+        }
+    }
+}
+
+template <class T>
+const T& by_dtype(const Tensor& x, const T& float32, const T& float64, const T& int64) {
+    return x.dtype() == DType::Float32 ? float32 : (is_floating(x.dtype()) ? float64 : int64);
+}
+
+Box per_line() { return {Reach::along(0), Reach::all(), Reach::along(2)}; }
+
+}  // namespace
+
+void find_extremes(const Call& call, bool largest) {
+    const Tensor& x = call.input();
+    const auto& table = kernels<ExtremeKernels>();
+    launch({.name = call.name,
+            .space = {{x.size(0)}, {.length = x.size(1), .grain = 64, .summed = true}, {x.size(2), 16}},
+            .operands = {reads(x), writes(call.output(0), per_line()), writes(call.output(1), per_line())}},
+           by_dtype(x, table.float32, table.float64, table.int64)[largest ? 1 : 0]);
+}
+
+void sort_positions(const Call& call, bool descending) {
+    const Tensor& x = call.input();
+    const auto sort = by_dtype(x, &sort_lines<float>, &sort_lines<double>, &sort_lines<std::int64_t>);
+    launch({.name = call.name,
+            .space = {{x.size(0)}, Axis::whole(x.size(1)), {x.size(2)}},
+            .operands = {reads(x), writes(call.output())},
+            .cost = 64,
+            .scratch = [](const Shape& block) { return block[1] * 2 * sizeof(std::int64_t); }},
+           [sort, descending](const Block& block) { sort(block, descending); });
+}
+
+void sum_cumulatively(const Call& call) {
+    const Tensor& x = call.input();
+    const Tensor totals =
+        new_tensor(call.name, {x.size(0), 1, x.size(2)}, is_floating(x.dtype()) ? DType::Float64 : x.dtype());
+    launch({.name = call.name,
+            .space = {{x.size(0)}, {.length = x.size(1), .grain = 16, .summed = true}, {x.size(2), 16}},
+            .operands = {reads(x), writes(call.output()), writes(totals, per_line())},
+            .cost = 4},
+           by_dtype(x, &add_along_lines<float, double>, &add_along_lines<double, double>,
+                    &add_along_lines<std::int64_t, std::uint64_t>));
+}
+
+void search_sums(const Call& call) {
+    const Tensor& shares = call.input(1);
+    launch({.name = call.name,
+            .space = {{shares.size(0)}, {shares.size(1)}, {1}},
+            .operands = {reads(call.input(0), per_line()), reads(shares), writes(call.output())},
+            .cost = 64},
+           search_block);
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,13 @@
+// The kinds of Lines call that take lines of any length and dtype.
+#pragma once
+
+#include "tilegrad/framework/primitives/call.hpp"
+
+namespace tilegrad::detail {
+
+void find_extremes(const Call& call, bool largest);
+void sort_positions(const Call& call, bool descending);
+void sum_cumulatively(const Call& call);
+void search_sums(const Call& call);
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,52 @@
+// What ops ask of a device: a primitive and its operands, as data.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <variant>
+
+#include "tilegrad/framework/primitives/conv.hpp"
+#include "tilegrad/framework/primitives/copy.hpp"
+#include "tilegrad/framework/primitives/fill.hpp"
+#include "tilegrad/framework/primitives/host.hpp"
+#include "tilegrad/framework/primitives/index.hpp"
+#include "tilegrad/framework/primitives/lines.hpp"
+#include "tilegrad/framework/primitives/map.hpp"
+#include "tilegrad/framework/primitives/matmul.hpp"
+#include "tilegrad/framework/primitives/normalize.hpp"
+#include "tilegrad/framework/primitives/pool.hpp"
+#include "tilegrad/framework/primitives/reduce.hpp"
+#include "tilegrad/framework/primitives/resample.hpp"
+#include "tilegrad/framework/primitives/update.hpp"
+
+namespace tilegrad::detail {
+
+/// The kinds of work that every back end has to know.
+using Primitive =
+    std::variant<primitive::Map, primitive::Copy, primitive::Fill, primitive::Reduce, primitive::Lines,
+                 primitive::Normalize, primitive::Index, primitive::Matmul, primitive::Conv, primitive::Pool,
+                 primitive::Resample, primitive::Update, primitive::Host>;
+
+using TensorRefs = std::span<const Tensor* const>;
+
+/// One use of a primitive. The caller has checked the operands and made the outputs.
+struct Call {
+    std::string_view name;  ///< For errors and profiles.
+    Primitive primitive;
+    TensorRefs inputs;
+    TensorRefs outputs;
+
+    const Tensor& input(std::size_t position = 0) const { return *inputs[position]; }
+    const Tensor& output(std::size_t position = 0) const { return *outputs[position]; }
+};
+
+/// Has the current device run `call` now, or hands it to a recorder that defers it. No tape sees it.
+void submit(const Call& call);
+void submit(std::string_view name, Primitive primitive, std::initializer_list<Tensor> inputs,
+            std::initializer_list<Tensor> outputs);
+
+/// Whether the current device can run a call with these inputs. Ask only where the primitive says that it may not.
+bool is_supported(Primitive primitive, std::initializer_list<Tensor> inputs);
+
+}  // namespace tilegrad::detail

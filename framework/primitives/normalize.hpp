@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tilegrad::detail {
+
+/// Which elements of an (N, C, ...) tensor share a mean and a variance.
+struct ChannelNorm {
+    std::string_view name;
+    bool per_sample = false;
+    std::int64_t group_size = 1;  ///< In channels.
+    bool measures = true;         ///< False: the running statistics are used, and are not the input's.
+    double momentum = 0;
+    double eps = 0;
+};
+
+namespace primitive {
+
+/// Batch or group normalization of an x that is not empty. Parameters have shape (C), and may be empty handles.
+/// They and the results have the compute dtype of x, and y and dx have its layout.
+///
+/// The statistics are (2, sets, C) in float64: each channel's mean, and one over its standard deviation.
+struct Normalize {
+    /// Inputs; outputs.
+    enum class Pass {
+        /// x, weight, bias, running mean, running variance; y, statistics. If it measures, the running statistics
+        /// follow as outputs too.
+        Forward,
+        /// x, weight, statistics, dy; dx or an empty handle, the gradients (sets, C) of the weight and the bias.
+        Gradient,
+    };
+
+    Pass pass;
+    ChannelNorm norm;
+};
+
+}  // namespace primitive
+}  // namespace tilegrad::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "tilegrad/framework/primitives/map.hpp"
+
+namespace tilegrad::detail::primitive {
+
+/// Sums the input over the axes on which the output has length 1. Both are dense, in the same order in memory. The
+/// output has the input's dtype, which is float32, float64 or int64, or is float64 for a float32 input.
+struct Reduce {
+    bool squares = false;  ///< The terms are the input's squares, and the output is float64.
+    double scale = 1;      ///< A factor of each term. Without `terms` it is a power of two, for plain floats only.
+    /// The terms are this formula of two vectors in its compute dtype, and the output is one float64.
+    std::optional<Map> terms;
+};
+
+}  // namespace tilegrad::detail::primitive

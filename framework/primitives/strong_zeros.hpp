@@ -1,0 +1,11 @@
+#pragma once
+
+namespace tilegrad::detail {
+
+/// The factors whose zeros make a product 0, whatever the other factor is.
+struct StrongZeros {
+    bool first = false;
+    bool second = false;
+};
+
+}  // namespace tilegrad::detail

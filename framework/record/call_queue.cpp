@@ -1,0 +1,29 @@
+#include "tilegrad/framework/record/call_queue.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/framework/memory.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+void submit_again(RecordedCall& call) {
+    SmallVector<const Tensor*, 8> inputs;
+    SmallVector<const Tensor*, 8> outputs;
+    for (const RecordedOperand& operand : call.operands)
+        (operand.access == Operand::Access::Read ? inputs : outputs).push_back(&operand.tensor);
+    submit(
+        {call.name, std::move(call.primitive), {inputs.data(), inputs.size()}, {outputs.data(), outputs.size()}});
+}
+
+}  // namespace
+
+void CallQueue::run() {
+    stop();
+    std::size_t bytes = 0;
+    for (const RecordedCall& call : calls_) bytes = std::max(bytes, call.workspace_bytes());
+    const Buffer workspace(bytes);
+    for (RecordedCall& call : calls_) call.launches.empty() ? submit_again(call) : call.run(workspace.data());
+}
+
+}  // namespace tilegrad::detail

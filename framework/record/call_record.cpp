@@ -1,0 +1,106 @@
+#include "tilegrad/framework/record/call_record.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/framework/memory.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+using Mode = CallRecorder::Mode;
+
+/// The call that a back end is turning into launches.
+constinit thread_local RecordedCall* open_call = nullptr;
+
+class OpenCall {
+public:
+    explicit OpenCall(RecordedCall& call) { open_call = &call; }
+    OpenCall(const OpenCall&) = delete;
+    OpenCall& operator=(const OpenCall&) = delete;
+    ~OpenCall() { open_call = nullptr; }
+};
+
+CallRecorder* outermost_deferring() {
+    CallRecorder* found = nullptr;
+    for (CallRecorder* recorder = innermost_recorder; recorder != nullptr; recorder = recorder->outer()) {
+        if (recorder->mode() != Mode::Watch) found = recorder;
+    }
+    return found;
+}
+
+void run_watched(RecordedLaunch& launch, std::byte* workspace) {
+    launch.begin = std::chrono::steady_clock::now();
+    launch.executable->run(launch.operands, workspace, &launch.tiles);
+    launch.end = std::chrono::steady_clock::now();
+}
+
+void show_to_watchers(RecordedCall& call) {
+    if (call.launches.empty()) return;
+    for (CallRecorder* recorder = innermost_recorder; recorder != nullptr; recorder = recorder->outer()) {
+        if (recorder->mode() == Mode::Watch) recorder->record(call);
+    }
+}
+
+}  // namespace
+
+RecordedOperand::RecordedOperand(const Tensor& x, Operand::Access use)
+    : tensor(x), access(use), defined(x.defined()) {
+    if (!defined) return;
+    const TensorBody& body = x.body();
+    dtype = body.dtype;
+    shape = body.shape;
+    strides = body.strides;
+    data = body.data;
+}
+
+RecordedCall::RecordedCall(const Call& call) : name(call.name), primitive(call.primitive) {
+    if (auto* host = std::get_if<primitive::Host>(&primitive)) *host = {};
+    operands.reserve(call.inputs.size() + call.outputs.size());
+    for (const Tensor* x : call.inputs) operands.emplace_back(*x, Operand::Access::Read);
+    for (const Tensor* y : call.outputs) operands.emplace_back(*y, Operand::Access::Write);
+}
+
+std::size_t RecordedCall::workspace_bytes() const {
+    std::size_t bytes = 0;
+    for (const RecordedLaunch& launch : launches) bytes = std::max(bytes, launch.workspace_bytes);
+    return bytes;
+}
+
+void RecordedCall::run(std::byte* workspace) {
+    if (!is_recording()) {
+        for (RecordedLaunch& launch : launches) launch.executable->run(launch.operands, workspace, nullptr);
+        return;
+    }
+    for (RecordedLaunch& launch : launches) run_watched(launch, workspace);
+    show_to_watchers(*this);
+}
+
+CallRecorder::CallRecorder(Mode mode) : mode_(mode), outer_(std::exchange(innermost_recorder, this)) {}
+
+void CallRecorder::stop() {
+    CallRecorder** link = &innermost_recorder;
+    while (*link != nullptr && *link != this) link = &(*link)->outer_;
+    if (*link == this) *link = outer_;
+}
+
+bool is_deferring() { return outermost_deferring() != nullptr; }
+
+void record_call(const Call& call, const Backend& backend) {
+    if (open_call != nullptr) return backend.run(call);
+    RecordedCall recorded(call);
+    const bool is_only_queued = innermost_recorder->mode() == Mode::Queue && innermost_recorder->outer() == nullptr;
+    if (!is_only_queued || !backend.is_small(call)) {
+        const OpenCall scope(recorded);
+        backend.run(call);
+        if (recorded.launches.empty()) return;
+    }
+    CallRecorder* deferring = outermost_deferring();
+    deferring != nullptr ? deferring->record(recorded) : show_to_watchers(recorded);
+}
+
+void record_launch(RecordedLaunch launch) {
+    if (!is_deferring()) run_watched(launch, Buffer(launch.workspace_bytes).data());
+    open_call->launches.push_back(std::move(launch));
+}
+
+}  // namespace tilegrad::detail

@@ -1,0 +1,117 @@
+// The record of a call. A captured program keeps it, the optimizer's queue puts it off, and the profiler reads it.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tilegrad/framework/primitives/backend.hpp"
+
+namespace tilegrad::detail {
+
+/// What one tile did in one launch.
+struct TileUse {
+    std::chrono::steady_clock::time_point begin;
+    std::chrono::steady_clock::time_point end;
+    int worker = 0;
+    std::int64_t blocks = 0;
+    std::size_t bytes_in = 0;    ///< Of the boxes read, which an isolated tile has copied in.
+    std::size_t bytes_out = 0;   ///< Of the boxes written.
+    std::size_t peak_bytes = 0;  ///< The boxes and scratch of its largest block.
+};
+
+/// An operand that owns its description.
+struct RecordedOperand {
+    RecordedOperand(const Tensor& x, Operand::Access use);
+
+    Tensor tensor;  ///< Keeps the data alive. A trace lets go of it, and names a buffer instead.
+    Operand::Access access;
+    bool defined;
+    DType dtype = DType::Float32;
+    Shape shape;
+    Ints strides;
+    std::byte* data = nullptr;  ///< Where the next run finds the first element.
+    std::size_t buffer = 0;     ///< In a trace: which of its buffers holds the data,
+    std::ptrdiff_t offset = 0;  ///< and from which byte on.
+};
+
+/// A kernel that a back end has planned. It can be run again, on operands that lie elsewhere.
+class Executable {
+public:
+    virtual ~Executable() = default;
+    /// Allocates nothing, unless it is asked to list the `tiles` that had work.
+    virtual void run(std::span<const RecordedOperand> operands, std::byte* workspace,
+                     std::vector<TileUse>* tiles) = 0;
+};
+
+/// One of the kernels that a back end has made of a call.
+struct RecordedLaunch {
+    std::unique_ptr<Executable> executable;
+    std::vector<RecordedOperand> operands;
+    std::size_t workspace_bytes = 0;
+
+    // Of the last run that a recorder watched.
+    std::chrono::steady_clock::time_point begin;
+    std::chrono::steady_clock::time_point end;
+    std::vector<TileUse> tiles;
+};
+
+/// A call that owns its description, with the kernels that compute it.
+struct RecordedCall {
+    explicit RecordedCall(const Call& call);
+
+    /// The working memory that `run` needs.
+    std::size_t workspace_bytes() const;
+    /// Runs the launches, and shows the call to the recorders that watch.
+    void run(std::byte* workspace);
+
+    std::string name;
+    Primitive primitive;
+    std::vector<RecordedOperand> operands;  ///< The inputs, which are read, then the outputs.
+    std::vector<RecordedLaunch> launches;
+};
+
+/// Is given the calls that this thread submits while it lives. Those that a back end submits are part of the call
+/// that it is running. Recorders nest.
+class CallRecorder {
+public:
+    enum class Mode {
+        Watch,    ///< It is shown each call that has run a kernel.
+        Queue,    ///< It takes calls before they run. Small ones may come without launches, to be submitted again.
+        Capture,  ///< It takes calls before they run, all with their launches, and even from a queue inside it.
+    };
+
+    CallRecorder(const CallRecorder&) = delete;
+    CallRecorder& operator=(const CallRecorder&) = delete;
+
+    /// One that defers calls may move from `call`.
+    virtual void record(RecordedCall& call) = 0;
+
+    Mode mode() const { return mode_; }
+    CallRecorder* outer() const { return outer_; }
+
+protected:
+    explicit CallRecorder(Mode mode);
+    ~CallRecorder() { stop(); }
+
+    /// It is given no more calls.
+    void stop();
+
+private:
+    Mode mode_;
+    CallRecorder* outer_;
+};
+
+inline constinit thread_local CallRecorder* innermost_recorder = nullptr;
+
+inline bool is_recording() { return innermost_recorder != nullptr; }
+/// Whether a recorder takes this thread's calls before they run.
+bool is_deferring();
+
+/// What `submit` does while `is_recording()`.
+void record_call(const Call& call, const Backend& backend);
+/// Adds a kernel to the call that is being recorded. It runs now, unless `is_deferring()`.
+void record_launch(RecordedLaunch launch);
+
+}  // namespace tilegrad::detail
