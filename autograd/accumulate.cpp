@@ -43,7 +43,9 @@ void accumulate(Tensor& total, const Tensor& part) {
 
 void accumulate_in_place(const Tensor& total, const Tensor& part) {
     const Tensor* const operands[] = {&total, &part};
-    submit({Accumulate::name, primitive::Map{&formula_of<GradientSum>, compute_dtype(total.dtype())}, operands,
+    const DType dtype = compute_dtype(total.dtype());
+    const bool is_plain = total.dtype() == dtype && total.body().row_major && part.body().row_major;
+    submit({Accumulate::name, primitive::Map{&formula_of<GradientSum>, dtype, {}, is_plain}, operands,
             TensorRefs(operands).first(1)});
 }
 

@@ -10,7 +10,9 @@ namespace tilegrad::detail {
 namespace {
 
 /// A body without storage, owned by a handle from the start so that a later failure frees it.
-Tensor new_handle() { return adopt_body(new (take_block(sizeof(TensorBody))) TensorBody); }
+[[gnu::always_inline]] inline Tensor new_handle() {
+    return adopt_body(new (take_block(sizeof(TensorBody))) TensorBody);
+}
 
 void set_axes(TensorBody& body, const Shape& shape, const Ints& strides) {
     body.shape = shape;

@@ -1,6 +1,8 @@
 // The CPU back end. Small work goes straight to its kernel, and all else to the planner.
 #include "tilegrad/framework/primitives/backend.hpp"
 
+#include <algorithm>
+
 #include "tilegrad/backends/cpu/map/rows.hpp"
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/backends/cpu/tiles/launch_check.hpp"
@@ -29,29 +31,66 @@ bool is_one_plain_block(const Tensor& output, double cost_per_element = 1) {
 
 Strided elements_of(const Tensor& x) { return {x.body().data, x.dtype(), x.strides().data()}; }
 
-/// If `call` is small, gives `take` a function that computes it on the whole tensors, and returns true.
-template <class Take>
-[[gnu::always_inline]] inline bool as_small_work(const Call& call, const Take& take) {
-    const auto as_one_row = [&](const RowWork& work) {
-        void* rows[max_row_operands];
-        return is_one_plain_block(call.output(), work.cost) && work.find_rows(rows) &&
-               take([&] { work.kernel(rows, call.output().numel(), work.constants); });
+/// Whether each operand of `work` is one row as it is.
+bool are_rows(const Call& call, const RowWork& work) {
+    const TensorBody& model = call.output().body();
+    const auto is_row = [&](const Tensor* operand) {
+        const TensorBody& x = operand->body();
+        return x.dtype == work.compute && x.numel == model.numel &&
+               (model.row_major ? x.row_major : x.shape == model.shape && x.strides == model.strides);
     };
-    if (const auto* map = std::get_if<Map>(&call.primitive)) return as_one_row(row_work(call, *map));
-    if (const auto* update = std::get_if<Update>(&call.primitive)) return as_one_row(row_work(call, *update));
+    return (model.row_major || is_dense(call.output())) && std::ranges::all_of(call.outputs, is_row) &&
+           std::ranges::all_of(call.inputs.first(work.input_count), is_row);
+}
+
+/// Whether a call on rows is small. If so, and with `Runs`, it is computed here on the whole tensors.
+template <bool Runs>
+[[gnu::always_inline]] inline bool as_small_rows(const Call& call, const RowWork& work) {
+    if (!is_one_plain_block(call.output(), work.cost)) return false;
+    void* rows[max_row_operands];
+    void** row = rows;
+    for (const Tensor* input : call.inputs.first(work.input_count)) *row++ = input->body().data;
+    for (const Tensor* output : call.outputs) *row++ = output->body().data;
+    if (Runs) work.kernel(rows, call.output().numel(), work.constants);
+    return true;
+}
+
+/// Likewise, for any call but a plain map.
+template <bool Runs>
+[[gnu::noinline]] bool as_other_small_work(const Call& call) {
+    const auto on_rows = [&](const RowWork& work) {
+        return are_rows(call, work) && as_small_rows<Runs>(call, work);
+    };
+    if (const auto* map = std::get_if<Map>(&call.primitive)) return on_rows(row_work(call, *map));
+    if (const auto* update = std::get_if<Update>(&call.primitive)) return on_rows(row_work(call, *update));
     if (const auto* matmul = std::get_if<Matmul>(&call.primitive)) {
-        return call.output().rank() == 2 && is_one_plain_block(matmul_cost(call)) &&
-               take([&] { multiply_at_once(call, *matmul); });
+        if (call.output().rank() != 2 || !is_one_plain_block(matmul_cost(call))) return false;
+        if (Runs) multiply_at_once(call, *matmul);
+        return true;
     }
     if (const auto* copy = std::get_if<Copy>(&call.primitive)) {
-        return copy->reversed_axes.empty() && copy->interleaved_axes == 0 && is_one_plain_block(call.output()) &&
-               take(
-                   [&] { copy_box(call.output().shape(), elements_of(call.input()), elements_of(call.output())); });
+        if (!copy->reversed_axes.empty() || copy->interleaved_axes > 0 || !is_one_plain_block(call.output()))
+            return false;
+        if (Runs) copy_box(call.output().shape(), elements_of(call.input()), elements_of(call.output()));
+        return true;
     }
     const auto* fill = std::get_if<Fill>(&call.primitive);
     const auto* constant = fill != nullptr ? std::get_if<Fill::Constant>(&fill->values) : nullptr;
-    return constant != nullptr && is_one_plain_block(call.output()) &&
-           take([&] { fill_box(call.output().shape(), constant->value, elements_of(call.output())); });
+    if (constant == nullptr || !is_one_plain_block(call.output())) return false;
+    if (Runs) fill_box(call.output().shape(), constant->value, elements_of(call.output()));
+    return true;
+}
+
+/// Likewise, for any call. Most tiny ops are plain maps, so those pay for nothing else.
+template <bool Runs>
+[[gnu::always_inline]] inline bool as_small_work(const Call& call) {
+    const auto* map = std::get_if<Map>(&call.primitive);
+    return map != nullptr && map->is_plain ? as_small_rows<Runs>(call, row_work(call, *map))
+                                           : as_other_small_work<Runs>(call);
+}
+
+[[gnu::noinline]] void run_planned(const Call& call) {
+    std::visit([&](const auto& what) { run_on_tiles(call, what); }, call.primitive);
 }
 
 class CpuBackend final : public Backend {
@@ -62,17 +101,10 @@ public:
         return true;
     }
 
-    bool is_small(const Call& call) const override {
-        return as_small_work(call, [](const auto& /*compute*/) { return true; });
-    }
+    bool is_small(const Call& call) const override { return as_small_work<false>(call); }
 
     void run(const Call& call) const override {
-        const auto at_once = [](const auto& compute) {
-            compute();
-            return true;
-        };
-        if (!is_recording() && as_small_work(call, at_once)) return;
-        std::visit([&](const auto& what) { run_on_tiles(call, what); }, call.primitive);
+        if (is_recording() || !as_small_work<true>(call)) run_planned(call);
     }
 };
 

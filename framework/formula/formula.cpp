@@ -17,43 +17,57 @@ DType promoted_dtype(const Formula& formula, TensorRefs inputs) {
     return formula.integers ? dtype : floating_dtype(dtype);
 }
 
-/// The input that has the shape of the result and an order in memory of its own, if there is one.
-const Tensor* model_among(std::string_view op, TensorRefs inputs, Shape& shape) {
-    shape = inputs[0]->shape();
-    for (const Tensor* x : inputs.subspan(1)) shape = broadcast_shapes(op, shape, x->shape());
-    const auto model =
-        std::ranges::find_if(inputs, [&](const Tensor* x) { return x->shape() == shape && !repeats_elements(*x); });
-    return model == inputs.end() ? nullptr : *model;
-}
+bool is_spare(const Tensor& x) { return is_sole_owner(x) && !x.requires_grad(); }
 
 /// The output of `map`, not yet written.
 Tensor result_for(std::string_view op, TensorRefs inputs, DType dtype, bool reuse_first) {
     const Tensor& first = *inputs[0];
-    const TensorBody& body = first.body();
-    // Tiny ops spend their time here, so the usual case is told apart first.
-    bool is_usual = body.row_major;
-    for (const Tensor* x : inputs.subspan(1)) is_usual = is_usual && x->shape() == body.shape;
-    if (!is_usual) [[unlikely]] {
-        Shape shape;
-        const Tensor* model = model_among(op, inputs, shape);
-        if (model == nullptr) return new_tensor(op, shape, dtype);
-        if (model != &first || !is_dense(first)) return new_tensor_like(*model, dtype);
+    Shape shape = first.shape();
+    for (const Tensor* x : inputs.subspan(1)) shape = broadcast_shapes(op, shape, x->shape());
+    const auto model =
+        std::ranges::find_if(inputs, [&](const Tensor* x) { return x->shape() == shape && !repeats_elements(*x); });
+    if (model == inputs.end()) return new_tensor(op, shape, dtype);
+    const bool reuses =
+        reuse_first && *model == &first && first.dtype() == dtype && is_spare(first) && is_dense(first);
+    return reuses ? alias(first) : new_tensor_like(**model, dtype);
+}
+
+bool needs_float64(const Formula& formula, const Constants& constants) {
+    for (int i = 0; i < formula.constants; ++i) {
+        if (!fits_float32(constants[i])) return true;
     }
-    const bool reuses = reuse_first && body.dtype == dtype && is_sole_owner(first) && !first.requires_grad();
-    return reuses ? alias(first) : new_tensor_like(first, dtype);
+    return false;
+}
+
+[[gnu::noinline]] Tensor map_any(const Formula& formula, std::string_view name, const MapOptions& options,
+                                 TensorRefs inputs) {
+    const DType dtype = options.dtype ? *options.dtype : promoted_dtype(formula, inputs);
+    const DType compute =
+        is_floating(dtype) && needs_float64(formula, options.constants) ? DType::Float64 : compute_dtype(dtype);
+    Tensor result = result_for(name, inputs, options.result.value_or(dtype), options.reuse_first);
+    const Tensor* const outputs[] = {&result};
+    submit({name, primitive::Map{&formula, compute, options.constants}, inputs, outputs});
+    return result;
 }
 
 }  // namespace
 
 Tensor map(const Formula& formula, std::string_view name, const MapOptions& options, TensorRefs inputs) {
-    const DType dtype = options.dtype ? *options.dtype : promoted_dtype(formula, inputs);
-    DType compute = compute_dtype(dtype);
-    for (int i = 0; i < formula.constants; ++i) {
-        if (is_floating(dtype) && !fits_float32(options.constants[i])) compute = DType::Float64;
+    // Row-major floats of one shape have nothing to promote or broadcast, which is most of a tiny op's time.
+    const Tensor& first = *inputs[0];
+    const TensorBody& model = first.body();
+    const DType dtype = model.dtype;
+    bool is_plain =
+        model.row_major && !options.dtype && !options.result &&
+        (dtype == DType::Float32 ? !needs_float64(formula, options.constants) : dtype == DType::Float64);
+    for (std::size_t i = 1; is_plain && i < inputs.size(); ++i) {
+        const TensorBody& x = inputs[i]->body();
+        is_plain = x.row_major && x.dtype == dtype && x.shape == model.shape;
     }
-    Tensor result = result_for(name, inputs, options.result.value_or(dtype), options.reuse_first);
+    if (!is_plain) return map_any(formula, name, options, inputs);
+    Tensor result = options.reuse_first && is_spare(first) ? alias(first) : new_tensor_like(first, dtype);
     const Tensor* const outputs[] = {&result};
-    submit({name, primitive::Map{&formula, compute, options.constants}, inputs, outputs});
+    submit({name, primitive::Map{&formula, dtype, options.constants, true}, inputs, outputs});
     return result;
 }
 

@@ -33,14 +33,14 @@ void submit(std::string_view name, Primitive primitive, std::initializer_list<Te
 
 bool is_supported(Primitive primitive, std::initializer_list<Tensor> inputs) {
     const Pointers operands(inputs);
-    const Call call{.primitive = std::move(primitive), .inputs = operands.refs()};
+    const Call call("", std::move(primitive), operands.refs(), {});
     return backend_for(call).supports(call);
 }
 
 }  // namespace detail
 
 void launch(const Work& work, const Kernel& kernel) {
-    detail::submit({.name = work.name, .primitive = detail::primitive::Host{&work, &kernel}});
+    detail::submit({work.name, detail::primitive::Host{&work, &kernel}, {}, {}});
 }
 
 }  // namespace tilegrad

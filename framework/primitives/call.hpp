@@ -32,6 +32,11 @@ using TensorRefs = std::span<const Tensor* const>;
 
 /// One use of a primitive. The caller has checked the operands and made the outputs.
 struct Call {
+    // As an aggregate it would be zeroed whole, which takes a tenth of a tiny op.
+    template <class What>
+    Call(std::string_view label, What&& what, TensorRefs sources, TensorRefs targets)
+        : name(label), primitive(std::forward<What>(what)), inputs(sources), outputs(targets) {}
+
     std::string_view name;  ///< For errors and profiles.
     Primitive primitive;
     TensorRefs inputs;

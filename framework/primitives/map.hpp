@@ -18,6 +18,8 @@ struct Map {
     const Formula* formula;
     DType compute;  ///< Float32, float64 or int64. Operands are converted to and from it.
     Constants constants{};
+    /// Set only if all operands are row-major, of one shape and of that dtype. It spares a tiny op a second look.
+    bool is_plain = false;
 };
 
 }  // namespace primitive

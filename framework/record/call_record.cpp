@@ -43,16 +43,6 @@ void show_to_watchers(RecordedCall& call) {
 
 }  // namespace
 
-RecordedOperand::RecordedOperand(const Tensor& x, Operand::Access use)
-    : tensor(x), access(use), defined(x.defined()) {
-    if (!defined) return;
-    const TensorBody& body = x.body();
-    dtype = body.dtype;
-    shape = body.shape;
-    strides = body.strides;
-    data = body.data;
-}
-
 RecordedCall::RecordedCall(const Call& call) : name(call.name), primitive(call.primitive) {
     if (auto* host = std::get_if<primitive::Host>(&primitive)) *host = {};
     operands.reserve(call.inputs.size() + call.outputs.size());

@@ -21,17 +21,15 @@ struct TileUse {
     std::size_t peak_bytes = 0;  ///< The boxes and scratch of its largest block.
 };
 
-/// An operand that owns its description.
+/// An operand of a recorded call or launch.
 struct RecordedOperand {
-    RecordedOperand(const Tensor& x, Operand::Access use);
+    RecordedOperand(const Tensor& x, Operand::Access use)
+        : tensor(x), access(use), data(x.defined() ? x.body().data : nullptr) {}
 
-    Tensor tensor;  ///< Keeps the data alive. A trace lets go of it, and names a buffer instead.
+    /// In a trace it has only the dtype, shape and strides, and no storage.
+    Tensor tensor;
     Operand::Access access;
-    bool defined;
-    DType dtype = DType::Float32;
-    Shape shape;
-    Ints strides;
-    std::byte* data = nullptr;  ///< Where the next run finds the first element.
+    std::byte* data;            ///< Where the next run finds the first element.
     std::size_t buffer = 0;     ///< In a trace: which of its buffers holds the data,
     std::ptrdiff_t offset = 0;  ///< and from which byte on.
 };

@@ -38,14 +38,17 @@ void Trace::note_new_storage(Storage& storage) {
 
 void Trace::record(RecordedCall& call) {
     const auto name_buffer = [this](RecordedOperand& operand) {
-        operand.buffer = buffer_of(operand.tensor);
-        operand.offset = operand.data - operand.tensor.body().storage->data;
+        const Tensor x = operand.tensor;
+        operand.buffer = buffer_of(x);
+        operand.offset = operand.data - x.body().storage->data;
+        Tensor description = adopt_storage(nullptr, nullptr, x.dtype(), x.shape(), x.strides());
         // Not by assignment, which the trace would take for the function's own.
-        const Tensor released(std::move(operand.tensor));
+        std::destroy_at(&operand.tensor);
+        std::construct_at(&operand.tensor, std::move(description));
     };
     for (RecordedLaunch& launch : call.launches) {
         for (RecordedOperand& operand : launch.operands) {
-            if (!operand.defined) continue;
+            if (!operand.tensor.defined()) continue;
             name_buffer(operand);
             TracedBuffer& buffer = buffers[operand.buffer];
             if (!std::exchange(buffer.is_used, true)) buffer.first_call = calls.size();
@@ -54,7 +57,7 @@ void Trace::record(RecordedCall& call) {
         }
     }
     for (RecordedOperand& operand : call.operands) {
-        if (operand.defined) name_buffer(operand);
+        if (operand.tensor.defined()) name_buffer(operand);
     }
     calls.push_back(std::move(call));
 }

@@ -85,8 +85,12 @@ struct Multiply : BinaryOp {
     void backward(BackwardStep& step) const {
         Tensor wide;
         const Tensor& dy = upstream(step, wide);
-        if (step.needs(0)) give_summed(step, 0, multiply(dy, step.input(1), {true, zeros.second}));
-        if (step.needs(1)) give_summed(step, 1, multiply(dy, step.input(0), {true, zeros.first}));
+        const auto times = [&](const Tensor& factor, bool is_strong) {
+            if (step.is_recorded() || is_strong) return multiply(dy, factor, {true, is_strong});
+            return map<StrongTimes<false>>(name, {}, dy, factor);
+        };
+        if (step.needs(0)) give_summed(step, 0, times(step.input(1), zeros.second));
+        if (step.needs(1)) give_summed(step, 1, times(step.input(0), zeros.first));
     }
     static Samples samples() { return binary_samples<Multiply>(); }
 };

@@ -103,16 +103,20 @@ bool Replay::conflicts(std::size_t a, std::size_t b) const {
     if (homes_[a].is_copy || homes_[b].is_copy) return true;
     const auto clash = [this](const RecordedOperand& x, const RecordedOperand& y) {
         if (x.access == Operand::Access::Read && y.access == Operand::Access::Read) return false;
-        const Region left(homes_[x.buffer].data + x.offset, x.dtype, x.shape, x.strides);
-        const Region right(homes_[y.buffer].data + y.offset, y.dtype, y.shape, y.strides);
-        const bool are_same = left.address == right.address && x.shape == y.shape && x.strides == y.strides;
+        const TensorBody& first = x.tensor.body();
+        const TensorBody& second = y.tensor.body();
+        const Region left(homes_[x.buffer].data + x.offset, first.dtype, first.shape, first.strides);
+        const Region right(homes_[y.buffer].data + y.offset, second.dtype, second.shape, second.strides);
+        const bool are_same =
+            left.address == right.address && first.shape == second.shape && first.strides == second.strides;
         return !are_same && may_overlap(left, right);
     };
     for (const RecordedCall& call : calls_) {
         for (const RecordedLaunch& launch : call.launches) {
             for (const RecordedOperand& x : launch.operands) {
                 for (const RecordedOperand& y : launch.operands) {
-                    if (x.defined && y.defined && x.buffer == a && y.buffer == b && clash(x, y)) return true;
+                    if (x.tensor.defined() && y.tensor.defined() && x.buffer == a && y.buffer == b && clash(x, y))
+                        return true;
                 }
             }
         }
@@ -145,7 +149,7 @@ void Replay::run_calls() {
         bool lacks_input = false;
         for (RecordedLaunch& launch : calls_[i].launches) {
             for (RecordedOperand& operand : launch.operands) {
-                if (!operand.defined) continue;
+                if (!operand.tensor.defined()) continue;
                 const Home& home = homes_[operand.buffer];
                 lacks_input |= buffers_[operand.buffer].is_input && !home.owner.defined();
                 operand.data = home.data + operand.offset;

@@ -24,7 +24,8 @@ struct Watcher : CallRecorder {
     Watcher() : CallRecorder(Mode::Watch) {}
     void record(RecordedCall& call) override {
         calls.push_back({call.primitive, {}, call.launches.size()});
-        for (const auto& operand : call.operands) calls.back().shapes.push_back(operand.shape);
+        for (const auto& operand : call.operands)
+            calls.back().shapes.push_back(operand.tensor.defined() ? operand.tensor.shape() : Shape());
     }
 
     std::vector<Seen> calls;

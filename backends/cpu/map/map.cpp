@@ -6,6 +6,7 @@
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -108,10 +109,9 @@ struct RowRunner {
 
 /// With `live_constants`, the outputs are read too, and the constants are that tensor's, which may change between
 /// replays.
-void launch_rows(std::string_view name, const RowWork& rows, const Constants& constants,
-                 const Tensor& live_constants) {
-    const TensorRefs inputs = rows.inputs;
-    const TensorRefs outputs = rows.outputs;
+void launch_rows(const Call& call, const RowWork& rows, const Constants& constants, const Tensor& live_constants) {
+    const TensorRefs inputs = call.inputs.first(rows.input_count);
+    const TensorRefs outputs = call.outputs;
     const bool updating = live_constants.defined();
     const Tensor& model = *outputs[0];
     const std::size_t count = inputs.size() + outputs.size();
@@ -122,11 +122,11 @@ void launch_rows(std::string_view name, const RowWork& rows, const Constants& co
     Ints strides[max_row_operands];
     for (std::size_t i = 0; i < count; ++i) {
         const Tensor& x = operand(i);
-        strides[i] = x.shape() == shape ? x.strides() : broadcast_view(name, x, shape).strides();
+        strides[i] = x.shape() == shape ? x.strides() : broadcast_view(call.name, x, shape).strides();
     }
     join_axes(memory_order(shape, model.strides()), shape, {strides, count});
 
-    Work work{.name = name, .cost = rows.cost};
+    Work work{.name = call.name, .cost = rows.cost};
     work.scratch = [count](const Shape&) { return count * stage_bytes; };
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         const bool innermost = std::any_of(strides, strides + count, [&](const Ints& of) { return of[axis] == 1; });
@@ -150,20 +150,16 @@ void launch_rows(std::string_view name, const RowWork& rows, const Constants& co
 RowWork row_work(const Call& call, const primitive::Update& update) {
     const auto& [float32, float64] = kernels<UpdateKernels>().of[static_cast<int>(update.method)];
     const DType compute = compute_dtype(call.output().dtype());
-    return {compute == DType::Float64 ? float64 : float32,
-            compute,
-            static_cast<double>(call.outputs.size()),
-            reinterpret_cast<const double*>(call.input(1).body().data),
-            call.inputs.first(1),
-            call.outputs};
+    return {compute == DType::Float64 ? float64 : float32, compute, static_cast<double>(call.outputs.size()),
+            reinterpret_cast<const double*>(call.input(1).body().data), 1};
 }
 
 void run_on_tiles(const Call& call, const primitive::Map& map) {
-    launch_rows(call.name, row_work(call, map), map.constants, {});
+    launch_rows(call, row_work(call, map), map.constants, {});
 }
 
 void run_on_tiles(const Call& call, const primitive::Update& update) {
-    launch_rows(call.name, row_work(call, update), {}, call.input(1));
+    launch_rows(call, row_work(call, update), {}, call.input(1));
 }
 
 }  // namespace tilegrad::detail

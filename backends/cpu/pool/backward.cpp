@@ -30,13 +30,6 @@ Strategy choose_mean_strategy(const PoolGeometry& pooling) {
                 has_rows && (flat || channels < wide_channels || pooling.most_sources(backward) > few_windows)};
 }
 
-Strategy choose_max_strategy(const PoolGeometry& pooling) {
-    if (std::ranges::any_of(pooling.axes, &PoolAxis::uneven)) return {.scatters = true};
-
-    return {.scatters =
-                pooling.channels() < wide_channels || pooling.most_sources(backward) > most_searched_windows};
-}
-
 /// The sweep from a block's sources to its targets. A flat one is left without its walk along the rows.
 Sweep window_sweep(const PoolGeometry& pooling, Strategy strategy, const Block& block,
                    const std::span<Run> (&runs)[3]) {
@@ -257,14 +250,16 @@ void route_to_winners(const PoolGeometry& pooling, const Tensor& dy, const Tenso
                       {by_positions(dy, layout), by_positions(winners, layout)}, {by_positions(dx, layout)});
     }
     if (has_disjoint_windows(pooling)) return spread_disjoint(pooling, dy, winners, dx);
-    const Strategy strategy = choose_max_strategy(pooling);
+    const bool is_uneven = std::ranges::any_of(pooling.axes, &PoolAxis::uneven);
+    const Strategy strategy{.scatters = is_uneven || pooling.channels() < wide_channels};
+    const bool searches_too_many = !strategy.scatters && pooling.most_sources(backward) > most_searched_windows;
     const auto scratch_size = [&](const BlockLengths& block) {
         if (strategy.scatters) return scatter_scratch(block.sources[2] * block.channels);
         Scratch scratch;
         for (const std::int64_t targets : block.targets) scratch.take<Run>(targets);
         return scratch.bytes();
     };
-    if (!fits_any_tile(pooling, backward, dy.dtype(), scratch_size)) {
+    if (searches_too_many || !fits_any_tile(pooling, backward, dy.dtype(), scratch_size)) {
         const Tensor positions = new_tensor_like(winners, DType::Int64);
         tap_positions(pooling, winners, positions);
         return route_to_winners(pooling, dy, positions, dx);

@@ -66,6 +66,9 @@ public:
           uses_(uses) {}
 
     void run() const {
+        // For one block, the divisions that deal tasks to tiles would take longer than a small kernel.
+        if (plan_.chains == 1 && plan_.stages == 1 && uses_ == nullptr)
+            return run_block(ranges_of(0, 0), 0, true, 0, nullptr);
         if (workers_ > 1) {
             run_on_workers();
         } else {

@@ -45,8 +45,11 @@ public:
     void run(std::span<const RecordedOperand> operands, std::byte* workspace,
              std::vector<TileUse>* tiles) override {
         for (std::size_t i = 0; i < operands.size(); ++i) {
-            const RecordedOperand& x = operands[i];
-            placed_[i] = {x.data, x.dtype, x.access, &x.shape, &x.strides, &boxes_[i], x.defined};
+            const RecordedOperand& operand = operands[i];
+            placed_[i] = {.access = operand.access, .box = &boxes_[i]};
+            if (!operand.tensor.defined()) continue;
+            const TensorBody& x = operand.tensor.body();
+            placed_[i] = {operand.data, x.dtype, operand.access, &x.shape, &x.strides, &boxes_[i], true};
         }
         execute(plan_, {placed_.data(), placed_.size()}, kernel_, device_, workspace, tiles);
     }
