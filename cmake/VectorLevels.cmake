@@ -12,7 +12,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND levels Avx512)
   endif()
   if(TILEGRAD_NATIVE)
-    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -march=native -dM -E -x c++ /dev/null OUTPUT_VARIABLE macros
+    separate_arguments(compiler UNIX_COMMAND "'${CMAKE_CXX_COMPILER}' ${CMAKE_CXX_COMPILER_ARG1}")
+    execute_process(COMMAND ${compiler} -march=native -dM -E -x c++ /dev/null OUTPUT_VARIABLE macros
                     COMMAND_ERROR_IS_FATAL ANY)
     if(TILEGRAD_AVX512 AND macros MATCHES "__AVX512BW__" AND macros MATCHES "__AVX512DQ__" AND macros MATCHES "__AVX512VL__")
       set(levels Avx512)
@@ -25,8 +26,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 list(GET levels 0 lowest)
 list(GET levels -1 highest)
-set(level_range TILEGRAD_LOWEST_LEVEL=${lowest} TILEGRAD_HIGHEST_LEVEL=${highest})
-target_compile_definitions(tilegrad PRIVATE ${level_range})
+# In a header, so that other levels rebuild only what picks kernels.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/tilegrad_vector_levels.hpp
+     CONTENT "#define TILEGRAD_LOWEST_LEVEL ${lowest}\n#define TILEGRAD_HIGHEST_LEVEL ${highest}\n")
 
 list(TRANSFORM library_folders APPEND "/*_formulas.hpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE formula_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
@@ -51,11 +53,11 @@ foreach(level IN LISTS levels)
   string(TOUPPER ${level} macro)
   add_library(tilegrad_${name} OBJECT ${simd_sources})
   target_compile_features(tilegrad_${name} PRIVATE cxx_std_20)
-  target_compile_definitions(tilegrad_${name} PRIVATE TILEGRAD_SIMD_${macro} ${level_range}
+  target_compile_definitions(tilegrad_${name} PRIVATE TILEGRAD_SIMD_${macro}
                                                       $<$<STREQUAL:${level},${lowest}>:TILEGRAD_SIMD_LOWEST>)
   target_compile_options(tilegrad_${name} PRIVATE ${code_options} ${kernel_options} ${${name}_flags})
   target_include_directories(tilegrad_${name} PRIVATE ${include_folders})
   target_link_libraries(tilegrad_${name} PRIVATE xsimd fmt::fmt)
-  set_target_properties(tilegrad_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  set_target_properties(tilegrad_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
   target_sources(tilegrad PRIVATE $<TARGET_OBJECTS:tilegrad_${name}>)
 endforeach()

@@ -1,7 +1,7 @@
 #include "tilegrad/framework/tensor.hpp"
 
-#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/read_observer.hpp"
 #include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"

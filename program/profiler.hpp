@@ -18,7 +18,7 @@ class ProfileObserver;
 enum class OpPhase {
     ForwardPass,   ///< An op.
     BackwardPass,  ///< An op's backward rule, with the ops that it runs.
-    Other,         ///< A kernel outside any op, such as an optimizer's.
+    Other,  ///< Work outside any op, such as an optimizer's or a Program's. One call may have several kernels.
 };
 
 /// The totals over all calls of one op, or of its backward rule.

@@ -99,7 +99,8 @@ def compile_commands() -> list[dict[str, str]]:
     commands = []
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         file = entry["file"]
-        parts = re.findall(r'#include "(.+)"', Path(file).read_text()) if Path(file).is_relative_to(BUILD / "unity") else [file]
+        is_joined = Path(file).is_relative_to(BUILD / "unity")
+        parts = re.findall(r'#include "(.+)"', Path(file).read_text()) if is_joined else [file]
         commands += [entry | {"file": part, "command": entry["command"].replace(file, part)} for part in parts]
     return commands
 

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

@@ -6,7 +6,7 @@
 #include "tilegrad/backends/cpu/map/rows.hpp"
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/backends/cpu/tiles/launch_check.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/record/call_record.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

@@ -6,6 +6,7 @@
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad::detail {

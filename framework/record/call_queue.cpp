@@ -21,9 +21,14 @@ void submit_again(RecordedCall& call) {
 void CallQueue::run() {
     stop();
     std::size_t bytes = 0;
-    for (const RecordedCall& call : calls_) bytes = std::max(bytes, call.workspace_bytes());
+    for (const RecordedCall& call : calls_) {
+        for (const RecordedLaunch& launch : call.launches) bytes = std::max(bytes, launch.workspace_bytes);
+    }
     const Buffer workspace(bytes);
-    for (RecordedCall& call : calls_) call.launches.empty() ? submit_again(call) : call.run(workspace.data());
+    for (RecordedCall& call : calls_) {
+        for (RecordedLaunch& launch : call.launches) launch.workspace = workspace.data();
+        call.launches.empty() ? submit_again(call) : call.run();
+    }
 }
 
 }  // namespace tilegrad::detail

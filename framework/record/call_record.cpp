@@ -14,24 +14,30 @@ constinit thread_local RecordedCall* open_call = nullptr;
 
 class OpenCall {
 public:
-    explicit OpenCall(RecordedCall& call) { open_call = &call; }
+    explicit OpenCall(RecordedCall* call) : earlier_(std::exchange(open_call, call)) {}
     OpenCall(const OpenCall&) = delete;
     OpenCall& operator=(const OpenCall&) = delete;
-    ~OpenCall() { open_call = nullptr; }
+    ~OpenCall() { open_call = earlier_; }
+
+private:
+    RecordedCall* earlier_;
 };
 
 CallRecorder* outermost_deferring() {
     CallRecorder* found = nullptr;
     for (CallRecorder* recorder = innermost_recorder; recorder != nullptr; recorder = recorder->outer()) {
-        if (recorder->mode() != Mode::Watch) found = recorder;
+        if (recorder->mode() == Mode::Queue || recorder->mode() == Mode::Capture) found = recorder;
     }
     return found;
 }
 
-void run_watched(RecordedLaunch& launch, std::byte* workspace) {
+void run_watched(RecordedLaunch& launch) {
+    // What a kernel itself submits is a call of its own.
+    const OpenCall none(nullptr);
     launch.begin = std::chrono::steady_clock::now();
-    launch.executable->run(launch.operands, workspace, &launch.tiles);
+    launch.executable->run(launch.operands, launch.workspace, &launch.tiles);
     launch.end = std::chrono::steady_clock::now();
+    launch.live_bytes = memory_stats().live_bytes;
 }
 
 void show_to_watchers(RecordedCall& call) {
@@ -50,18 +56,12 @@ RecordedCall::RecordedCall(const Call& call) : name(call.name), primitive(call.p
     for (const Tensor* y : call.outputs) operands.emplace_back(*y, Operand::Access::Write);
 }
 
-std::size_t RecordedCall::workspace_bytes() const {
-    std::size_t bytes = 0;
-    for (const RecordedLaunch& launch : launches) bytes = std::max(bytes, launch.workspace_bytes);
-    return bytes;
-}
-
-void RecordedCall::run(std::byte* workspace) {
+void RecordedCall::run() {
     if (!is_recording()) {
-        for (RecordedLaunch& launch : launches) launch.executable->run(launch.operands, workspace, nullptr);
+        for (RecordedLaunch& launch : launches) launch.executable->run(launch.operands, launch.workspace, nullptr);
         return;
     }
-    for (RecordedLaunch& launch : launches) run_watched(launch, workspace);
+    for (RecordedLaunch& launch : launches) run_watched(launch);
     show_to_watchers(*this);
 }
 
@@ -80,7 +80,7 @@ void record_call(const Call& call, const Backend& backend) {
     RecordedCall recorded(call);
     const bool is_only_queued = innermost_recorder->mode() == Mode::Queue && innermost_recorder->outer() == nullptr;
     if (!is_only_queued || !backend.is_small(call)) {
-        const OpenCall scope(recorded);
+        const OpenCall scope(&recorded);
         backend.run(call);
         if (recorded.launches.empty()) return;
     }
@@ -89,7 +89,13 @@ void record_call(const Call& call, const Backend& backend) {
 }
 
 void record_launch(RecordedLaunch launch) {
-    if (!is_deferring()) run_watched(launch, Buffer(launch.workspace_bytes).data());
+    if (!is_deferring()) {
+        const Buffer workspace(launch.workspace_bytes);
+        launch.workspace = workspace.data();
+        run_watched(launch);
+        // A watcher must not make temporaries live longer.
+        launch.operands.clear();
+    }
     open_call->launches.push_back(std::move(launch));
 }
 

@@ -48,21 +48,21 @@ struct RecordedLaunch {
     std::unique_ptr<Executable> executable;
     std::vector<RecordedOperand> operands;
     std::size_t workspace_bytes = 0;
+    std::byte* workspace = nullptr;  ///< Whoever keeps the record provides it.
 
     // Of the last run that a recorder watched.
     std::chrono::steady_clock::time_point begin;
     std::chrono::steady_clock::time_point end;
     std::vector<TileUse> tiles;
+    std::size_t live_bytes = 0;  ///< The memory in use as it ended.
 };
 
 /// A call that owns its description, with the kernels that compute it.
 struct RecordedCall {
     explicit RecordedCall(const Call& call);
 
-    /// The working memory that `run` needs.
-    std::size_t workspace_bytes() const;
     /// Runs the launches, and shows the call to the recorders that watch.
-    void run(std::byte* workspace);
+    void run();
 
     std::string name;
     Primitive primitive;
@@ -78,6 +78,7 @@ public:
         Watch,    ///< It is shown each call that has run a kernel.
         Queue,    ///< It takes calls before they run. Small ones may come without launches, to be submitted again.
         Capture,  ///< It takes calls before they run, all with their launches, and even from a queue inside it.
+        Paused,   ///< It is given nothing for now.
     };
 
     CallRecorder(const CallRecorder&) = delete;
@@ -95,6 +96,7 @@ protected:
 
     /// It is given no more calls.
     void stop();
+    void set_mode(Mode mode) { mode_ = mode; }
 
 private:
     Mode mode_;

@@ -22,6 +22,15 @@ Trace::~Trace() {
     --running_traces;
 }
 
+Trace::Pause::Pause() : paused_(std::exchange(active_trace, nullptr)) {
+    if (paused_ != nullptr) paused_->set_mode(Mode::Paused);
+}
+
+Trace::Pause::~Pause() {
+    active_trace = paused_;
+    if (paused_ != nullptr) paused_->set_mode(Mode::Capture);
+}
+
 std::size_t Trace::buffer_of(const Tensor& x) {
     Storage* storage = x.body().storage;
     if (const auto known = positions_.find(storage); known != positions_.end()) return known->second;
@@ -46,15 +55,21 @@ void Trace::record(RecordedCall& call) {
         std::destroy_at(&operand.tensor);
         std::construct_at(&operand.tensor, std::move(description));
     };
+    const std::size_t start = launch_count;
     for (RecordedLaunch& launch : call.launches) {
         for (RecordedOperand& operand : launch.operands) {
             if (!operand.tensor.defined()) continue;
             name_buffer(operand);
             TracedBuffer& buffer = buffers[operand.buffer];
-            if (!std::exchange(buffer.is_used, true)) buffer.first_call = calls.size();
-            buffer.last_call = calls.size();
+            if (!std::exchange(buffer.is_used, true)) {
+                buffer.first_call = calls.size();
+                // The host's values are put back before the call.
+                buffer.first_launch = buffer.origin == Origin::Host ? start : launch_count;
+            }
+            buffer.last_launch = launch_count;
             buffer.is_written |= operand.access != Operand::Access::Read;
         }
+        ++launch_count;
     }
     for (RecordedOperand& operand : call.operands) {
         if (operand.tensor.defined()) name_buffer(operand);

@@ -30,7 +30,8 @@ struct TracedBuffer {
     bool is_used = false;
     bool is_written = false;
     std::size_t first_call = 0;
-    std::size_t last_call = 0;
+    std::size_t first_launch = 0;  ///< Launches are counted through all calls.
+    std::size_t last_launch = 0;
 };
 
 /// What code does with `grad()` of a leaf.
@@ -52,6 +53,18 @@ class Trace final : public CallRecorder {
 public:
     Trace();
     ~Trace();
+
+    /// Lets calls run at once while it lives.
+    class Pause {
+    public:
+        Pause();
+        Pause(const Pause&) = delete;
+        Pause& operator=(const Pause&) = delete;
+        ~Pause();
+
+    private:
+        Trace* paused_;
+    };
 
     /// The position in `buffers` of the storage of `x`.
     std::size_t buffer_of(const Tensor& x);
@@ -79,6 +92,7 @@ public:
 
     std::vector<TracedBuffer> buffers;
     std::vector<RecordedCall> calls;
+    std::size_t launch_count = 0;
     std::vector<TracedLeaf> leaves;
     /// Called before each run, to warn of host state that has changed since the trace.
     std::vector<std::function<void()>> guards;

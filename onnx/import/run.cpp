@@ -23,18 +23,6 @@ void require_fit(std::string_view file, const Port& port, const Tensor& x) {
             port.name, x.shape(), *port.shape);
 }
 
-/// Lets kernels run at once while a program is being captured.
-class CapturePause {
-public:
-    CapturePause() : paused_(std::exchange(active_trace, nullptr)) {}
-    CapturePause(const CapturePause&) = delete;
-    CapturePause& operator=(const CapturePause&) = delete;
-    ~CapturePause() { active_trace = paused_; }
-
-private:
-    Trace* paused_;
-};
-
 /// Runs instructions while a program is being captured, when kernels give no values. Steps must read shapes, axes
 /// and scales, so what follows from shapes and small constants alone is worked out at once, and stays fixed.
 class CapturedRun {
@@ -57,7 +45,7 @@ public:
             for (const int slot : instruction.outputs) {
                 if (slot != Interpreter::no_slot) fixed_[slot] = true;
             }
-            const CapturePause at_once;
+            const Trace::Pause at_once;
             return instruction.step(x);
         }
         for (std::size_t i = 0; i < x.size(); ++i) {
@@ -73,7 +61,7 @@ private:
     /// A capture lets the host read only what the host wrote during it.
     static Tensor readable_copy(const Tensor& x) {
         const RowMajorBytes bytes = [&] {
-            const CapturePause at_once;
+            const Trace::Pause at_once;
             return RowMajorBytes(x);
         }();
         return from_values(bytes.view().data(), static_cast<std::size_t>(x.numel()), x.dtype(), x.shape());

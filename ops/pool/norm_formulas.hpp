@@ -11,7 +11,7 @@ struct PowerOfMagnitude {
     static constexpr double cost = 4;
 
     static auto at(auto x, auto power, auto is_odd) {
-        const auto magnitude = where(is_nan(x), x, pow_by_constant(abs(x), power));
+        const auto magnitude = where(is_nan(x) & (power == 0), x, pow_by_constant(where(x < 0, -x, x), power));
         return where((x == 0) & ((power != 0) | (is_odd != 0)), 0,
                      where((is_odd != 0) & (x < 0), -magnitude, magnitude));
     }

@@ -6,7 +6,6 @@
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
-#include "tilegrad/framework/fail.hpp"
 #include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"

@@ -66,8 +66,7 @@ std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body&
     });
     capture->assignments = trace.assignments;
     capture->guards = std::move(trace.guards);
-    for (const RecordedCall& recorded : trace.calls) capture->kernel_count += recorded.launches.size();
-    capture->kernel_count -= capture->gradients->optional_kernel_count();
+    capture->kernel_count = trace.launch_count - capture->gradients->optional_kernel_count();
     capture->replay.emplace(trace.buffers, std::move(trace.calls), std::move(inputs), std::move(outputs));
     return capture;
 }

@@ -62,15 +62,21 @@ void Replay::place_buffers() {
         }
         if (home.is_output || !buffer.is_used) continue;
         in_arena.push_back(i);
-        lifetimes.push_back({buffer.bytes, buffer.first_call, buffer.last_call});
+        lifetimes.push_back({buffer.bytes, buffer.first_launch, buffer.last_launch});
     }
-    for (std::size_t i = 0; i < calls_.size(); ++i) lifetimes.push_back({calls_[i].workspace_bytes(), i, i});
+    std::vector<RecordedLaunch*> launches;
+    for (RecordedCall& call : calls_) {
+        for (RecordedLaunch& launch : call.launches) {
+            lifetimes.push_back({launch.workspace_bytes, launches.size(), launches.size()});
+            launches.push_back(&launch);
+        }
+    }
 
     arena_bytes_ = assign_offsets(lifetimes);
     std::byte* const arena = arena_.emplace(arena_bytes_).data();
     for (std::size_t i = 0; i < in_arena.size(); ++i) homes_[in_arena[i]].data = arena + lifetimes[i].offset;
-    for (std::size_t i = in_arena.size(); i < lifetimes.size(); ++i)
-        workspaces_.push_back(arena + lifetimes[i].offset);
+    for (std::size_t i = 0; i < launches.size(); ++i)
+        launches[i]->workspace = arena + lifetimes[in_arena.size() + i].offset;
 }
 
 bool Replay::uses_trained_data() const {
@@ -155,7 +161,7 @@ void Replay::run_calls() {
                 operand.data = home.data + operand.offset;
             }
         }
-        if (!lacks_input) calls_[i].run(workspaces_[i]);
+        if (!lacks_input) calls_[i].run();
     }
 }
 

@@ -62,7 +62,6 @@ private:
     Ports inputs_;
     Ports outputs_;
     std::vector<Home> homes_;                         ///< By buffer.
-    std::vector<std::byte*> workspaces_;              ///< By call.
     std::vector<std::vector<std::size_t>> restored_;  ///< By call: the buffers that get the host's values first.
     std::vector<std::size_t> written_in_place_;
     std::unordered_map<const Storage*, std::size_t> captured_;  ///< The buffers from outside, by storage.

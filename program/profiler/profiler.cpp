@@ -52,10 +52,9 @@ public:
         for (const RecordedLaunch& launch : call.launches) {
             KernelEvent event = add_kernel(call.name, launch, record_.rows[open_->row]);
             if (has_room()) record_.kernels.push_back(std::move(event));
+            sample_memory(since_start(launch.end), launch.live_bytes);
         }
-        const double end = since_start(call.launches.back().end);
-        sample_memory(end);
-        if (on_its_own) close(end);
+        if (on_its_own) close(since_start(call.launches.back().end));
     }
 
 private:
@@ -97,8 +96,7 @@ private:
         sample_memory(time);
     }
 
-    void sample_memory(double time) {
-        const std::size_t bytes = memory_stats().live_bytes;
+    void sample_memory(double time, std::size_t bytes = memory_stats().live_bytes) {
         record_.peak_memory = std::max(record_.peak_memory, bytes);
         if (!record_.cut_short) record_.memory.push_back({time, bytes});
     }

@@ -55,7 +55,7 @@ struct SmallWorkCount final : detail::Backend {
 }  // namespace
 
 TEST_CASE("a convolution is one call each way, whatever the back end makes of it") {
-    const Tensor x = randn({4, 8, 16, 16}).set_requires_grad();
+    const Tensor x = randn({4, 8, 16, 16}).to(Layout::ChannelsLast).set_requires_grad();
     const Tensor weight = randn({12, 8, 3, 3}).set_requires_grad();
     const auto calls = submitted<primitive::Conv>([&] {
         Tape tape;
@@ -144,4 +144,24 @@ TEST_CASE("a queue runs its calls only when told, and in their order") {
     CHECK((!is_watched || watcher->calls.size() == 3));
     CHECK(same_bits(x, full({length}, 2)));
     CHECK(same_bits(y, ones({length})));
+}
+
+TEST_CASE("what a kernel submits is a call of its own, under a recorder too") {
+    const Tensor weight = ones({2}).set_requires_grad();
+    optim::SGD optimizer({weight}, {.lr = 0.5});
+    weight.set_grad(ones({2}));
+    const auto updates = submitted<primitive::Update>(
+        [&] { launch({.name = "outer"}, [&](const Block& /*block*/) { optimizer.step(); }); });
+    CHECK(updates.size() == 1);
+    CHECK(has_values(weight, {0.5, 0.5}));
+}
+
+TEST_CASE("in a program, the temporaries of one call share memory") {
+    // Each of the 16 phases of the stride packs its own sixteenth of the weight.
+    const Tensor weight = randn({128, 128, 4, 4});
+    const Program program({{"x", {{1, 128, 2, 2}}}}, [&](const NamedTensors& inputs) {
+        return NamedTensors{{"y", conv_transpose(inputs.at("x"), weight, {}, {.stride = {4}})}};
+    });
+    CHECK(program.kernel_count() >= 32);
+    CHECK(program.arena_bytes() < weight.numel() * sizeof(float) / 4);
 }

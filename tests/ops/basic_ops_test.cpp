@@ -102,8 +102,7 @@ TEST_CASE("sums run over any axes of any layout") {
         CAPTURE(x.shape(), x.strides(), kept);
         Array expected = array_of(x);
         for (std::size_t axis = 0; axis < kept.size(); ++axis) {
-            if (kept[axis] == 1)
-                expected = xt::sum(expected, {axis}, xt::keep_dims | xt::evaluation_strategy::immediate);
+            if (kept[axis] == 1) expected = xt::sum(expected, {axis}, xt::keep_dims);
         }
         CHECK(close(sum_to(x, kept), as_tensor(expected), 0));
     }

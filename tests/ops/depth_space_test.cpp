@@ -31,7 +31,7 @@ struct NaiveMap {
         split[0] = deep[0];
         split[channels] = wide[1];
         xt::xarray<std::int64_t> positions = xt::arange(detail::element_count("test", deep));
-        origins = xt::transpose(positions.reshape(split), axes);
+        if (positions.size() > 0) origins = xt::transpose(positions.reshape(split), axes);
     }
 
     Tensor to_wide(const Tensor& x) const {

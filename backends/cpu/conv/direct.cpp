@@ -8,8 +8,8 @@
 #include "tilegrad/backends/cpu/matmul/product.hpp"
 #include "tilegrad/backends/cpu/matmul/strong_zeros.hpp"
 #include "tilegrad/backends/cpu/tiles/scratch.hpp"
-#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/memory.hpp"
 
 namespace tilegrad::detail {

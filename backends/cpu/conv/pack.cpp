@@ -2,8 +2,8 @@
 
 #include "tilegrad/backends/cpu/conv/problem.hpp"
 #include "tilegrad/backends/cpu/matmul/product.hpp"
-#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad::detail {

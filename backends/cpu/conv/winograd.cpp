@@ -8,6 +8,7 @@
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/device/launch.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "tilegrad/backends/cpu/copy/moves.hpp"
 #include "tilegrad/backends/cpu/primitives.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

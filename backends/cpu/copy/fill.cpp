@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "tilegrad/backends/cpu/primitives.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

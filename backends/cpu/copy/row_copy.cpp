@@ -7,7 +7,7 @@
 
 #include "tilegrad/backends/cpu/copy/copy_kernels.hpp"
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 
 namespace tilegrad::detail {
 namespace {

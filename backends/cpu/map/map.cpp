@@ -4,7 +4,7 @@
 #include "tilegrad/backends/cpu/map/rows.hpp"
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

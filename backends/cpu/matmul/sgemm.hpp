@@ -1,7 +1,7 @@
 // oneDNN's float32 matrix product, which beats ours on large matrices because it packs both sides.
 #pragma once
 
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 
 namespace tilegrad::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 
 namespace tilegrad::detail {

@@ -42,7 +42,7 @@ void run_sweep(Fold<T> fold, const Sweep& sweep, const SweepData<T>& data) {
     const int across = 3 - along;
     const Walk& walk = sweep.walks[along];
     // One line is changed in place: to copy a fresh one would wait for all the stores of the fold before.
-    Line line{.target_advance = walk.period * walk.target_stride};
+    SweepLine line{.target_advance = walk.period * walk.target_stride};
     for (std::int64_t slice = 0; slice < sweep.walks[0].targets; ++slice) {
         const Position plane = enter({}, sweep, 0, slice, line.taps);
         for (std::int64_t other = 0; other < sweep.walks[across].targets; ++other) {

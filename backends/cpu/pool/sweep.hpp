@@ -61,7 +61,7 @@ struct Taps {
 };
 
 /// Evenly spaced targets whose sources lie alike.
-struct Line {
+struct SweepLine {
     std::int64_t targets = 1;
     std::int64_t target = 0;  ///< Where the first lies.
     std::int64_t target_advance = 0;
@@ -92,7 +92,7 @@ struct SweepData {
 };
 
 template <class T>
-using Fold = void (*)(const TargetElements& elements, const Line& line, const SweepData<T>& data);
+using Fold = void (*)(const TargetElements& elements, const SweepLine& line, const SweepData<T>& data);
 
 /// Calls `fold` for lines that cover every target.
 template <class T>

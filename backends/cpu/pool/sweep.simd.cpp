@@ -171,12 +171,12 @@ struct Spread {
 };
 
 template <class T>
-void sum(const TargetElements& elements, const Line& line, const SweepData<T>& data) {
+void sum(const TargetElements& elements, const SweepLine& line, const SweepData<T>& data) {
     simd::fold_spaced_line<T>(elements, line, Sum<T>{data}, Unrolling<1, 2, 3, 4, 5, 9>());
 }
 
 template <class T>
-void max(const TargetElements& elements, const Line& line, const SweepData<T>& data) {
+void max(const TargetElements& elements, const SweepLine& line, const SweepData<T>& data) {
     constexpr Unrolling<2, 3, 4, 5> common;
     if (data.source_tags != nullptr)
         return simd::fold_spaced_line<T>(elements, line, MaxOfColumns<T>{data}, Unrolling<3, 5>());
@@ -192,12 +192,12 @@ void max(const TargetElements& elements, const Line& line, const SweepData<T>& d
 }
 
 template <class T>
-void route(const TargetElements& elements, const Line& line, const SweepData<T>& data) {
+void route(const TargetElements& elements, const SweepLine& line, const SweepData<T>& data) {
     simd::fold_line<T, Spacing::Dense>(elements, line, Route<T>{data}, Unrolling<1, 2, 4>());
 }
 
 template <class T, bool ToWinners>
-void spread_as(const TargetElements& elements, const Line& line, const SweepData<T>& data) {
+void spread_as(const TargetElements& elements, const SweepLine& line, const SweepData<T>& data) {
     const T scale = 1 / (data.divisor * line.taps.weight);
     if (elements.pairs) {
         return simd::fold_line<T, Spacing::Dense>(elements, line, Spread<T, ToWinners, true>{data, scale},
@@ -207,7 +207,7 @@ void spread_as(const TargetElements& elements, const Line& line, const SweepData
 }
 
 template <class T>
-void spread(const TargetElements& elements, const Line& line, const SweepData<T>& data) {
+void spread(const TargetElements& elements, const SweepLine& line, const SweepData<T>& data) {
     (data.source_taps != nullptr ? spread_as<T, true> : spread_as<T, false>)(elements, line, data);
 }
 

@@ -158,7 +158,7 @@ struct Group {
 
 /// Applies `rule` to every target of `line`. They have at least `Width` elements.
 template <class T, Spacing Spaced, int Width, class TapSet, class Rule>
-[[gnu::flatten, gnu::noinline]] void fold_targets(const TargetElements& elements, const Line& line,
+[[gnu::flatten, gnu::noinline]] void fold_targets(const TargetElements& elements, const SweepLine& line,
                                                   const Rule& shared) {
     // Copies, which no store of bytes can alias.
     const Rule rule = shared;
@@ -200,7 +200,8 @@ struct Unrolling {};
 
 /// Applies `rule` to every target of `line`, in the widest vectors that their elements fill.
 template <class T, Spacing Spaced, int Width = lanes<T>, class Rule, int... Counts>
-void fold_line(const TargetElements& elements, const Line& line, const Rule& rule, Unrolling<Counts...> unrolling) {
+void fold_line(const TargetElements& elements, const SweepLine& line, const Rule& rule,
+               Unrolling<Counts...> unrolling) {
     constexpr bool is_float = std::is_same_v<T, float>;
     if constexpr (Width > 1) {
         // Three are the channels of a colour image.
@@ -222,7 +223,7 @@ void fold_line(const TargetElements& elements, const Line& line, const Rule& rul
 
 /// As `fold_line`, for a rule that takes any spacing. `dense` is the unrolling for elements without gaps.
 template <class T, class Rule, class Dense>
-void fold_spaced_line(const TargetElements& elements, const Line& line, const Rule& rule, Dense dense) {
+void fold_spaced_line(const TargetElements& elements, const SweepLine& line, const Rule& rule, Dense dense) {
     if (elements.target_spacing > 1 || elements.source_spacing > 2) {
         return fold_line<T, Spacing::Any>(elements, line, rule, Unrolling<3, 4>());
     }

@@ -5,8 +5,8 @@
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/backends/cpu/reduce/sum_kernels.hpp"
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
-#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/formula/formula.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

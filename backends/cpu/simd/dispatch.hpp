@@ -4,6 +4,8 @@
 // TILEGRAD_KERNELS, and any other file gets the right copy from `kernels<Table>()`.
 #pragma once
 
+#include <tilegrad_vector_levels.hpp>
+
 #include "tilegrad/framework/simd/level.hpp"
 
 namespace tilegrad::detail {

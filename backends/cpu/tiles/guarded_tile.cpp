@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "tilegrad/backends/cpu/tiles/isolation.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 
 namespace tilegrad::detail {
 namespace {

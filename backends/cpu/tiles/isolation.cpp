@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/memory.hpp"
 
 namespace tilegrad::detail {

@@ -13,7 +13,7 @@
 #include "tilegrad/backends/cpu/tiles/guarded_tile.hpp"
 #include "tilegrad/backends/cpu/tiles/isolation.hpp"
 #include "tilegrad/backends/cpu/tiles/trial_plans.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/random.hpp"
 
 namespace tilegrad::detail {

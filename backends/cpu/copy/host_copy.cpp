@@ -1,9 +1,8 @@
-// The copies of plain memory that framework/copy.hpp declares.
 #include <algorithm>
 
 #include "tilegrad/backends/cpu/copy/copy_kernels.hpp"
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
-#include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 
 namespace tilegrad::detail {
