@@ -155,7 +155,7 @@ std::size_t machine_bytes() {
     return SIZE_MAX;
 }
 
-std::byte* from_system(std::size_t bytes) {
+[[gnu::noinline]] std::byte* from_system(std::size_t bytes) {
     // Asking takes a system call, which only a large block repays.
     if (bytes > least_large_cache_limit) {
         const std::size_t most = machine_bytes();

@@ -70,7 +70,8 @@ int kind_of(DType dtype) { return is_floating(dtype) ? 2 : static_cast<int>(dtyp
 
 }  // namespace
 
-void destroy(TensorBody* body) noexcept {
+// This and `new_tensor_like` are a quarter of a tiny op, so the allocator is inlined into them.
+[[gnu::flatten]] void destroy(TensorBody* body) noexcept {
     if (body->storage != nullptr) body->storage->release();
     body->~TensorBody();
     give_block(reinterpret_cast<std::byte*>(body), sizeof(TensorBody));
@@ -86,7 +87,7 @@ Tensor new_tensor(std::string_view op, const Shape& shape, DType dtype, const In
     return new_dense_tensor(shape, dense_strides(shape, order), dtype);
 }
 
-Tensor new_tensor_like(const Tensor& model, DType dtype) {
+[[gnu::flatten]] Tensor new_tensor_like(const Tensor& model, DType dtype) {
     const TensorBody& from = model.body();
     if (!from.row_major) return new_tensor_in_order_of(from, dtype);
     Tensor result = new_handle_like(from);

@@ -38,7 +38,7 @@ std::size_t Trace::buffer_of(const Tensor& x) {
     return positions_[storage] = buffers.size() - 1;
 }
 
-void Trace::note_new_storage(Storage& storage) {
+[[gnu::noinline]] void Trace::note_new_storage(Storage& storage) {
     const std::size_t position = buffers.size();
     buffers.push_back({Origin::Kernels, storage.bytes, &storage, Tensor()});
     storage.on_release = [this, position] { positions_.erase(std::exchange(buffers[position].storage, nullptr)); };

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Builds and runs a training loop outside the checkout, against tilegrad as a user would get it.
 #
-#   check.sh installed BUILD   an install of BUILD, moved to another prefix
-#   check.sh packed BUILD      the archive that CPack makes of BUILD
-#   check.sh system            the package that this machine has, such as CPack's for Debian
-#   check.sh subdirectory      the sources, which it compiles anew
-#   check.sh fetch             the same for the last commit, through FetchContent
-#   check.sh unobtrusive       as subdirectory, but stops after checking what the user's project got
+#   check.sh installed BUILD         an install of BUILD, moved to another prefix
+#   check.sh examples BUILD COMMIT   as installed, and builds the examples of that commit too, unchanged
+#   check.sh packed BUILD            the archive that CPack makes of BUILD
+#   check.sh system                  the package that this machine has, such as CPack's for Debian
+#   check.sh subdirectory            the sources, which it compiles anew
+#   check.sh fetch                   the same for the last commit, through FetchContent
+#   check.sh unobtrusive             as subdirectory, but stops after checking what the user's project got
 #
 # Further flags go to CMake: -DBUILD_SHARED_LIBS=ON for the sources, or '-DCOMPONENTS=onnx;mpi' for a package.
 set -euo pipefail
@@ -24,6 +25,11 @@ case $way in
         cmake --install "$1" --prefix first >/dev/null
         mv first prefix
         flags=("-DCMAKE_PREFIX_PATH=$work/prefix" "${@:2}")
+        ;;
+    examples)
+        cmake --install "$1" --prefix prefix >/dev/null
+        git -C "$root" archive "$2" examples | tar -x -C source
+        flags=("-DCMAKE_PREFIX_PATH=$work/prefix" '-DCOMPONENTS=onnx;mpi' "${@:3}")
         ;;
     packed)
         cpack --config "$1/CPackConfig.cmake" -G TGZ -B archive >/dev/null

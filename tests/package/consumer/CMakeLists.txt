@@ -24,3 +24,7 @@ if(COMPONENTS)
     target_link_libraries(components PRIVATE tilegrad::${component})
   endforeach()
 endif()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/examples)
+  add_subdirectory(examples)
+endif()
