@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tilegrad/framework/primitives/update.hpp"
+#include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad::detail {
 

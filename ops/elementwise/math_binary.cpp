@@ -1,4 +1,5 @@
 // The functions in math.hpp that take two operands: powers, remainders and bounds.
+#include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/elementwise/math_binary_formulas.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 
