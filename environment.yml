@@ -13,7 +13,6 @@ dependencies:
   - python
   - xtensor>=0.27
   - xsimd
-  - onednn
   - fmt
   - nlohmann_json
   - zlib

@@ -179,6 +179,8 @@ public:
     virtual void on_write(const Tensor& /*target*/, const Tensor& /*source*/) {}
     /// Whether it holds on to the handles that it is shown, so that their counts say nothing of the user's.
     virtual bool keeps_tensors() const { return false; }
+    /// Whether it needs a fused op, such as attention, spelled out in simpler ones.
+    virtual bool needs_composed_ops() const { return false; }
 
     OpObserver* outer() const { return outer_; }
 

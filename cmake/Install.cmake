@@ -38,7 +38,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)
   # A static library names none of its dependencies itself. These are what its CMake package looks for.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
-      "libdnnl-dev, ocl-icd-opencl-dev, libfmt-dev, zlib1g-dev, libpng-dev, libjpeg-dev, libzip-dev")
+      "libfmt-dev, zlib1g-dev, libpng-dev, libjpeg-dev, libzip-dev")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libxtensor-dev, libonnx-dev, libprotobuf-dev, libopenmpi-dev")
   set(CPACK_PACKAGE_CONTACT "The tilegrad developers")
   include(CPack)

@@ -1,6 +1,5 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
-find_package(dnnl REQUIRED)
 # Debian's xsimd links xtl, but neither installs nor finds it. We use nothing that needs it.
 find_package(xtl QUIET)
 if(NOT TARGET xtl)
@@ -41,7 +40,7 @@ target_compile_features(tilegrad PUBLIC cxx_std_20)
 target_include_directories(tilegrad PUBLIC "$<BUILD_INTERFACE:${include_folders}>"
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(
-  tilegrad PRIVATE OpenMP::OpenMP_CXX Threads::Threads DNNL::dnnl fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG
+  tilegrad PRIVATE OpenMP::OpenMP_CXX Threads::Threads fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG
                    libzip::zip ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:xsimd> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                           POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)

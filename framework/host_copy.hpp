@@ -18,6 +18,14 @@ struct Plane {
     DType dtype;
     std::int64_t row_step;
     std::int64_t column_step;
+
+    /// The part that starts at this element.
+    Plane from(std::int64_t row, std::int64_t column) const {
+        return {data + (row * row_step + column * column_step) * static_cast<std::int64_t>(size_of(dtype)), dtype,
+                row_step, column_step};
+    }
+    /// The transpose.
+    Plane turned() const { return {data, dtype, column_step, row_step}; }
 };
 /// Copies a plane of elements on the calling thread, transposing in registers where that helps.
 void copy_plane(std::int64_t rows, std::int64_t columns, const Plane& source, const Plane& target);

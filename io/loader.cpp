@@ -10,6 +10,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/device.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/random_word.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
 #include "tilegrad/io/prefetcher.hpp"

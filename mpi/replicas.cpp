@@ -4,6 +4,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/random_word.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/mpi.hpp"
 #include "tilegrad/mpi/exchange.hpp"

@@ -49,9 +49,7 @@ AttentionOptions merged(const AttentionMasks& masks, const Shape& scores, DType 
                         "the key padding mask has shape {}, expected {}", shape, per_sample);
         include(reshape(additive("key padding", masks.key_padding, dtype), {scores[0], 1, 1, scores[3]}));
     }
-    if (!sum.defined()) return {.is_causal = masks.is_causal};
-    if (masks.is_causal) include(triu(full(plane, hidden, dtype), 1));
-    return {.mask = sum};
+    return {.mask = sum, .is_causal = masks.is_causal};
 }
 
 }  // namespace

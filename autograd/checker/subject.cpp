@@ -5,6 +5,7 @@
 
 #include "tilegrad/autograd/pull_back.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/random_word.hpp"
 
 namespace tilegrad::detail::checker {
 namespace {

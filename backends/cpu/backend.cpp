@@ -98,6 +98,7 @@ public:
     bool supports(const Call& call) const override {
         if (const auto* lines = std::get_if<primitive::Lines>(&call.primitive)) return fits_tiles(call, *lines);
         if (const auto* pool = std::get_if<primitive::Pool>(&call.primitive)) return fits_tiles(call, *pool);
+        if (const auto* heads = std::get_if<primitive::Attention>(&call.primitive)) return fits_tiles(call, *heads);
         return true;
     }
 

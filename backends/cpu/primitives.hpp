@@ -13,6 +13,7 @@ void run_on_tiles(const Call& call, const primitive::Lines& lines);
 void run_on_tiles(const Call& call, const primitive::Normalize& normalize);
 void run_on_tiles(const Call& call, const primitive::Index& index);
 void run_on_tiles(const Call& call, const primitive::Matmul& matmul);
+void run_on_tiles(const Call& call, const primitive::Attention& attention);
 void run_on_tiles(const Call& call, const primitive::Conv& conv);
 void run_on_tiles(const Call& call, const primitive::Pool& pool);
 void run_on_tiles(const Call& call, const primitive::Resample& resample);
@@ -21,6 +22,7 @@ void run_on_tiles(const Call& call, const primitive::Host& host);
 
 // The primitives that have limits.
 bool fits_tiles(const Call& call, const primitive::Lines& lines);
+bool fits_tiles(const Call& call, const primitive::Attention& attention);
 bool fits_tiles(const Call& call, const primitive::Pool& pool);
 
 // Matrices without leading axes, on this thread. The cost is in copies of one float.

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <variant>
 
+#include "tilegrad/framework/primitives/attention.hpp"
 #include "tilegrad/framework/primitives/conv.hpp"
 #include "tilegrad/framework/primitives/copy.hpp"
 #include "tilegrad/framework/primitives/fill.hpp"
@@ -25,7 +26,7 @@ namespace tilegrad::detail {
 /// The kinds of work that every back end has to know.
 using Primitive =
     std::variant<primitive::Map, primitive::Copy, primitive::Fill, primitive::Reduce, primitive::Lines,
-                 primitive::Normalize, primitive::Index, primitive::Matmul, primitive::Conv, primitive::Pool,
+                 primitive::Normalize, primitive::Index, primitive::Matmul, primitive::Attention, primitive::Conv, primitive::Pool,
                  primitive::Resample, primitive::Update, primitive::Host>;
 
 using TensorRefs = std::span<const Tensor* const>;

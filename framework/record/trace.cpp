@@ -1,6 +1,6 @@
 #include "tilegrad/framework/record/trace.hpp"
 
-#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/random_word.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
 

@@ -30,6 +30,8 @@ public:
         }
     }
 
+    bool needs_composed_ops() const override { return true; }
+
     void before(const OpCall& call) override {
         if (call.depth > open_depth_) return;
         // Tracing must not move the running statistics.

@@ -39,10 +39,12 @@ Tensor drop(std::string_view op, const Tensor& x, int axes, double p, bool train
     require_floating(op, "input", x);
     Shape shape(x.shape().begin(), x.shape().begin() + axes);
     shape.resize(x.rank(), 1);
-    return run_op(Dropout{p}, x, rand(shape));
+    return drop_below(x, rand(shape), p);
 }
 
 }  // namespace
+
+Tensor drop_below(const Tensor& x, const Tensor& noise, double p) { return run_op(Dropout{p}, x, noise); }
 
 TILEGRAD_REGISTER_OPS(dropout, Dropout);
 

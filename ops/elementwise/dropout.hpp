@@ -15,4 +15,9 @@ Tensor drop_path(const Tensor& x, double p, bool training = true);
 /// Draws `count` int64 positions of the last axis, each as likely as its share of the non-negative `weights`.
 Tensor multinomial(const Tensor& weights, std::int64_t count = 1, bool replacement = false);
 
+namespace detail {
+/// Dropout with given uniform `noise`: it drops where that is below `p`.
+Tensor drop_below(const Tensor& x, const Tensor& noise, double p);
+}  // namespace detail
+
 }  // namespace tilegrad

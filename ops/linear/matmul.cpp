@@ -22,8 +22,12 @@ Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b, 
     DType result = promote(a.dtype(), b.dtype());
     if (bias.defined()) result = promote(result, bias.dtype());
     const DType dtype = compute_dtype(result);
-    const Tensor left = converted(a, dtype);
-    const Tensor right = converted(b, dtype);
+    // The back end widens 16-bit floats as it reads them, which spares a copy of a whole weight.
+    const auto operand = [&](const Tensor& x) {
+        return is_floating(x.dtype()) && compute_dtype(x.dtype()) == dtype ? x : converted(x, dtype);
+    };
+    const Tensor left = operand(a);
+    const Tensor right = operand(b);
     const Tensor start = bias.defined() ? converted(bias, dtype, Layout::ChannelsFirst) : Tensor();
     Shape shape =
         broadcast_shapes(op, {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});

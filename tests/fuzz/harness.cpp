@@ -14,6 +14,7 @@
 
 #include "tilegrad/framework/device/device.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/random_word.hpp"
 
 namespace tilegrad::fuzzing {
 namespace fs = std::filesystem;

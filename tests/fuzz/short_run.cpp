@@ -4,6 +4,7 @@
 
 #include "fuzz/harness.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/random_word.hpp"
 
 using namespace tilegrad::fuzzing;
 

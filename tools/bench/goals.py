@@ -117,14 +117,6 @@ def compile_row(figures: Figures) -> Row:
     return timed("compiling a training loop", figures["ours"], "libtorch", figures.get("peer"), (8, 15))
 
 
-def memory_row(model: str, figures: Figures) -> Row:
-    row = Row(f"{model} peak memory", size(figures["ours"]), "", None, 2, 4)
-    if "peer" in figures:
-        row.peer, row.ratio = f"PyTorch {size(figures['peer'])}", figures["peer"] / figures["ours"]
-        row.note = f"PyTorch holds {size(figures['peer at start'])} before its first step"
-    return row
-
-
 def scaling_row(model: str, figures: Figures) -> Row:
     return timed(f"{model} on two workers", figures["two"], "one worker", figures["one"], (1.7, 1.9))
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import goals
+import networks
 import report
 from measure import ROOT, Bench, Figures
 from processes import BenchError
@@ -25,10 +26,6 @@ RowMaker = Callable[[Bench, str], goals.Row]
 
 def step(bench: Bench, model: str) -> goals.Row:
     return goals.step_row(model, bench.step(model), bench.peak_flops)
-
-
-def memory(bench: Bench, model: str) -> goals.Row:
-    return goals.memory_row(model, bench.memory(model))
 
 
 def workers(bench: Bench, model: str) -> goals.Row:
@@ -44,7 +41,6 @@ ROWS: dict[str, RowMaker] = {
     **{f"step/{model}-{batch}": step for batch in ("single", "tenfold") for model in IMAGE_MODELS},
     "chain": lambda bench, _: goals.chain_row(bench.chain()),
     "compile": lambda bench, _: goals.compile_row(bench.compile_time()),
-    **{f"memory/{model}": memory for model in ("cnn", "unet")},
     **{f"workers/{model}": workers for model in IMAGE_MODELS},
     **{f"captured/{model}": captured for model in [*IMAGE_MODELS, "mlp"]},
 }
@@ -69,6 +65,7 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
         "--seconds", type=float, default=0.15, help="for one timing of an op (default: %(default)s)"
     )
     parser.add_argument("--rounds", type=int, default=3, help="timings per median (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="of the sweep's random calls (default: %(default)s)")
     parser.add_argument("--no-peers", action="store_true", help="only our own figures and the machine's limits")
     parser.add_argument(
         "--write",
@@ -98,17 +95,20 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
 
 def run(bench: Bench, workloads: dict[str, dict[str, Any]], arguments: argparse.Namespace) -> None:
     groups: dict[str, dict[str, Figures]] = {}
-    rows = []
+    rows, first_rows = [], []
     for number, name in enumerate(arguments.names, 1):
         print(f"[{number}/{len(arguments.names)}] {name}", file=sys.stderr)
         if name in workloads:
             group, own_name = name.split("/", 1)
             groups.setdefault(group, {})[own_name] = bench.workload(workloads[name])
+        elif name in networks.ROWS:
+            first_rows += networks.ROWS[name](bench, name.split("/")[-1])
         elif name.startswith("workers/") and bench.workers < 2:
             print("left out, as there is only one core", file=sys.stderr)
         else:
             rows.append(ROWS[name](bench, name.split("/")[-1]))
     rows = [row for group, ops in groups.items() for row in goals.workload_rows(group, ops)] + rows
+    rows = networks.with_means(first_rows) + rows
     parts = report.sections(bench.describe(), rows, groups.get("ops", {}) | groups.get("awkward ops", {}))
     print("", *parts, sep="\n\n")
     if arguments.write:
@@ -118,10 +118,10 @@ def run(bench: Bench, workloads: dict[str, dict[str, Any]], arguments: argparse.
 def main() -> int:
     try:
         workloads = read_workloads()
-        arguments = parse_arguments([*workloads, *ROWS])
+        arguments = parse_arguments([*networks.ROWS, *workloads, *ROWS])
         with tempfile.TemporaryDirectory(prefix="tilegrad-bench-") as folder:
             build = Path(os.environ["TILEGRAD_BUILD"]).resolve()
-            bench = Bench(build, Path(folder), arguments.seconds, arguments.rounds, not arguments.no_peers)
+            bench = Bench(build, Path(folder), arguments.seconds, arguments.rounds, not arguments.no_peers, arguments.seed)
             run(bench, workloads, arguments)
     except (BenchError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)

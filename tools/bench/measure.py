@@ -15,9 +15,7 @@ from processes import (
     KEEP_FREED_MEMORY,
     BenchError,
     PeerProcess,
-    benchmark_command,
     output_of,
-    peak_memory_for,
     run_benchmarks,
     seconds_for,
 )
@@ -25,7 +23,6 @@ from processes import (
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).parent / "programs"
 TOLERANCE = 1e-3  # Of the largest value.
-MEMORY_STEPS = 30
 SETTLING_SECONDS = 1.5  # A virtual machine's host can take this long to give an idle core its full share again.
 # Seconds or bytes, by who or what was measured. A peer that is not installed has no entry.
 Figures = dict[str, float]
@@ -41,8 +38,8 @@ def processor_name() -> str:
 
 
 class Bench:
-    def __init__(self, build: Path, folder: Path, seconds: float, rounds: int, with_peers: bool) -> None:
-        self.build, self.folder, self.seconds, self.rounds = build, folder, seconds, rounds
+    def __init__(self, build: Path, folder: Path, seconds: float, rounds: int, with_peers: bool, seed: int) -> None:
+        self.build, self.folder, self.seconds, self.rounds, self.seed = build, folder, seconds, rounds, seed
         self.has_torch = with_peers and installed("torch", "safetensors")
         self.has_onnxruntime = with_peers and installed("onnxruntime", "onnx", "safetensors")
         found = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)$", (build / "CMakeCache.txt").read_text(), re.MULTILINE)
@@ -78,9 +75,9 @@ class Bench:
         output_of([self.program("bench_answers"), name, path])
         return path
 
-    def require_agreement(self, name: str, peer: str, function: str, *arguments: Any) -> None:
+    def require_agreement(self, name: str, peer: str, function: str, *arguments: Any, tolerance: float = TOLERANCE) -> None:
         difference = self.peer.call(function, *arguments)
-        if not difference <= TOLERANCE:
+        if not difference <= tolerance:
             raise BenchError(f"{name}: our results and {peer}'s differ by {difference:.1e} of the largest value")
 
     def workload(self, workload: dict[str, Any]) -> Figures:
@@ -167,19 +164,6 @@ class Bench:
             return figures
 
         return self.medians(one_round)
-
-    def memory(self, model: str) -> Figures:
-        figures: Figures = {
-            "ours": peak_memory_for(benchmark_command(self.program("models_bench"), f"step/{model}", 1))
-        }
-        if self.has_torch:
-            # A process of its own, whose allocator is free to give memory back.
-            fresh = PeerProcess({})
-            figures["peer at start"], figures["peer"] = fresh.call(
-                "peer_torch.training_memory", model, self.answers(model), MEMORY_STEPS
-            )
-            fresh.close()
-        return figures
 
     def scaling(self, model: str) -> Figures:
         def seconds_with(workers: int) -> float:

@@ -1,6 +1,5 @@
 """PyTorch's side of the benchmark. It runs in a PeerProcess."""
 
-import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +8,6 @@ from typing import Any
 
 import torch
 from peer_timing import difference, seconds_per_call
-from processes import peak_memory_of
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
@@ -100,12 +98,3 @@ def model_difference(name: str, answers: Path) -> float:
 def chain_difference(answers: Path, gradient: float) -> float:
     ours = load_file(answers)["gradient"]
     return difference(ours.numpy(), torch.full_like(ours, gradient).numpy())
-
-
-def training_memory(name: str, answers: Path, steps: int) -> tuple[int, int]:
-    """This process's peak memory before the first step, and after the last."""
-    step = training_step(name, answers, "channels-last")
-    before = peak_memory_of(os.getpid())
-    for _ in range(steps):
-        step()
-    return before, peak_memory_of(os.getpid())

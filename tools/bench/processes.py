@@ -10,7 +10,6 @@ import subprocess
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,22 +63,10 @@ def run_benchmarks(
     return records
 
 
-def peak_memory_of(process: int) -> int:
-    """The most bytes that a running process has had resident. Unlike ru_maxrss, it leaves out the parent's."""
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
+def memory_of(process: int, field: str) -> int:
+    """VmRSS is what a running process has resident, and VmHWM the most that it had. ru_maxrss counts the parent's."""
+    found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
     return 1024 * int(found[1]) if found else 0
-
-
-def peak_memory_for(command: Command) -> int:
-    peak = 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            with suppress(ProcessLookupError):
-                peak = max(peak, peak_memory_of(process.pid))
-            time.sleep(0.005)
-    if process.returncode != 0:
-        raise BenchError(f"{command[0]} ended with status {process.returncode}")
-    return peak
 
 
 def call_by_name(name: str, *arguments: Any) -> Any:

@@ -6,7 +6,7 @@
 
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/framework/host_copy.hpp"
-#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/random_word.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad::detail {

@@ -8,8 +8,6 @@
 namespace tilegrad::detail {
 namespace {
 
-Plane turned(const Plane& plane) { return {plane.data, plane.dtype, plane.column_step, plane.row_step}; }
-
 bool transposes(std::int64_t rows, std::int64_t columns, const Plane& source, const Plane& target) {
     const std::size_t size = size_of(source.dtype);
     if (source.dtype != target.dtype || size < 4 || std::min(rows, columns) < 4) return false;
@@ -23,15 +21,11 @@ bool transposes(std::int64_t rows, std::int64_t columns, const Plane& source, co
 }  // namespace
 
 void copy_plane(std::int64_t rows, std::int64_t columns, const Plane& source, const Plane& target) {
-    if (transposes(rows, columns, source, target) || transposes(columns, rows, turned(source), turned(target)))
+    if (transposes(rows, columns, source, target) || transposes(columns, rows, source.turned(), target.turned()))
         return;
     const RowCopy copy_row = row_copy(source.dtype, target.dtype);
     const auto copy_part = [&](std::int64_t row, std::int64_t column, bool down, std::int64_t count) {
-        const auto at = [&](const Plane& plane) {
-            return plane.data +
-                   (row * plane.row_step + column * plane.column_step) * std::int64_t(size_of(plane.dtype));
-        };
-        copy_row(at(source), down ? source.row_step : source.column_step, at(target),
+        copy_row(source.from(row, column).data, down ? source.row_step : source.column_step, target.from(row, column).data,
                  down ? target.row_step : target.column_step, count);
     };
     // Strips keep the lines of a strided side in cache, and short rows are cheaper to copy downwards.

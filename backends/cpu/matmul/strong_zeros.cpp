@@ -37,7 +37,22 @@ double magnitude_sum(const View& box) {
 }
 
 double magnitude_sum(const Plane& plane, std::int64_t rows, std::int64_t columns) {
-    const auto sum = kernels_for(plane.dtype).magnitude_sum;
+    const auto sum = kernels_for(compute_dtype(plane.dtype)).magnitude_sum;
+    if (size_of(plane.dtype) == 2) {
+        if (plane.column_step > plane.row_step) return magnitude_sum(plane.turned(), columns, rows);
+        constexpr std::int64_t chunk = 1024;
+        const RowCopy widen = row_copy(plane.dtype, DType::Float32);
+        float wide[chunk];
+        double total = 0;
+        for (std::int64_t row = 0; row < rows; ++row) {
+            for (std::int64_t column = 0; column < columns; column += chunk) {
+                const std::int64_t count = std::min(chunk, columns - column);
+                widen(plane.from(row, column).data, plane.column_step, wide, 1, count);
+                total += sum(wide, 1, 0, count);
+            }
+        }
+        return total;
+    }
     if (plane.column_step == 1) {
         return plane.row_step == columns ? sum(plane.data, 1, 0, rows * columns)
                                          : sum(plane.data, rows, plane.row_step, columns);

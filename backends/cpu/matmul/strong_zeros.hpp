@@ -12,6 +12,7 @@ struct Plane;
 
 /// The sum of the magnitudes in a box of float32 or float64. It is finite only if all of them are.
 double magnitude_sum(const View& box);
+/// Likewise. A plane may hold 16-bit floats too.
 double magnitude_sum(const Plane& plane, std::int64_t rows, std::int64_t columns);
 /// As the product kernel for float32 or float64, and slower. B must not come in panels.
 void run_with_strong_zeros(const Product& product, DType dtype, StrongZeros zeros);

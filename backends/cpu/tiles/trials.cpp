@@ -15,6 +15,7 @@
 #include "tilegrad/backends/cpu/tiles/trial_plans.hpp"
 #include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/random_word.hpp"
 
 namespace tilegrad::detail {
 namespace {

@@ -1,0 +1,112 @@
+// GPT-2 (Radford et al., 2019), with the parameter names of transformers' GPT2Model. Its linear layers have weights
+// (out, in), as all of ours do. Published files hold those transposed.
+#pragma once
+
+#include <cmath>
+
+#include "tilegrad/tilegrad.hpp"
+
+namespace tilegrad::models {
+
+/// The size of a GPT-2. The defaults give the smallest published one, of 124M parameters.
+struct Gpt2Options {
+    std::int64_t vocabulary = 50257;                   ///< The number of different tokens.
+    std::int64_t positions = 1024;                     ///< The length of the longest sequence.
+    std::int64_t depth = 12;                           ///< The number of blocks.
+    std::int64_t width = 768;                          ///< The features of a token.
+    std::int64_t heads = 12;                           ///< Of the attention. They must divide the width.
+    GeluApproximation gelu = GeluApproximation::Tanh;  ///< The form of the activation.
+};
+
+}  // namespace tilegrad::models
+
+namespace tilegrad::detail::gpt2 {
+
+constexpr double spread = 0.02;
+
+inline const models::Gpt2Options& checked(const models::Gpt2Options& options) {
+    if (options.heads < 1 || options.width % options.heads != 0) {
+        throw Error("Gpt2: got " + std::to_string(options.heads) + " heads; expected a divisor of the width, " +
+                    std::to_string(options.width));
+    }
+    if (options.depth < 1) throw Error("Gpt2: depth is " + std::to_string(options.depth) + "; expected 1 or more");
+    return options;
+}
+
+inline nn::Linear dense(std::int64_t in, std::int64_t out, double stddev = spread) {
+    nn::Linear layer(in, out);
+    nn::init::normal(layer.weight, 0, stddev);
+    layer.bias.fill(0);
+    return layer;
+}
+
+/// A layer whose output is added to the tokens. It starts smaller, the more of them there are.
+inline nn::Linear projection(std::int64_t in, const models::Gpt2Options& options) {
+    return dense(in, options.width, spread / std::sqrt(2 * static_cast<double>(options.depth)));
+}
+
+struct Attention : nn::Module {
+    explicit Attention(const models::Gpt2Options& sizes) : options(sizes) {}
+
+    models::Gpt2Options options;
+    TILEGRAD_CHILD(c_attn, dense(options.width, 3 * options.width));
+    TILEGRAD_CHILD(c_proj, projection(options.width, options));
+
+    Tensor forward(Tensor x) override {
+        Tensors parts = chunk(c_attn(x), 3, -1);
+        for (Tensor& part : parts)
+            part = transpose(reshape(part, {-1, x.size(1), options.heads, options.width / options.heads}), 1, 2);
+        const Tensor mixed = scaled_dot_product_attention(parts[0], parts[1], parts[2], {.is_causal = true});
+        return c_proj(flatten(transpose(mixed, 1, 2), 2));
+    }
+};
+
+struct Block : nn::Module {
+    explicit Block(const models::Gpt2Options& sizes) : options(sizes) {
+        mlp.push_back("c_fc", dense(options.width, 4 * options.width));
+        mlp.push_back("act", nn::GELU(options.gelu));
+        mlp.push_back("c_proj", projection(4 * options.width, options));
+    }
+
+    models::Gpt2Options options;
+    TILEGRAD_CHILD(ln_1, nn::LayerNorm(options.width));
+    TILEGRAD_CHILD(attn, Attention(options));
+    TILEGRAD_CHILD(ln_2, nn::LayerNorm(options.width));
+    TILEGRAD_CHILD(mlp, nn::Sequential());
+
+    Tensor forward(Tensor x) override {
+        x = attn(ln_1(x)) + x;
+        return mlp(ln_2(x)) + x;
+    }
+};
+
+}  // namespace tilegrad::detail::gpt2
+
+namespace tilegrad::models {
+
+/// Gives logits (N, L, vocabulary) of the next token, for int64 tokens (N, L). The head shares the embedding.
+class Gpt2 : public nn::Module {
+public:
+    explicit Gpt2(const Gpt2Options& options = {}) : options_(detail::gpt2::checked(options)) {
+        nn::init::normal(wte.weight, 0, detail::gpt2::spread);
+        nn::init::normal(wpe.weight, 0, detail::gpt2::spread);
+        while (h.size() < options.depth) h.push_back(detail::gpt2::Block(options));
+    }
+
+    Tensor forward(Tensor tokens) override {
+        if (tokens.rank() != 2 || tokens.size(1) < 1 || tokens.size(1) > options_.positions) {
+            throw Error("Gpt2: the tokens have shape " + to_string(tokens.shape()) +
+                        "; expected (N, L) with L from 1 to " + std::to_string(options_.positions));
+        }
+        return linear(ln_f(h(wte(tokens) + slice(wpe.weight, 0, 0, tokens.size(1)))), wte.weight);
+    }
+
+private:
+    Gpt2Options options_;
+    TILEGRAD_CHILD(wte, nn::Embedding(options_.vocabulary, options_.width));
+    TILEGRAD_CHILD(wpe, nn::Embedding(options_.positions, options_.width));
+    TILEGRAD_CHILD(h, nn::Sequential());
+    TILEGRAD_CHILD(ln_f, nn::LayerNorm(options_.width));
+};
+
+}  // namespace tilegrad::models

@@ -1,0 +1,172 @@
+"""The rows for networks of real size, and for the single calls that they are made of."""
+
+import json
+import math
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+import calls
+from goals import Row, size, timed
+from measure import Bench, Figures
+from processes import PeerProcess, output_of
+
+NETWORKS = {
+    "ResNet-18": "8 images",
+    "ResNet-50": "4 images",
+    "MobileNetV2": "8 images",
+    "ConvNeXt-T": "4 images",
+    "ViT-Ti": "8 images",
+    "GPT": "4 x 256 tokens",
+    "GPT-long": "1 x 2,048 tokens",
+}
+MEMORY_STEPS = 3
+# bfloat16 keeps 8 bits, and each of 30 blocks rounds anew.
+BFLOAT16_TOLERANCE = 5e-2
+LISTED_CALLS = 5
+
+
+def answers_of(bench: Bench, program: str, job: str) -> Path:
+    path = bench.folder / "job.safetensors"
+    path.unlink(missing_ok=True)  # A peer may still have the last one mapped.
+    output_of([bench.program(program), job, "save", path])
+    return path
+
+
+def our_figures(bench: Bench, program: str, job: str, seconds: float) -> Figures:
+    figures: Figures = json.loads(output_of([bench.program(program), job, "time", str(seconds)]))
+    return figures
+
+
+def training_figures(bench: Bench, name: str) -> Figures:
+    seconds = 6 * bench.seconds
+    if not bench.has_torch:
+        return bench.medians(lambda: our_figures(bench, "networks_bench", name, seconds))
+    answers = answers_of(bench, "networks_bench", name)
+    bench.require_agreement(name, "PyTorch", "peer_networks.training_difference", name, answers)
+    figures = bench.medians(
+        lambda: our_figures(bench, "networks_bench", name, seconds)
+        | bench.peer.call("peer_networks.time_training", name, answers, seconds)
+    )
+    # A process of its own, whose allocator is free to give memory back.
+    fresh = PeerProcess({})
+    figures["peer memory"] = fresh.call("peer_networks.training_memory", name, answers, MEMORY_STEPS)
+    fresh.close()
+    return figures
+
+
+def training_rows(bench: Bench, name: str) -> list[Row]:
+    figures = training_figures(bench, name)
+    step = timed(f"{name} step", figures["seconds"], "", None, (1.1, 1.4), NETWORKS[name])
+    memory = Row(f"{name} memory", size(figures["memory"]), "", None, 1, 2)
+    if bench.has_torch:
+        eager = min(seconds for way, seconds in figures.items() if way.startswith("channels"))
+        peer, best = min(("PyTorch", eager), ("torch.compile", figures["compiled"]), key=lambda pair: pair[1])
+        step = timed(step.work, figures["seconds"], peer, best, (1.1, 1.4), step.note)
+        memory.peer, memory.ratio = f"PyTorch {size(figures['peer memory'])}", figures["peer memory"] / figures["memory"]
+    return [step, memory]
+
+
+def with_means(rows: list[Row]) -> list[Row]:
+    """Puts the networks' steps first and then their memory, each under its mean if all seven have a ratio."""
+    result = []
+    for kind, goals in (("step", (1.35, 2)), ("memory", (1.18, 2))):
+        own = [row for row in rows if row.work in (f"{name} {kind}" for name in NETWORKS)]
+        ratios = [row.ratio for row in own if row.ratio is not None]
+        if len(ratios) == len(NETWORKS):
+            mean = statistics.geometric_mean(ratios)
+            result.append(Row(f"{kind} of the seven networks", "", "PyTorch", mean, *goals, "geometric mean"))
+        result += own
+    return result + [row for row in rows if row not in result]
+
+
+def decoding_rows(bench: Bench, dtype: str) -> list[Row]:
+    seconds = 4 * bench.seconds
+    if bench.has_torch:
+        answers = answers_of(bench, "networks_bench", dtype)
+        tolerance = {"tolerance": BFLOAT16_TOLERANCE} if dtype == "bfloat16" else {}
+        bench.require_agreement(dtype, "PyTorch", "peer_networks.decoding_difference", dtype, answers, **tolerance)
+
+    def one_round() -> Figures:
+        figures = our_figures(bench, "networks_bench", dtype, seconds)
+        if bench.has_torch:
+            figures["peer"] = bench.peer.call("peer_networks.time_decoding", dtype, answers, seconds)
+        return figures
+
+    figures = bench.medians(one_round)
+    rate = 134.5e6 * (2 if dtype == "bfloat16" else 4) / figures["seconds"]
+    note = f"{rate / 1e9:.0f} GB/s of weights"
+    return [timed(f"Llama token, {dtype}", figures["seconds"], "PyTorch", figures.get("peer"), (1.3, None), note)]
+
+
+def inference_rows(bench: Bench, _: str) -> list[Row]:
+    seconds, has_peer = 4 * bench.seconds, bench.has_torch and bench.has_onnxruntime
+    if has_peer:
+        answers = answers_of(bench, "networks_bench", "inference")
+        bench.require_agreement("inference", "onnxruntime", "peer_networks.inference_difference", answers)
+
+    def one_round() -> Figures:
+        figures = our_figures(bench, "networks_bench", "inference", seconds)
+        return figures | ({"peer": bench.peer.call("peer_networks.time_inference", answers, seconds)} if has_peer else {})
+
+    figures = bench.medians(one_round)
+    return [timed("ResNet-50 on one image", figures["seconds"], "onnxruntime", figures.get("peer"), (1, 1.3))]
+
+
+def call_figures(bench: Bench, work: calls.Call, seconds: float, enough: float = math.inf) -> Figures:
+    """A first round that is `enough` times as fast as the peer's is the only one."""
+    job = json.dumps(work)
+    if bench.has_torch:
+        answers = answers_of(bench, "calls_bench", job)
+        bench.require_agreement(calls.describe(work), "PyTorch", "peer_calls.call_difference", work, answers)
+
+    def one_round() -> Figures:
+        figures = our_figures(bench, "calls_bench", job, seconds)
+        return figures | ({"peer": bench.peer.call("peer_calls.time_call", work, answers, seconds)} if bench.has_torch else {})
+
+    if enough < math.inf and (first := one_round()).get("peer", math.inf) >= enough * first["seconds"]:
+        return first
+    return bench.medians(one_round)
+
+
+def summary_rows(group: str, timings: list[tuple[calls.Call, Figures]], goals: tuple[float, float | None], listed: int) -> list[Row]:
+    """The mean of a group of calls, and the worst ones."""
+    ours = statistics.geometric_mean(figures["seconds"] for _, figures in timings)
+    note = f"geometric mean of {len(timings)}"
+    if "peer" not in timings[0][1]:
+        return [timed(group, ours, "", None, goals, note)]
+    theirs = statistics.geometric_mean(figures["peer"] for _, figures in timings)
+    each = [timed(f"worst of the {group}", it["seconds"], "PyTorch", it["peer"], goals, calls.describe(work)) for work, it in timings]
+    each.sort(key=lambda row: row.ratio or 0)
+    note += f"; {sum(row.verdict() == 'missed' for row in each)} below the goal"
+    return [timed(group, ours, "PyTorch", theirs, goals, note), *each[:listed]]
+
+
+def product_rows(bench: Bench, _: str) -> list[Row]:
+    timings = [(work, call_figures(bench, work, bench.seconds)) for work in calls.products()]
+    large = [figures["seconds"] for work, figures in timings if work["inputs"][0]["shape"] == [2048, 2048]]
+    share = 2 * 2048**3 / max(large) / bench.peak_flops
+    peak = Row("product of 2,048 a side", f"{share * bench.peak_flops / 1e9:.0f} GFLOP/s", "the peak", share, 0.85, 0.92, "the slowest transposition")
+    return [*summary_rows("matrix products", timings, (0.95, None), 1), peak]
+
+
+def attention_rows(bench: Bench, _: str) -> list[Row]:
+    timings = [(work, call_figures(bench, work, bench.seconds)) for work in calls.attentions()]
+    rows = summary_rows("attention calls", timings, (1.2, 1.5), 1)
+    rows[0].note += f"; {size(timings[-1][1]['memory'])} at 8,192 tokens"
+    return rows
+
+
+def sweep_rows(bench: Bench, _: str) -> list[Row]:
+    timings = [(work, call_figures(bench, work, bench.seconds / 5, enough=1)) for work in calls.sweep(bench.seed)]
+    return summary_rows("random calls", timings, (0.7, None), LISTED_CALLS)
+
+
+ROWS: dict[str, Callable[[Bench, str], list[Row]]] = {
+    **{f"network/{name}": training_rows for name in NETWORKS},
+    **{f"token/{dtype}": decoding_rows for dtype in ("float32", "bfloat16")},
+    "inference": inference_rows,
+    "products": product_rows,
+    "attention": attention_rows,
+    "sweep": sweep_rows,
+}
