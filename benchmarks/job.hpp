@@ -33,7 +33,7 @@ inline double seconds_per_call(const std::function<void()>& run, double seconds)
     using Clock = std::chrono::steady_clock;
     const auto since = [](Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); };
     auto start = Clock::now();
-    for (int call = 0; call < 3 && since(start) < 0.5; ++call) run();
+    for (int call = 0; call < 2 || (call < 3 && since(start) < 0.5); ++call) run();
     start = Clock::now();
     int calls = 0;
     for (; calls == 0 || since(start) < seconds; ++calls) run();

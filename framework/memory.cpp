@@ -1,11 +1,10 @@
 // The caching allocator. A training step frees and asks for the same sizes again and again, so freed blocks are
-// kept by size class: small ones per thread, without a lock, and large ones in one shared cache.
+// kept: small ones by size class and per thread, without a lock, and large ones in one shared cache.
 #include "tilegrad/framework/memory.hpp"
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <deque>
 #include <new>
 
 #if defined(__linux__)
@@ -15,6 +14,7 @@
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/process_lock.hpp"
+#include "tilegrad/framework/segment_cache.hpp"
 
 namespace tilegrad {
 namespace detail {
@@ -37,7 +37,7 @@ constexpr std::size_t largest_small_block = 32768;
 constexpr std::size_t small_cache_limit = 4 * mebibyte;
 constexpr std::size_t least_large_cache_limit = 64 * mebibyte;
 constexpr std::size_t most_large_cache_limit = 4096 * mebibyte;
-constexpr std::size_t most_large_blocks = 2048;
+constexpr std::size_t most_shared_segment = 128 * mebibyte;
 
 /// Eight classes per doubling waste at most an eighth of a block.
 constexpr std::size_t class_size(std::size_t bytes) {
@@ -86,59 +86,9 @@ void open_small_cache() {
     small_cache.limit = small_cache_limit;
 }
 
-class LargeCache {
-public:
-    /// The block of that class that was freed last, and so is the likeliest to be in the CPU's caches.
-    std::byte* take(std::size_t size) {
-        const ProcessLock<LargeCache> lock;
-        most_live_ = std::max(most_live_, live_bytes.load(std::memory_order_relaxed) + size);
-        const auto found =
-            std::find_if(blocks_.rbegin(), blocks_.rend(), [&](Kept kept) { return kept.size == size; });
-        if (found == blocks_.rend()) return nullptr;
-        std::byte* block = found->block;
-        blocks_.erase(std::next(found).base());
-        bytes_ -= size;
-        return block;
-    }
-
-    void give(std::byte* block, std::size_t size) noexcept {
-        const ProcessLock<LargeCache> lock;
-        try {
-            blocks_.push_back({block, size});
-        } catch (const std::bad_alloc&) {
-            return to_system(block, size);
-        }
-        bytes_ += size;
-        const std::size_t limit = std::clamp(2 * most_live_, least_large_cache_limit, most_large_cache_limit);
-        while (bytes_ > limit || blocks_.size() > most_large_blocks) drop_oldest();
-    }
-
-    void clear() {
-        const ProcessLock<LargeCache> lock;
-        while (!blocks_.empty()) drop_oldest();
-        most_live_ = 0;
-    }
-
-    std::size_t bytes() {
-        const ProcessLock<LargeCache> lock;
-        return bytes_;
-    }
-
-private:
-    struct Kept {
-        std::byte* block;
-        std::size_t size;
-    };
-
-    void drop_oldest() noexcept {
-        to_system(blocks_.front().block, blocks_.front().size);
-        bytes_ -= blocks_.front().size;
-        blocks_.pop_front();
-    }
-
-    std::deque<Kept> blocks_;
-    std::size_t bytes_ = 0;
-    std::size_t most_live_ = 0;
+struct LargeCache {
+    SegmentCache segments{to_system};
+    std::size_t most_live = 0;
 };
 
 LargeCache& large_cache() {
@@ -155,7 +105,17 @@ std::size_t machine_bytes() {
     return SIZE_MAX;
 }
 
-[[gnu::noinline]] std::byte* from_system(std::size_t bytes) {
+/// Null if the system has no such block.
+std::byte* try_system(std::size_t bytes) {
+    void* block = ::operator new(bytes, alignment_for(bytes), std::nothrow);
+#if defined(__linux__)
+    if (block != nullptr && caches_blocks && bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+    return static_cast<std::byte*>(block);
+}
+
+/// A block of `bytes`, and `extra` ones that an error does not speak of.
+[[gnu::noinline]] std::byte* from_system(std::size_t bytes, std::size_t extra = 0) {
     // Asking takes a system call, which only a large block repays.
     if (bytes > least_large_cache_limit) {
         const std::size_t most = machine_bytes();
@@ -164,49 +124,64 @@ std::size_t machine_bytes() {
             "out of memory: asked for {} bytes, and this machine has {}; check the shapes, or try a smaller batch",
             bytes, most);
     }
-    void* block = ::operator new(bytes, alignment_for(bytes), std::nothrow);
-    if (block == nullptr) {
-        release_cached_memory();
-        block = ::operator new(bytes, alignment_for(bytes), std::nothrow);
-        require(block != nullptr, "allocate",
-                "out of memory: asked for {} bytes with {} in use; try a smaller batch", bytes, live_bytes.load());
-    }
-#if defined(__linux__)
-    if (caches_blocks && bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
-#endif
-    return static_cast<std::byte*>(block);
+    if (std::byte* block = try_system(bytes + extra)) return block;
+    release_cached_memory();
+    std::byte* block = try_system(bytes + extra);
+    require(block != nullptr, "allocate", "out of memory: asked for {} bytes with {} in use; try a smaller batch",
+            bytes, live_bytes.load());
+    return block;
 }
 
-[[gnu::noinline]] std::byte* take_slowly(std::size_t size) {
-    if (size <= largest_small_block) {
-        if (!small_cache.opened) open_small_cache();
-    } else if (std::byte* block = large_cache().take(size)) {
-        return block;
-    }
+[[gnu::noinline]] std::byte* take_small(std::size_t size) {
+    if (!small_cache.opened) open_small_cache();
     return from_system(size);
 }
 
-[[gnu::noinline]] void give_large(std::byte* block, std::size_t size) noexcept { large_cache().give(block, size); }
+[[gnu::noinline]] std::byte* take_large(std::size_t bytes) {
+    const std::size_t size = (bytes + memory_alignment - 1) & ~(memory_alignment - 1);
+    LargeCache& cache = large_cache();
+    std::size_t segment_size = 0;
+    {
+        const ProcessLock<LargeCache> lock;
+        if (std::byte* block = cache.segments.take(size)) return block;
+        // Segments grow with the work, so that few edges keep free blocks apart.
+        segment_size = std::clamp(std::bit_floor(cache.segments.segment_bytes()), huge_page, most_shared_segment);
+    }
+    std::byte* segment = segment_size >= size + SegmentCache::overhead ? try_system(segment_size) : nullptr;
+    if (segment == nullptr) {
+        segment_size = size + SegmentCache::overhead;
+        segment = from_system(size, SegmentCache::overhead);
+    }
+    const ProcessLock<LargeCache> lock;
+    cache.segments.add_segment(segment, segment_size);
+    return cache.segments.take(size);
+}
+
+[[gnu::noinline]] void give_large(std::byte* block, std::size_t bytes) noexcept {
+    LargeCache& cache = large_cache();
+    const ProcessLock<LargeCache> lock;
+    cache.most_live = std::max(cache.most_live, live_bytes.load(std::memory_order_relaxed) + bytes);
+    cache.segments.give(block);
+    cache.segments.shrink_to(std::clamp(2 * cache.most_live, least_large_cache_limit, most_large_cache_limit));
+}
 
 }  // namespace
 
 std::byte* take_block(std::size_t bytes) {
     if constexpr (!caches_blocks) return from_system(std::max<std::size_t>(bytes, 1));
+    if (bytes > largest_small_block) return take_large(bytes);
     const std::size_t size = class_size(bytes);
-    if (size <= largest_small_block) {
-        SmallCache& cache = small_cache;
-        if (SmallCache::Free*& list = cache.lists[size / memory_alignment]; list != nullptr) {
-            cache.bytes -= size;
-            return reinterpret_cast<std::byte*>(std::exchange(list, list->next));
-        }
-    }
-    return take_slowly(size);
+    SmallCache& cache = small_cache;
+    SmallCache::Free*& list = cache.lists[size / memory_alignment];
+    if (list == nullptr) return take_small(size);
+    cache.bytes -= size;
+    return reinterpret_cast<std::byte*>(std::exchange(list, list->next));
 }
 
 void give_block(std::byte* block, std::size_t bytes) noexcept {
     if constexpr (!caches_blocks) return to_system(block, bytes);
+    if (bytes > largest_small_block) return give_large(block, bytes);
     const std::size_t size = class_size(bytes);
-    if (size > largest_small_block) return give_large(block, size);
     SmallCache& cache = small_cache;
     if (cache.bytes + size > cache.limit) return to_system(block, size);
     SmallCache::Free*& list = cache.lists[size / memory_alignment];
@@ -231,14 +206,19 @@ void deallocate(std::byte* block, std::size_t bytes) noexcept {
 }  // namespace detail
 
 MemoryStats memory_stats() {
-    return {detail::live_bytes, detail::peak_bytes, detail::large_cache().bytes() + detail::small_cache.bytes};
+    const detail::SegmentCache& segments = detail::large_cache().segments;
+    const detail::ProcessLock<detail::LargeCache> lock;
+    return {detail::live_bytes, detail::peak_bytes, segments.cached_bytes() + detail::small_cache.bytes};
 }
 
 void reset_peak_memory() { detail::peak_bytes = detail::live_bytes.load(); }
 
 void release_cached_memory() {
     detail::small_cache.clear();
-    detail::large_cache().clear();
+    detail::LargeCache& cache = detail::large_cache();
+    const detail::ProcessLock<detail::LargeCache> lock;
+    cache.segments.shrink_to(0);
+    cache.most_live = 0;
 }
 
 }  // namespace tilegrad

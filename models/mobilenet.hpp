@@ -31,8 +31,9 @@ struct SeparableBlock : nn::Module, Sizes {
     TILEGRAD_CHILD(bn1, nn::BatchNorm2d(in));
     TILEGRAD_CHILD(conv_pw, convolution(in, out, 1));
     TILEGRAD_CHILD(bn2, nn::BatchNorm2d(out));
+    TILEGRAD_CHILD(act, nn::ReLU6(/*inplace=*/true));
 
-    Tensor forward(Tensor x) override { return with_shortcut(bn2(conv_pw(relu6(bn1(conv_dw(x))))), x); }
+    Tensor forward(Tensor x) override { return with_shortcut(bn2(conv_pw(act(bn1(conv_dw(x))))), x); }
 };
 
 struct InvertedResidual : nn::Module, Sizes {
@@ -45,10 +46,11 @@ struct InvertedResidual : nn::Module, Sizes {
     TILEGRAD_CHILD(bn2, nn::BatchNorm2d(wide));
     TILEGRAD_CHILD(conv_pwl, convolution(wide, out, 1));
     TILEGRAD_CHILD(bn3, nn::BatchNorm2d(out));
+    TILEGRAD_CHILD(act, nn::ReLU6(/*inplace=*/true));
 
     Tensor forward(Tensor x) override {
-        Tensor y = relu6(bn1(conv_pw(x)));
-        y = relu6(bn2(conv_dw(y)));
+        Tensor y = act(bn1(conv_pw(x)));
+        y = act(bn2(conv_dw(y)));
         return with_shortcut(bn3(conv_pwl(y)), x);
     }
 };
@@ -69,7 +71,7 @@ public:
     explicit MobileNetV2(const MobileNetV2Options& options = {}) : options_(options) {}
 
     Tensor forward(Tensor x) override {
-        x = relu6(bn2(conv_head(blocks(relu6(bn1(conv_stem(x)))))));
+        x = act(bn2(conv_head(blocks(act(bn1(conv_stem(x)))))));
         return classifier(flatten(global_avg_pool(x), 1));
     }
 
@@ -113,6 +115,7 @@ private:
     nn::Sequential& blocks = add("blocks", stages());
     TILEGRAD_CHILD(conv_head, detail::mobilenet::convolution(last_, features_, 1));
     TILEGRAD_CHILD(bn2, nn::BatchNorm2d(features_));
+    TILEGRAD_CHILD(act, nn::ReLU6(/*inplace=*/true));
     TILEGRAD_CHILD(classifier, nn::Linear(features_, options_.classes));
 };
 

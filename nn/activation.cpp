@@ -6,7 +6,9 @@
 namespace tilegrad::nn {
 
 ReLU::ReLU() : Lambda([](Tensor x) { return relu(std::move(x)); }, "ReLU") {}
-ReLU6::ReLU6() : Lambda([](const Tensor& x) { return relu6(x); }, "ReLU6") {}
+ReLU6::ReLU6() : ReLU6(false) {}
+ReLU6::ReLU6(bool inplace)
+    : Lambda([inplace](Tensor x) { return inplace ? detail::relu6_in_place(std::move(x)) : relu6(x); }, "ReLU6") {}
 SELU::SELU() : Lambda([](const Tensor& x) { return selu(x); }, "SELU") {}
 SiLU::SiLU() : Lambda([](const Tensor& x) { return silu(x); }, "SiLU") {}
 Mish::Mish() : Lambda([](const Tensor& x) { return mish(x); }, "Mish") {}

@@ -9,8 +9,9 @@ namespace tilegrad::nn {
 // clang-format off
 /// `relu` as a layer.
 struct ReLU : Lambda { ReLU(); };
-/// `relu6` as a layer.
-struct ReLU6 : Lambda { ReLU6(); };
+/// `relu6` as a layer. With `inplace` it writes over an input that nobody else holds, as `ReLU` always does. A tape
+/// then keeps its output in place of its input, so do not write to that.
+struct ReLU6 : Lambda { ReLU6(); explicit ReLU6(bool inplace); };
 /// `leaky_relu` as a layer.
 struct LeakyReLU : Lambda { explicit LeakyReLU(double negative_slope = 0.01); };
 /// `elu` as a layer.

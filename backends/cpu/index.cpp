@@ -38,6 +38,10 @@ struct Add {
     }
 };
 
+[[noreturn, gnu::cold]] void fail_on_index(std::string_view op, std::int64_t position, std::int64_t length) {
+    fail(op, "an index is {}, but must be in [0, {})", position, length);
+}
+
 /// Moves each pick whose position lies in the block's part of the table. The space is (outer, length, count,
 /// inner).
 template <class Action>
@@ -50,18 +54,26 @@ void move_picks(const Block& block, std::string_view op, std::int64_t length, bo
     const std::int64_t width = block.ranges[3].size();
     const std::int64_t table_step = table.strides[1];
     const std::int64_t index_step = index.strides[2];
-    const auto in_part = [&](std::int64_t position) {
+    const auto in_part = [=](std::int64_t position) {
         if (position >= part.begin && position < part.end) return true;
-        require(position >= (skips_none ? -1 : 0) && position < length, op,
-                "an index is {}, but must be in [0, {})", position, length);
+        if (position < (skips_none ? -1 : 0) || position >= length) fail_on_index(op, position, length);
         return false;
     };
+    const std::int64_t count = block.ranges[2].size();
+    const std::int64_t position_step = index.strides[1];
+    const std::int64_t pick_step = block.views[2].strides[1];
     for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
         Element* rows = &table.at<Element>(outer, part.begin, first);
-        for (std::int64_t pick = block.ranges[2].begin; pick < block.ranges[2].end; ++pick) {
-            const std::int64_t* positions = &index.at<std::int64_t>(outer, pick, first);
-            Element* picks = &block.views[2].at<Element>(outer, pick, first);
-            if (index_step == 0 && width > 1) {
+        const std::int64_t* first_position = &index.at<std::int64_t>(outer, block.ranges[2].begin, first);
+        Element* first_pick = &block.views[2].at<Element>(outer, block.ranges[2].begin, first);
+        for (std::int64_t pick = 0; pick < count; ++pick) {
+            const std::int64_t* positions = first_position + pick * position_step;
+            Element* picks = first_pick + pick * pick_step;
+            if (width == 1) {
+                if (in_part(*positions)) Action::move(rows + (*positions - part.begin) * table_step, picks, 1);
+                continue;
+            }
+            if (index_step == 0) {
                 if (in_part(*positions)) Action::move(rows + (*positions - part.begin) * table_step, picks, width);
                 continue;
             }

@@ -46,4 +46,8 @@ Tensor hardsigmoid(const Tensor& x);
 /// x * hardsigmoid(x).
 Tensor hardswish(const Tensor& x);
 
+namespace detail {
+Tensor relu6_in_place(Tensor&& x);
+}  // namespace detail
+
 }  // namespace tilegrad

@@ -20,6 +20,18 @@ struct ReluGradient {
 };
 TILEGRAD_FORMULA(ReluGradient);
 
+/// Unlike `clamp`, it keeps only its output, so it may write that over its input.
+struct InPlaceRelu6 : UnaryFormula {
+    static constexpr std::string_view name = "relu6";
+    static constexpr Saves saves = save::outputs;
+    static constexpr bool reuses_input = true;
+    static constexpr std::array<double, 2> sample_range{-3, 9};
+
+    static auto at(auto x) { return where(x < 0, 0, where(x > 6, 6, x)); }
+    static auto gradient(const auto& dy, const auto& y) { return where(y > 0, where(y < 6, dy, 0), 0); }
+};
+TILEGRAD_UNARY(InPlaceRelu6);
+
 struct LeakyRelu : UnaryFormula {
     static constexpr std::string_view name = "leaky_relu";
     static constexpr std::array options = {"negative_slope"};

@@ -33,6 +33,8 @@ struct UnaryFormula {
     static constexpr int inputs = 1;
     /// With `save::outputs`, `gradient` is given y in place of x.
     static constexpr Saves saves = save::inputs;
+    /// The output goes over an input that nobody else has. Run such an op only on a handle of its own.
+    static constexpr bool reuses_input = false;
     static constexpr std::array<const char*, 0> options{};
     static constexpr Constants sample_options{0.3, 1.5};
     static constexpr std::array<double, 2> sample_range{-4, 4};
@@ -68,7 +70,7 @@ struct Unary {
     static constexpr Saves saves = F::saves;
     Constants constants{};
 
-    Tensor forward(const Tensor& x) const { return map<F>(name, {.constants = constants}, x); }
+    Tensor forward(const Tensor& x) const { return map<F>(name, {constants, F::reuses_input}, x); }
 
     void backward([[maybe_unused]] BackwardStep& step) const {
         if constexpr (saves.inputs != 0 || saves.outputs != 0) {

@@ -79,11 +79,16 @@ private:
         const DType dtype = compute_dtype(x_.dtype());
         const Tensor& statistics = step_.output(1);
         const std::int64_t sets = statistics.size(1);
-        Tensor dx = step_.needs(0) ? new_tensor(norm_.name, x_.shape(), dtype, x_.layout()) : Tensor();
+        const Tensor& dy = step_.dy();
+        // Writing over a dy that nobody else has spares fetching other memory.
+        const bool reuses = is_sole_owner(dy) && !dy.requires_grad() && dy.dtype() == dtype &&
+                            dy.strides() == dense_strides(x_.shape(), x_.layout());
+        Tensor dx;
+        if (step_.needs(0)) dx = reuses ? alias(dy) : new_tensor(norm_.name, x_.shape(), dtype, x_.layout());
         const Tensor dweight = new_tensor(norm_.name, {sets, x_.size(1)}, dtype);
         const Tensor dbias = new_tensor_like(dweight, dtype);
         submit(norm_.name, Normalize{Normalize::Pass::Gradient, norm_},
-               {x_, as_parameter(step_.input(1), dtype), statistics, step_.dy()}, {dx, dweight, dbias});
+               {x_, as_parameter(step_.input(1), dtype), statistics, dy}, {dx, dweight, dbias});
         if (step_.needs(0)) step_.give(0, std::move(dx));
         step_.give(1, sets == 1 ? without_axis(dweight, 0) : sum(dweight, {0}));
         step_.give(2, sets == 1 ? without_axis(dbias, 0) : sum(dbias, {0}));

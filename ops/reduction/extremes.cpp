@@ -52,10 +52,8 @@ struct Extreme {
     }
     void backward(BackwardStep& step) const {
         const Shape kept = reduced_shape(step.input_shape(), {axis}, true);
-        Shape line(kept.size(), 1);
-        line[axis] = step.input_shape()[axis];
-        step.give(0, where(reshape(arange(line[axis]), line) == reshape(step.output(1), kept),
-                           reshape(step.dy(), kept), 0));
+        const Tensor blank = broadcast_to(zeros({}, step.dy().dtype()), step.input_shape());
+        step.give(0, scatter(blank, axis, reshape(step.output(1), kept), reshape(step.dy(), kept)));
     }
     Attributes attributes() const { return {{"axis", axis}, {"keep_axis", keep_axis ? 1 : 0}}; }
     static Samples samples() {
@@ -118,7 +116,8 @@ struct TopK {
         return {gather(x, axis, indices), indices};
     }
     void backward(BackwardStep& step) const {
-        step.give(0, scatter_add(zeros(step.input_shape(), step.dy().dtype()), axis, step.output(1), step.dy()));
+        const Tensor blank = broadcast_to(zeros({}, step.dy().dtype()), step.input_shape());
+        step.give(0, scatter_add(blank, axis, step.output(1), step.dy()));
     }
     Attributes attributes() const { return {{"k", count}, {"axis", axis}, {"largest", largest ? 1 : 0}}; }
     static Samples samples() {

@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-WARM_UP_CALLS = 3
-WARM_UP_SECONDS = 0.5
+SLOW_WARM_UP_SECONDS = 0.5
 
 
 def seconds_per_call(function: Callable[[], object], seconds: float) -> float:
     """The mean over at least `seconds`, as Google Benchmark takes it."""
     start = time.perf_counter()
-    for _ in range(WARM_UP_CALLS):
-        if time.perf_counter() - start < WARM_UP_SECONDS:
-            function()
+    function()
+    function()  # An optimizer makes its state in the first step, so the second still touches new memory.
+    if time.perf_counter() - start < SLOW_WARM_UP_SECONDS:
+        function()
     calls, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds or calls == 0:
         function()

@@ -56,7 +56,7 @@ void draw_factors(const ScoreTile& tile, T* factors, const Draws& draws, T kept)
 }
 
 template <class T>
-void exponentiate(const ScoreTile& tile, T* scores, const T* factors, T* peaks, T* sums, T* corrections) {
+[[gnu::flatten]] void exponentiate(const ScoreTile& tile, T* scores, const T* factors, T* peaks, T* sums, T* corrections) {
     const std::int64_t step = tile.step;
     const std::int64_t end = tile.keys * step;
     for (std::int64_t query = 0; query < tile.queries; query += lanes<T>) {
@@ -85,7 +85,7 @@ void exponentiate(const ScoreTile& tile, T* scores, const T* factors, T* peaks, 
 }
 
 template <class T>
-void differentiate(const ScoreTile& tile, T* scores, T* gradients, const T* factors, const T* peaks, const T* sums,
+[[gnu::flatten]] void differentiate(const ScoreTile& tile, T* scores, T* gradients, const T* factors, const T* peaks, const T* sums,
                    const T* dots, T scale) {
     const std::int64_t step = tile.step;
     const std::int64_t end = tile.keys * step;

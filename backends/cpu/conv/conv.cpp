@@ -101,11 +101,79 @@ void forward_pass(const Call& call, const ConvGeometry& geometry) {
           grouped(weight, 0, setup.groups), grouped_bias(call.input(2), setup), false, geometry.exact);
 }
 
+/// `x` with its last axis as `count` runs of `step`, of which the `length` positions from `first` on come before the
+/// channels: (N, length, C, ..., count).
+Tensor by_phase(const Tensor& x, std::int64_t first, std::int64_t length, std::int64_t count, std::int64_t step) {
+    Shape shape = x.shape();
+    Ints strides = x.strides();
+    const std::int64_t unit = strides.back();
+    shape.back() = count;
+    strides.back() *= step;
+    shape.insert(shape.begin() + 1, length);
+    strides.insert(strides.begin() + 1, unit);
+    return strided_view(x, shape, strides, first * unit);
+}
+
+/// `source` (N, phases, C, ...) as new memory with the phases and the channels as one axis.
+Tensor with_joined_channels(std::string_view op, const Tensor& source) {
+    const Tensor dense = new_tensor(op, source.shape(), source.dtype());
+    copy(op, source, dense);
+    Shape shape = source.shape();
+    shape[2] *= shape[1];
+    shape.erase(shape.begin() + 1);
+    return strided_view(dense, shape, dense_strides(shape));
+}
+
+void input_gradient_pass(const Call& call, const ConvGeometry& geometry);
+
+/// Few channels leave most lanes idle. The phases of the last axis lie side by side in a channels-last image, so
+/// they serve as the channels of a convolution with a stride of 1 there.
+void input_gradient_with_phases_as_channels(const Call& call, ConvGeometry geometry) {
+    const Tensor& weight = call.input(1);
+    const Tensor& bias = call.input(2);
+    const Tensor& x = call.output();
+    const WindowAxis axis = geometry.window.back();
+    const std::int64_t channels = x.shape()[1];
+    const std::int64_t runs = ceil_div(axis.pad_begin + axis.input, axis.stride);
+    Shape shape = x.shape();
+    shape.back() = runs * axis.stride;
+    const Tensor padded = new_tensor(call.name, shape, x.dtype(), Layout::ChannelsLast);
+    shape.back() = runs;
+    // The first phases have one tap more than the others. A tap of zero in its place would spread infinities.
+    const std::int64_t longer = axis.kernel % axis.stride;
+    for (const Range phases : {Range{0, longer}, Range{longer, axis.stride}}) {
+        if (phases.size() == 0) continue;
+        const std::int64_t taps = ceil_div(axis.kernel - phases.begin, axis.stride);
+        geometry.window.back() = {.input = runs, .output = axis.output, .kernel = taps};
+        const Tensor joined =
+            with_joined_channels(call.name, by_phase(weight, phases.begin, phases.size(), taps, axis.stride));
+        shape[1] = phases.size() * channels;
+        Tensor start;
+        if (bias.defined()) {
+            const Tensor repeated = strided_view(bias, {1, phases.size(), channels}, {0, 0, bias.strides()[0]});
+            start = strided_view(with_joined_channels(call.name, repeated), {shape[1]}, {1});
+        }
+        Ints strides = padded.strides();
+        strides[1] = 1;
+        strides.back() = channels * axis.stride;
+        const Tensor part = strided_view(padded, shape, strides, phases.begin * channels);
+        const Tensor* const inputs[] = {&call.input(0), &joined, &start};
+        const Tensor* const outputs[] = {&part};
+        input_gradient_pass({call.name, call.primitive, inputs, outputs}, geometry);
+    }
+    copy(call.name, narrowed_view(padded, x.rank() - 1, axis.pad_begin, axis.input), x);
+}
+
 void input_gradient_pass(const Call& call, const ConvGeometry& geometry) {
     const Tensor& y = call.input(0);
     const Tensor& weight = call.input(1);
     const Tensor& x = call.output();
     if (x.numel() == 0) return;
+    const WindowAxis& last = geometry.window.back();
+    if (geometry.groups == 1 && x.shape()[1] <= 8 && last.stride > 1 && last.kernel >= last.stride &&
+        last.dilation == 1 && last.pad_begin >= 0 && last.pad_begin <= last.input) {
+        return input_gradient_with_phases_as_channels(call, geometry);
+    }
     const Setup setup(geometry, x.shape()[1], y.shape()[1], x.dtype());
     Tensor all_taps = grouped(weight, 0, setup.groups);
     if (!setup.depthwise) all_taps = permuted_view(all_taps, {0, 2, 1, 3, 4, 5});
@@ -148,6 +216,7 @@ void weight_gradient_pass(const Call& call, const ConvGeometry& geometry, Strong
 
 void run_on_tiles(const Call& call, const primitive::Conv& conv) {
     using Pass = primitive::Conv::Pass;
+    if (is_pointwise(call, conv)) return convolve_pointwise(call, conv);
     switch (conv.pass) {
         case Pass::Forward: return forward_pass(call, conv.geometry);
         case Pass::InputGradient: return input_gradient_pass(call, conv.geometry);

@@ -4,9 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "tilegrad/framework/primitives/strong_zeros.hpp"
-#include "tilegrad/framework/primitives/window.hpp"
-#include "tilegrad/framework/tensor.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 
 namespace tilegrad::detail {
 
@@ -37,6 +35,10 @@ Tensor pack_weights(std::string_view op, const Tensor& weight, DType dtype, bool
 void convolve_directly(const ConvProblem& problem, const Tensor& packed, const Tensor& bias);
 /// Writes `taps` (group, depth, height, width, in, out), one product per window.
 void correlate_directly(const ConvProblem& problem, const Tensor& taps);
+
+/// Whether a call has one tap and one group, and is a plain matrix product.
+bool is_pointwise(const Call& call, const primitive::Conv& conv);
+void convolve_pointwise(const Call& call, const primitive::Conv& conv);
 
 /// Whether Winograd's method applies to the problem, and is the faster.
 bool suits_winograd(const ConvProblem& problem);

@@ -1,6 +1,7 @@
 #include "tilegrad/backends/cpu/lines/scans.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "tilegrad/backends/cpu/lines/kernels.hpp"
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
@@ -8,6 +9,9 @@
 
 namespace tilegrad::detail {
 namespace {
+
+/// The entries that are held while the first `count` of a line are found.
+std::int64_t sorting_room(std::int64_t length, std::int64_t count) { return std::min(length, 2 * count + 1); }
 
 /// Writes the positions of the first elements of each line in sorted order.
 template <class T>
@@ -21,13 +25,24 @@ void sort_lines(const Block& block, bool descending) {
         if (below(a.value, b.value)) return !descending;
         return below(b.value, a.value) ? descending : a.position < b.position;
     };
-    const std::span line(reinterpret_cast<Entry*>(block.scratch), block.ranges[1].size());
+    const std::int64_t length = block.ranges[1].size();
     const std::int64_t count = block.views[1].shape[1];
+    const std::span line(reinterpret_cast<Entry*>(block.scratch), sorting_room(length, count));
     for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
         for (std::int64_t inner = block.ranges[2].begin; inner < block.ranges[2].end; ++inner) {
-            for (std::int64_t i = 0; i < std::ssize(line); ++i)
-                line[i] = {block.views[0].at<T>(outer, i, inner), i};
-            std::nth_element(line.begin(), line.begin() + count, line.end(), precedes);
+            // Whenever the room is full, the better half stays, and later entries must beat the best of the rest.
+            std::int64_t held = 0;
+            std::optional<Entry> bar;
+            for (std::int64_t i = 0; i < length; ++i) {
+                const Entry entry{block.views[0].at<T>(outer, i, inner), i};
+                if (bar && !precedes(entry, *bar)) continue;
+                line[held++] = entry;
+                if (held < std::ssize(line) || held == length) continue;
+                std::nth_element(line.begin(), line.begin() + count, line.end(), precedes);
+                bar = line[count];
+                held = count;
+            }
+            std::nth_element(line.begin(), line.begin() + count, line.begin() + held, precedes);
             std::sort(line.begin(), line.begin() + count, precedes);
             for (std::int64_t i = 0; i < count; ++i)
                 block.views[1].at<std::int64_t>(outer, i, inner) = line[i].position;
@@ -43,6 +58,16 @@ void add_along_lines(const Block& block) {
     for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
         Total* totals = &block.views[2].at<Total>(outer, 0, first);
         if (block.first) std::fill_n(totals, width, 0);
+        if (width == 1) {
+            // In a register, the total need not wait for its own store.
+            Total total = *totals;
+            for (std::int64_t position = block.ranges[1].begin; position < block.ranges[1].end; ++position) {
+                total += block.views[0].at<T>(outer, position, first);
+                block.views[1].at<T>(outer, position, first) = static_cast<T>(total);
+            }
+            *totals = total;
+            continue;
+        }
         for (std::int64_t position = block.ranges[1].begin; position < block.ranges[1].end; ++position) {
             const T* x = &block.views[0].at<T>(outer, position, first);
             T* y = &block.views[1].at<T>(outer, position, first);
@@ -87,7 +112,7 @@ void sort_positions(const Call& call, bool descending) {
             .space = {{x.size(0)}, Axis::whole(x.size(1)), {x.size(2)}},
             .operands = {reads(x), writes(call.output())},
             .cost = 64,
-            .scratch = [](const Shape& block) { return block[1] * 2 * sizeof(std::int64_t); }},
+            .scratch = [&](const Shape& block) { return sorting_room(block[1], call.output().size(1)) * 2 * sizeof(std::int64_t); }},
            [sort, descending](const Block& block) { sort(block, descending); });
 }
 

@@ -184,7 +184,7 @@ Gemm::Gemm(const Matrices& whole, StrongZeros zeros, std::size_t cache_bytes)
     const auto suits_dots = [&](std::int64_t few, std::int64_t depth_step) {
         return few <= 8 && depth_step == 1 && whole.depth >= std::max<std::int64_t>(64, 32 * few) && !has_any(zeros);
     };
-    const bool is_large = whole.rows >= 4 * product_rows && whole.depth >= 32 && whole.columns >= 64 &&
+    const bool is_large = whole.rows >= 4 * product_rows && whole.columns >= 64 &&
                           whole.rows * whole.columns * whole.depth >= 1 << 20;
     if (suits_dots(whole.rows, whole.b.row_step)) {
         method_ = Method::FewRows;

@@ -30,18 +30,6 @@ struct Matrices {
 /// How products of one size and layout are computed. It serves their parts too, so that those agree.
 class Gemm {
 public:
-    /// The data of `whole` is not read. A packed block of `b` takes up to `cache_bytes`; with 0, none is made
-    /// unless `a` or `b` has to be widened.
-    Gemm(const Matrices& whole, StrongZeros zeros, std::size_t cache_bytes);
-
-    /// Whether blocks of `b` are packed, which only many rows repay.
-    bool packs() const { return method_ == Method::Packed; }
-    /// The most columns in one packed block, for a part this deep.
-    std::int64_t block_columns(std::int64_t depth) const;
-    std::size_t scratch_bytes(std::int64_t rows, std::int64_t columns, std::int64_t depth) const;
-    void operator()(const Matrices& part, std::byte* scratch) const;
-
-private:
     /// The first two sum each element in the order of the depth, so they give the same bits.
     enum class Method {
         Panels,      ///< One panel of `b` at a time, where it lies if that is good enough.
@@ -50,6 +38,17 @@ private:
         FewColumns,  ///< Likewise, for `a`.
     };
 
+    /// The data of `whole` is not read. A packed block of `b` takes up to `cache_bytes`; with 0, none is made
+    /// unless `a` or `b` has to be widened.
+    Gemm(const Matrices& whole, StrongZeros zeros, std::size_t cache_bytes);
+
+    Method method() const { return method_; }
+    /// The most columns in one packed block, for a part this deep.
+    std::int64_t block_columns(std::int64_t depth) const;
+    std::size_t scratch_bytes(std::int64_t rows, std::int64_t columns, std::int64_t depth) const;
+    void operator()(const Matrices& part, std::byte* scratch) const;
+
+private:
     void multiply(const Matrices& m, StrongZeros zeros, std::byte* scratch) const;
     void multiply_packed(const Matrices& m, StrongZeros zeros, std::byte* scratch) const;
 

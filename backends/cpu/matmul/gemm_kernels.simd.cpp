@@ -168,8 +168,12 @@ void interleave_rows(const void* source, std::int64_t step, std::int64_t strips,
     for (std::int64_t k = 0; k < depth; ++k) {
         const T* from = static_cast<const T*>(source) + k * step;
         T* to = static_cast<T*>(target) + k * strip_rows;
-#pragma GCC unroll 1
-        for (std::int64_t s = 0; s < strips; ++s)
+        // Eight elements move at once. The two too many are written again with the next k.
+        const std::int64_t roomy = k + 1 < depth ? strips - 1 : 0;
+        std::int64_t s = 0;
+        for (; s < roomy; ++s)
+            std::memcpy(to + s * depth * strip_rows, from + s * strip_rows, 8 * sizeof(T));
+        for (; s < strips; ++s)
             std::memcpy(to + s * depth * strip_rows, from + s * strip_rows, strip_rows * sizeof(T));
     }
 }

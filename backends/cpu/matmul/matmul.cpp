@@ -7,6 +7,7 @@
 #include "tilegrad/backends/cpu/matmul/product.hpp"
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
+#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
@@ -66,7 +67,7 @@ Grains grains_for(const Matrices& m, const Gemm& gemm, std::int64_t batch) {
         const auto pieces = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m.depth / 1024)));
         return {std::min<std::int64_t>(m.rows, 512), std::min<std::int64_t>(m.columns, 512), ceil_div(m.depth, pieces)};
     }
-    if (gemm.packs()) return grains_for_workers(m, gemm, ceil_div(device.workers, batch));
+    if (gemm.method() == Gemm::Method::Packed) return grains_for_workers(m, gemm, ceil_div(device.workers, batch));
     // Few rows read long runs of a B that is contiguous along its columns.
     const bool streams = m.rows <= 2 * product_rows && m.b.column_step == 1;
     return {.columns = streams ? std::max<std::int64_t>(ceil_div(m.columns, device.workers), 64) : 64, .depth = m.depth};
@@ -90,6 +91,11 @@ void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const
     const DeviceOptions& device = current_device().options();
     const Matrices m = matrices_of(a, b, bias, c);
     const Gemm gemm(m, zeros, device.isolated ? 0 : std::clamp<std::size_t>(device.tile_memory, 128 << 10, 1 << 20));
+    // Each block of columns would gather the rows of a transposed `a` anew.
+    if (gemm.method() == Gemm::Method::Packed && !device.isolated && m.a.column_step != 1 && m.depth > 1 && a.dtype() == c.dtype() &&
+        !repeats_elements(a) && m.columns > 2 * gemm.block_columns(m.depth)) {
+        return launch_product(op, converted(a, a.dtype(), Layout::ChannelsFirst), b, bias, c, zeros);
+    }
     const Grains grains = grains_for(m, gemm, c.numel() / (m.rows * m.columns));
     const int rows = c.rank() - 2;
     const int columns = rows + 1;

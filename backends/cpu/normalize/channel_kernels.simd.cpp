@@ -70,6 +70,13 @@ struct Operands {
         }
     }
 
+    /// The processor's own prefetch does not follow a walk down the columns.
+    void fetch_later_rows(const T* in_x, const T* in_dy, std::int64_t row) const {
+        if (row + rows_at_once >= rows.end) return;
+        __builtin_prefetch(in_x + rows_at_once * x.strides[1], 0, 2);
+        if (Backward) __builtin_prefetch(in_dy + rows_at_once * dy.strides[1], 0, 2);
+    }
+
     T* start(const View& view, std::int64_t set, std::int64_t row, std::int64_t channel) const {
         return &view.at<T>(set, row, channel, inner.begin);
     }
@@ -93,6 +100,7 @@ template <class T, bool Backward>
                 const Vec<double> center = load_wide(&centers.at<T>(set, channel), width);
                 Sums<Backward> sums;
                 for (std::int64_t i = 0; i < count; ++i) {
+                    in.fetch_later_rows(x + i * in.x.strides[1], dy + i * in.dy.strides[1], row + i);
                     sums.add(x + i * in.x.strides[1], dy + i * in.dy.strides[1], center, width);
                 }
                 double* plain = &totals.at<double>(0, set, channel);
@@ -162,6 +170,9 @@ template <class T, bool Backward>
                 const T* dy = in.start(in.dy, set, row, channel);
                 T* result = in.start(results, set, row, channel);
                 for (std::int64_t i = 0; i < count; ++i) {
+                    in.fetch_later_rows(x + i * in.x.strides[1], dy + i * in.dy.strides[1], row + i);
+                    if (row + i + rows_at_once < in.rows.end)
+                        __builtin_prefetch(result + (i + rows_at_once) * results.strides[1], 1, 2);
                     affine.apply(x + i * in.x.strides[1], dy + i * in.dy.strides[1],
                                  result + i * results.strides[1], width);
                 }

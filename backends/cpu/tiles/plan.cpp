@@ -25,10 +25,13 @@ Range Reach::operator()(Range piece, std::int64_t length) const {
 namespace detail {
 namespace {
 
-constexpr double most_host_tasks = 32;
+/// Small work is cut into up to this many tasks. Beyond, each further one must have `large_task_cost` to do.
+constexpr double usual_host_tasks = 32;
+constexpr double large_task_cost = 1 << 20;
+constexpr double most_host_tasks = 512;
 constexpr double most_isolated_tasks = 1024;
 constexpr double min_isolated_block_cost = 4096;
-constexpr std::int64_t most_groups = 32;
+constexpr std::int64_t most_groups = 128;
 /// Adding up partial sums may take this share of the work's time, and four times as much to get two groups at all.
 constexpr double partial_sum_share = 1.0 / 32;
 
@@ -53,7 +56,7 @@ public:
 
     void cut() {
         const double tasks = device_.isolated ? std::min(cost_ / min_isolated_block_cost, most_isolated_tasks)
-                                              : std::min(cost_ / min_block_cost, most_host_tasks);
+                                              : std::min(cost_ / min_block_cost, std::clamp(cost_ / large_task_cost, usual_host_tasks, most_host_tasks));
         wanted_tasks_ = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max(tasks, 1.0))));
         group_limit_ = find_group_limit();
         cut_for_balance();

@@ -1,5 +1,6 @@
-// The planner: it cuts an iteration space into blocks. The cuts follow from the shapes and the tile memory
-// alone, which is why results do not depend on tiles or workers.
+// The planner: it cuts an iteration space into blocks. The cuts follow from the work and the tile memory
+// alone, which is why results do not depend on tiles or workers. A kernel may choose its grains by the number of
+// workers only where no sum depends on them.
 #pragma once
 
 #include <span>
