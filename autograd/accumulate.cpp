@@ -34,10 +34,13 @@ struct Accumulate {
 
 }  // namespace
 
+bool may_add_in_place(const Tensor& total) {
+    return active_recording == nullptr && innermost_observer == nullptr && total.body().mark.recording == 0 &&
+           is_sole_owner(total);
+}
+
 void accumulate(Tensor& total, const Tensor& part) {
-    const TensorBody& sum = total.body();
-    const bool is_unseen = active_recording == nullptr && innermost_observer == nullptr && sum.mark.recording == 0;
-    if (is_unseen && sum.row_major && is_sole_owner(total)) return accumulate_in_place(total, part);
+    if (total.body().row_major && may_add_in_place(total)) return accumulate_in_place(total, part);
     total = run_op(Accumulate{}, total, part);
 }
 

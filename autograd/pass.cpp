@@ -293,6 +293,11 @@ void Pass::run_rule(Entry& entry) {
     }
 }
 
+const Tensor* Pass::own_total(const BackwardStep& step, int input) {
+    const Tensor& total = step.pass_.gradients_[input_slot(step.entry_, input).index];
+    return total.defined() && may_add_in_place(total) && is_dense(total) ? &total : nullptr;
+}
+
 inline void Pass::add(const Slot& slot, Tensor& gradient) {
     if (slot.origin == Slot::Origin::Released && interest_[slot.index] != Interest::Target) [[unlikely]] {
         fail(options_.caller,

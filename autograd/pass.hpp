@@ -30,6 +30,9 @@ public:
     /// The gradient for each of `inputs`.
     Tensors for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const> inputs);
 
+    /// The gradient that an input of the running rule has so far, if the rule may add to it in place. Else null.
+    static const Tensor* own_total(const BackwardStep& step, int input);
+
 private:
     friend class tilegrad::BackwardStep;
 

@@ -29,7 +29,7 @@ function(tilegrad_test_lower_levels name program)
 endfunction()
 
 # FOLDER/NAME_test.cpp becomes the program NAME_test. Those that reach kernels run at every SIMD level.
-set(test_folders framework backends autograd ops program optim nn io release)
+set(test_folders framework backends autograd ops program optim nn io models release)
 list(TRANSFORM test_folders APPEND "/*_test.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
 foreach(source IN LISTS test_sources)

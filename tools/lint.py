@@ -17,7 +17,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tilegr
 # A folder may include itself and those before it.
 LAYERS = ["framework", "backends", "autograd", "ops", "program", "optim", "nn", "io"]
 # Each of these may include itself and every layer, and nothing else may include it.
-COMPONENTS = ["onnx", "mpi"]
+COMPONENTS = ["models", "onnx", "mpi"]
 # The others reach a back end only by submitting calls. The checker tries kernels on the CPU's tiles.
 SEE_BACKENDS = ("backends/", "autograd/checker/")
 VECTOR_LEVEL_TEST = r"#\s*(if|elif).*(TILEGRAD_SIMD|__AVX|__SSE|__FMA|__ARM_NEON|__x86_64__|__aarch64__)"
@@ -55,6 +55,7 @@ def backend_faults(path: Path) -> list[str]:
 def check_layers() -> bool:
     allowed = {layer: LAYERS[: position + 1] for position, layer in enumerate(LAYERS)}
     allowed |= {component: [*LAYERS, component, f"{component}.hpp"] for component in COMPONENTS}
+    allowed["models"] = ["models", "tilegrad.hpp"]  # Users copy these files, so they have only the public API.
     faults = []
     for path in sorted(path for folder in [*allowed, "include"] for path in (ROOT / folder).rglob("*.?pp")):
         # A header in include/ belongs to the component of its name, or else stands on top of the layers.

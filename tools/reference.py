@@ -19,7 +19,7 @@ from xml.etree.ElementTree import Element
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "docs" / "reference"
 # What users include. Whatever these reach is public.
-ENTRIES = [f"include/tilegrad/{name}.hpp" for name in ["tilegrad", "extend", "xtensor", "catch2", "onnx", "mpi"]]
+ENTRIES = [f"include/tilegrad/{name}.hpp" for name in ["tilegrad", "extend", "xtensor", "catch2", "models", "onnx", "mpi"]]
 # One page for each folder that tilegrad.hpp reaches, and one for each other entry.
 PAGES = {
     "framework": "Tensors and devices",
@@ -32,6 +32,7 @@ PAGES = {
     "extend": "Writing ops",
     "xtensor": "xtensor",
     "catch2": "Catch2 matchers",
+    "models": "Ready-made networks",
     "onnx": "ONNX",
     "mpi": "Replicas",
 }

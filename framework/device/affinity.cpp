@@ -12,8 +12,8 @@ namespace tilegrad::detail {
 #if defined(__linux__)
 namespace {
 
-/// A function of the OpenMP library that pinned the process. A program built with Clang has two if oneDNN brings
-/// GCC's, and Clang's then knows only the one place that GCC's left it.
+/// A function of the OpenMP library that pinned the process. A program built with Clang has two if another library
+/// brings GCC's, and Clang's then knows only the one place that GCC's left it.
 template <class Function>
 Function* of_pinning_library(Function* linked, const char* name) {
     static void* const library = dlopen("libgomp.so.1", RTLD_LAZY | RTLD_NOLOAD);

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "tilegrad/autograd/op.hpp"
+#include "tilegrad/autograd/pass.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
@@ -12,6 +13,7 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 
 namespace tilegrad {
@@ -156,6 +158,11 @@ struct SliceBackward {
 };
 
 void Slice::backward(BackwardStep& step) const {
+    // Padding each of many slices with zeros would take their number times the size of the whole.
+    if (const Tensor* total = Pass::own_total(step, 0)) {
+        const Tensor part = positions.view_of(*total);
+        return copy(name, part + step.dy(), part);
+    }
     step.give(0, run_op(SliceBackward{positions, step.input_shape(), step.input_layout()}, step.dy()));
 }
 

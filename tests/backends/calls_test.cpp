@@ -2,6 +2,7 @@
 #include <optional>
 #include <set>
 
+#include "support/calls.hpp"
 #include "support/testing.hpp"
 #include "tilegrad/framework/record/call_queue.hpp"
 #include "tilegrad/tilegrad.hpp"
@@ -13,32 +14,6 @@ using detail::RecordedCall;
 namespace primitive = detail::primitive;
 
 namespace {
-
-struct Watcher : CallRecorder {
-    struct Seen {
-        detail::Primitive primitive;
-        std::vector<Shape> shapes;
-        std::size_t launches;
-    };
-
-    Watcher() : CallRecorder(Mode::Watch) {}
-    void record(RecordedCall& call) override {
-        calls.push_back({call.primitive, {}, call.launches.size()});
-        for (const auto& operand : call.operands)
-            calls.back().shapes.push_back(operand.tensor.defined() ? operand.tensor.shape() : Shape());
-    }
-
-    std::vector<Seen> calls;
-};
-
-/// The calls of kind `What` that `action` submits.
-template <class What>
-std::vector<Watcher::Seen> submitted(const std::function<void()>& action) {
-    Watcher watcher;
-    action();
-    std::erase_if(watcher.calls, [](const auto& call) { return !std::holds_alternative<What>(call.primitive); });
-    return watcher.calls;
-}
 
 /// Notes whether the CPU takes each call for small work.
 struct SmallWorkCount final : detail::Backend {
@@ -84,6 +59,7 @@ TEST_CASE("each family of ops submits its primitive") {
     CHECK(submitted<primitive::Normalize>([&] { group_norm(x, 2); }).size() == 1);
     CHECK(submitted<primitive::Index>([&] { index_select(x, 1, index); }).size() == 1);
     CHECK(submitted<primitive::Matmul>([&] { matmul(x, x); }).size() == 1);
+    CHECK(submitted<primitive::Attention>([&] { scaled_dot_product_attention(x, x, x); }).size() == 1);
     CHECK(submitted<primitive::Pool>([&] { max_pool(x, {.kernel = {2}}); }).size() == 1);
     CHECK(submitted<primitive::Resample>([&] { interpolate(x, {.size = {9, 5}}); }).size() == 1);
     CHECK(submitted<primitive::Host>([&] { launch({.name = "mine"}, [](const Block&) {}); }).size() == 1);
@@ -164,4 +140,29 @@ TEST_CASE("in a program, the temporaries of one call share memory") {
     });
     CHECK(program.kernel_count() >= 32);
     CHECK(program.arena_bytes() < weight.numel() * sizeof(float) / 4);
+}
+
+TEST_CASE("the gradients of many slices of one tensor are added where they belong") {
+    const Tensor x = zeros({3, 20}).set_requires_grad();
+    Tape tape;
+    Tensor total = sum(slice(x, 1, 0, 20, 2));
+    for (int i = 0; i < 20; ++i) total = total + sum(select(x, 1, i)) * i;
+    const auto fills = submitted<primitive::Fill>([&] { tape.backward(total); });
+    CHECK(std::ranges::count(fills, x.shape(), [](const auto& call) { return call.shapes.back(); }) == 1);
+    CHECK(close(x.grad(), broadcast_to(arange(20) + 1 - remainder(arange(20), 2), {3, 20}), 0));
+}
+
+TEST_CASE("an in-place ReLU6 writes over a temporary, and over nothing else") {
+    nn::ReLU6 layer(/*inplace=*/true);
+    const Tensor x = floats({-1, 0, 2, 6, 7}, {5}).set_requires_grad();
+    const Tensor held = x.detach().clone();
+    CHECK(has_values(layer(held), {0, 0, 2, 6, 6}));
+    CHECK(same_bits(held, x));
+    Tape tape;
+    Tensor temporary = x * 1;
+    const void* memory = temporary.body().data;
+    const Tensor y = layer(std::move(temporary));
+    CHECK(y.body().data == memory);
+    tape.backward(sum(y));
+    CHECK(has_values(x.grad(), {0, 0, 1, 0, 0}));
 }

@@ -1,9 +1,12 @@
 #include <cmath>
+#include <random>
+#include <span>
 #include <sstream>
 #include <thread>
 
 #include "support/testing.hpp"
 #include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/segment_cache.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
@@ -190,4 +193,38 @@ TEST_CASE("the allocator counts what lives, and bounds what it keeps") {
     CHECK(memory_stats().cached_bytes <= 68U << 20U);
     release_cached_memory();
     CHECK(memory_stats().cached_bytes == 0);
+}
+
+TEST_CASE("freed blocks are joined and split, so other sizes need no new memory") {
+    constexpr std::size_t block = 1 << 16;
+    constexpr std::size_t size = 16 * (block + detail::SegmentCache::overhead);
+    const detail::Buffer memory(size);
+    static int freed_segments = 0;
+    detail::SegmentCache cache([](void* /*segment*/, std::size_t /*bytes*/) noexcept { ++freed_segments; });
+    cache.add_segment(memory.data(), size);
+    std::mt19937 random(1);
+    std::vector<std::span<std::byte>> live;
+    for (int turn = 0; turn < 2000; ++turn) {
+        const std::size_t bytes = 64 * (64 + random() % 2048);
+        if (std::byte* taken = random() % 2 == 0 ? cache.take(bytes) : nullptr) {
+            std::ranges::fill(live.emplace_back(taken, bytes), static_cast<std::byte>(bytes / 64));
+        } else if (!live.empty()) {
+            std::swap(live[random() % live.size()], live.back());
+            const auto mark = static_cast<std::byte>(live.back().size() / 64);
+            REQUIRE((live.back().front() == mark && live.back().back() == mark));
+            cache.give(live.back().data());
+            live.pop_back();
+        }
+        if (turn % 100 == 0 && !live.empty()) {
+            cache.shrink_to(0);
+            CHECK(cache.cached_bytes() == 0);
+        }
+    }
+    for (const auto taken : live) cache.give(taken.data());
+    std::byte* whole = cache.take(size - detail::SegmentCache::overhead);
+    REQUIRE(whole != nullptr);
+    CHECK(cache.take(block) == nullptr);
+    cache.give(whole);
+    cache.shrink_to(0);
+    CHECK(freed_segments == 1);
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "support/calls.hpp"
 #include "support/testing.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/strided_loop.hpp"
@@ -138,6 +139,29 @@ TEST_CASE("random convolutions and their gradients follow the definition") {
     }
     check_case(random_case(random), DType::Float16, 1e-3, Layout::ChannelsFirst);
     check_case(random_case(random), DType::BFloat16, 8e-3, Layout::ChannelsLast);
+}
+
+TEST_CASE("convolutions with one tap are matrix products") {
+    const Layout layout = GENERATE(Layout::ChannelsFirst, Layout::ChannelsLast);
+    const Case widening{{3, 20, 15, 13}, {90, 20, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}};
+    check_case(widening, DType::Float32, 2e-6, layout);
+    check_case(widening, DType::BFloat16, 8e-3, layout);
+    check_case({{3, 90, 15, 13}, {70, 90, 1, 1}, {{2, 3}, {0, 0}, {1, 1}}}, DType::Float64, 1e-13, layout);
+    // The other methods pack the weights first.
+    const Tensor x = ones(widening.input).to(Layout::ChannelsLast);
+    CHECK(submitted<detail::primitive::Conv>([&] { conv(x, ones(widening.weight)); })[0].launches == 1);
+}
+
+TEST_CASE("a long stride over few channels takes few launches on the way back") {
+    const std::int64_t taps = GENERATE(64, 50, 32);
+    check_case({{2, 1, 1000}, {5, 1, taps}, {{32}, {7, 3}, {1}}}, DType::Float32, 2e-6, Layout::ChannelsFirst);
+    check_case({{2, 3, 9, 140}, {4, 3, 3, taps}, {{2, 16}, {1, 0}, {1, 1}}}, DType::Float64, 1e-13, Layout::ChannelsLast);
+    const auto calls = submitted<detail::primitive::Conv>(
+        [&] { conv_transpose(ones({2, 5, 30}), ones({5, 1, taps}), {}, {.stride = {32}}); });
+    CHECK(calls[0].launches < 10);
+    const Tensor bias = floats({1, 2}, {2});
+    CHECK(has_values(conv_transpose(ones({1, 1, 2}), ones({1, 2, 3}), bias, {.stride = {2}, .output_padding = {1}}),
+                     {2, 2, 3, 2, 2, 1, 3, 3, 4, 3, 3, 2}));
 }
 
 TEST_CASE("3x3 convolutions of many channels are within 1e-5 of the largest value") {

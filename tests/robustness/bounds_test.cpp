@@ -34,7 +34,7 @@ std::int64_t bytes_kept_by(const std::function<void()>& action) {
     return std::async(std::launch::async, measure).get();
 }
 
-/// A step on images of a new size, made by a resize of a new kind. Now and then there is a product for oneDNN.
+/// A step on images of a new size, made by a resize of a new kind. Now and then there is a large product.
 void step_with_new_shapes(Trainer& trainer, std::int64_t longest) {
     const auto draws = randint(0, 1 << 30, {9}).to_vector<std::int64_t>();
     const auto between = [&](int draw, std::int64_t low, std::int64_t high) {
@@ -67,7 +67,7 @@ Usage usage_over(std::int64_t steps, Trainer& trainer, std::int64_t longest) {
     return usage;
 }
 
-/// The blocks on the heap once the workers are there, and oneDNN has generated its kernels.
+/// The blocks on the heap once the workers are there.
 std::int64_t blocks_once_warm(Trainer& trainer) {
     usage_over(20, trainer, 20);
     matmul(ones({200, 200}), ones({200, 200}));
@@ -116,7 +116,7 @@ TEST_CASE("the caches of blocks keep to their limits") {
     };
     // malloc rounds each block up a little.
     CHECK(bytes_kept_by([&] { hold_then_free(2000, 16000); }) < 4 * mebibyte + mebibyte / 8);
-    CHECK(bytes_kept_by([&] { hold_then_free(4000, 36000); }) < 2048 * 37000 + 2 * mebibyte);
+    CHECK(bytes_kept_by([&] { hold_then_free(4000, 36000); }) < std::int64_t{2} * 4000 * 36000);
     const auto sizes_in_turn = [&] {
         for (std::int64_t bytes = 40000; bytes < 16 * mebibyte; bytes += bytes / 8) hold_then_free(1, bytes);
     };

@@ -103,7 +103,7 @@ TEST_CASE("threads may share a model for inference, eagerly or through programs 
     check_same_as_alone([&](int thread) {
         const DeviceScope scope(device_of(thread));
         manual_seed(thread);
-        // The encoder's products are large enough for oneDNN.
+        // The encoder's products are large enough to be packed.
         Tensors outputs{encoder(randn({1, 96, 96}))};
         for (std::int64_t side = 8; side < 16; ++side) outputs.push_back(trainer.model(randn({2, 3, side, side})));
         Program program({{"x", {{2, 3, 8, 8}}}},

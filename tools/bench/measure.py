@@ -62,7 +62,7 @@ class Bench:
         return (
             f"{processor_name()}, {self.workers} threads, {self.simd_level}, with a measured peak of "
             f"{self.peak_flops / 1e9:.0f} GFLOP/s; {compiler}; {', '.join(peers) or 'no peers'}. "
-            f"Each time is the median of {self.rounds} rounds of at least {self.seconds} s."
+            f"{self.rounds} rounds, with {self.seconds} s for one timing of an op."
         )
 
     def medians(self, one_round: Callable[[], Figures]) -> Figures:

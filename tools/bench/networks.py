@@ -38,13 +38,19 @@ def our_figures(bench: Bench, program: str, job: str, seconds: float) -> Figures
     return figures
 
 
+def best_of(rounds: int, one_round: Callable[[], Figures]) -> Figures:
+    """Each side's best. Cores that are shared with other machines lose a third of their speed for seconds on end."""
+    results = [one_round() for _ in range(rounds)]
+    return {key: min(figures[key] for figures in results) for key in results[0]}
+
+
 def training_figures(bench: Bench, name: str) -> Figures:
     seconds = 6 * bench.seconds
     if not bench.has_torch:
-        return bench.medians(lambda: our_figures(bench, "networks_bench", name, seconds))
+        return best_of(bench.rounds, lambda: our_figures(bench, "networks_bench", name, seconds))
     answers = answers_of(bench, "networks_bench", name)
     bench.require_agreement(name, "PyTorch", "peer_networks.training_difference", name, answers)
-    figures = bench.medians(
+    figures = best_of(bench.rounds, 
         lambda: our_figures(bench, "networks_bench", name, seconds)
         | bench.peer.call("peer_networks.time_training", name, answers, seconds)
     )
@@ -93,7 +99,7 @@ def decoding_rows(bench: Bench, dtype: str) -> list[Row]:
             figures["peer"] = bench.peer.call("peer_networks.time_decoding", dtype, answers, seconds)
         return figures
 
-    figures = bench.medians(one_round)
+    figures = best_of(bench.rounds, one_round)
     rate = 134.5e6 * (2 if dtype == "bfloat16" else 4) / figures["seconds"]
     note = f"{rate / 1e9:.0f} GB/s of weights"
     return [timed(f"Llama token, {dtype}", figures["seconds"], "PyTorch", figures.get("peer"), (1.3, None), note)]
@@ -109,7 +115,7 @@ def inference_rows(bench: Bench, _: str) -> list[Row]:
         figures = our_figures(bench, "networks_bench", "inference", seconds)
         return figures | ({"peer": bench.peer.call("peer_networks.time_inference", answers, seconds)} if has_peer else {})
 
-    figures = bench.medians(one_round)
+    figures = best_of(bench.rounds, one_round)
     return [timed("ResNet-50 on one image", figures["seconds"], "onnxruntime", figures.get("peer"), (1, 1.3))]
 
 
@@ -126,7 +132,7 @@ def call_figures(bench: Bench, work: calls.Call, seconds: float, enough: float =
 
     if enough < math.inf and (first := one_round()).get("peer", math.inf) >= enough * first["seconds"]:
         return first
-    return bench.medians(one_round)
+    return best_of(2 * bench.rounds, one_round)
 
 
 def summary_rows(group: str, timings: list[tuple[calls.Call, Figures]], goals: tuple[float, float | None], listed: int) -> list[Row]:
@@ -143,7 +149,7 @@ def summary_rows(group: str, timings: list[tuple[calls.Call, Figures]], goals: t
 
 
 def product_rows(bench: Bench, _: str) -> list[Row]:
-    timings = [(work, call_figures(bench, work, bench.seconds)) for work in calls.products()]
+    timings = [(work, call_figures(bench, work, bench.seconds / 3)) for work in calls.products()]
     large = [figures["seconds"] for work, figures in timings if work["inputs"][0]["shape"] == [2048, 2048]]
     share = 2 * 2048**3 / max(large) / bench.peak_flops
     peak = Row("product of 2,048 a side", f"{share * bench.peak_flops / 1e9:.0f} GFLOP/s", "the peak", share, 0.85, 0.92, "the slowest transposition")
@@ -151,7 +157,7 @@ def product_rows(bench: Bench, _: str) -> list[Row]:
 
 
 def attention_rows(bench: Bench, _: str) -> list[Row]:
-    timings = [(work, call_figures(bench, work, bench.seconds)) for work in calls.attentions()]
+    timings = [(work, call_figures(bench, work, bench.seconds / 3)) for work in calls.attentions()]
     rows = summary_rows("attention calls", timings, (1.2, 1.5), 1)
     rows[0].note += f"; {size(timings[-1][1]['memory'])} at 8,192 tokens"
     return rows

@@ -90,7 +90,7 @@ std::int64_t gradient_chunk(const Heads& heads) {
     problem.options.pass = primitive::Attention::Pass::Gradient;
     const std::int64_t longest = std::max(heads.queries, problem.all_keys);
     // Long chunks copy less, and short ones keep the workers busy on few heads.
-    std::int64_t chunk = chunk_of(longest, std::clamp<std::int64_t>(heads.count * longest / 8, tile_queries, 384));
+    std::int64_t chunk = chunk_of(longest, std::clamp<std::int64_t>(heads.count * longest / 8, tile_queries, 512));
     const DeviceOptions& device = current_device().options();
     for (; device.isolated && chunk >= 8; chunk /= 2) {
         const std::int64_t queries = std::min(chunk, heads.queries);
@@ -110,7 +110,7 @@ void attend_all(const Call& call, const Heads& heads) {
     // A query's result does not depend on which others share its block.
     const bool is_plenty = heads.count * heads.queries >= 1024 * std::int64_t{current_device().options().workers};
     const bool is_isolated = current_device().options().isolated;
-    const std::int64_t most = is_plenty && !is_isolated ? chunk_of(heads.queries, 256) : tile_queries;
+    const std::int64_t most = is_plenty && !is_isolated ? chunk_of(heads.queries, 512) : tile_queries;
     const std::int64_t keys = heads.problem.all_keys;
     Work work = heads.work(call, query, Reach::along(rows + 1));
     work.space.push_back({.length = heads.queries, .grain = most});

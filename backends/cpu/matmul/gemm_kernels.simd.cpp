@@ -10,6 +10,7 @@ using namespace simd;
 constexpr int panel_vectors = register_count / 8;
 constexpr int strip_rows = product_rows;
 constexpr int line_bytes = 64;
+constexpr int panel_bytes = panel_vectors * vector_bytes;
 template <class T>
 constexpr int panel = panel_vectors * lanes<T>;
 
@@ -30,6 +31,10 @@ void with_typed(const void* data, DType dtype, const Body& body) {
         if (dtype == DType::BFloat16) return body(static_cast<const BFloat16*>(data));
     }
     body(static_cast<const T*>(data));
+}
+
+void fetch_for_writing(std::uintptr_t address) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 1, 2);  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// Walks through `Upcoming`. Asking for all lines at once would stall the arithmetic until they are under way.
@@ -93,8 +98,8 @@ template <class T, bool Interleaved>
         for (; k + chunk <= p.depth; k += chunk) {
             if (k < strip_rows * chunk) {
 #pragma GCC unroll 8
-                for (int byte = 0; byte <= panel_vectors * vector_bytes; byte += line_bytes)
-                    __builtin_prefetch(reinterpret_cast<const void*>(next_c + byte), 1, 2);  // NOLINT(*-int-to-ptr)
+                for (int byte = 0; byte < panel_bytes; byte += line_bytes) fetch_for_writing(next_c + byte);
+                fetch_for_writing(next_c + panel_bytes - 1);
                 next_c += sizeof(T) * c_step;
             }
             prefetcher.fetch_line();
@@ -165,16 +170,20 @@ void pack_panels(const Packing& p) {
 
 template <class T>
 void interleave_rows(const void* source, std::int64_t step, std::int64_t strips, std::int64_t depth, void* target) {
-    for (std::int64_t k = 0; k < depth; ++k) {
-        const T* from = static_cast<const T*>(source) + k * step;
-        T* to = static_cast<T*>(target) + k * strip_rows;
-        // Eight elements move at once. The two too many are written again with the next k.
-        const std::int64_t roomy = k + 1 < depth ? strips - 1 : 0;
-        std::int64_t s = 0;
-        for (; s < roomy; ++s)
-            std::memcpy(to + s * depth * strip_rows, from + s * strip_rows, 8 * sizeof(T));
-        for (; s < strips; ++s)
-            std::memcpy(to + s * depth * strip_rows, from + s * strip_rows, strip_rows * sizeof(T));
+    // Stores that follow each other in memory are far quicker than stores that take turns among the strips.
+    constexpr std::int64_t run = 8;
+    for (std::int64_t first = 0; first < depth; first += run) {
+        for (std::int64_t s = 0; s < strips; ++s) {
+            const T* from = static_cast<const T*>(source) + first * step + s * strip_rows;
+            T* to = static_cast<T*>(target) + (s * depth + first) * strip_rows;
+            if (first + run < depth && s + 1 < strips) {
+                // Eight elements move at once. The two too many are written again with the next k.
+                for (std::int64_t k = 0; k < run; ++k) std::memcpy(to + k * strip_rows, from + k * step, 8 * sizeof(T));
+                continue;
+            }
+            for (std::int64_t k = 0; k < run && first + k < depth; ++k)
+                std::memcpy(to + k * strip_rows, from + k * step, strip_rows * sizeof(T));
+        }
     }
 }
 

@@ -41,8 +41,8 @@ struct Grains {
 /// An element is summed within one piece, so its bits do not depend on this choice.
 Grains grains_for_workers(const Matrices& m, const Gemm& gemm, std::int64_t workers) {
     // Packing a column takes as long as this many rows' products with it, and fetching a row likewise.
-    constexpr std::int64_t packing_rows = 24;
-    constexpr std::int64_t fetching_columns = 12;
+    const std::int64_t packing_rows = m.b.column_step == 1 ? 16 : 24;
+    const std::int64_t fetching_columns = m.a.column_step == 1 ? 12 : 32;
     const std::int64_t panel = product_kernel(m.c.dtype).panel;
     const std::int64_t least_across = ceil_div(m.columns, gemm.block_columns(m.depth));
     Grains best;

@@ -27,7 +27,7 @@ namespace {
 
 /// Small work is cut into up to this many tasks. Beyond, each further one must have `large_task_cost` to do.
 constexpr double usual_host_tasks = 32;
-constexpr double large_task_cost = 1 << 20;
+constexpr double large_task_cost = 1 << 18;
 constexpr double most_host_tasks = 512;
 constexpr double most_isolated_tasks = 1024;
 constexpr double min_isolated_block_cost = 4096;
