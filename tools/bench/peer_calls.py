@@ -58,7 +58,11 @@ def runner(work: Call, answers: dict[str, Tensor]) -> Callable[[], Any]:
 
     def run() -> Any:
         y = op(*inputs, **options)
-        return (y, *torch.autograd.grad(y, leaves, dy)) if leaves else (y,)
+        for x in leaves:
+            x.grad = None
+        if leaves:
+            y.backward(dy)  # Unlike autograd.grad, it gives gradients in memory of their own, as we do.
+        return (y, *(x.grad for x in leaves))
 
     return run
 

@@ -11,6 +11,7 @@
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/memory.hpp"
+#include "tilegrad/framework/strided_loop.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -29,7 +30,13 @@ struct Image {
     const std::byte* data;
     std::int64_t batch_step;
     std::array<std::int64_t, 3> steps;
+    std::int64_t channel_step = 1;
 };
+
+/// The lengths or the steps of a box, for one group.
+Ints without_groups(const std::int64_t* all) {
+    return {all[BatchAxis], all[ChannelAxis], all[DepthAxis], all[HeightAxis], all[WidthAxis]};
+}
 
 /// What the kernels know of a problem.
 struct Direct {
@@ -37,18 +44,27 @@ struct Direct {
     DType dtype;
     bool depthwise;
     StrongZeros zeros;
-    bool stages;  ///< The inputs cannot be read where they lie.
+    bool stages;        ///< The inputs cannot be read where they lie.
+    bool along_pixels;  ///< Vectors run along the pixels of a channels-first copy, since the channels are too few.
 
-    explicit Direct(const ConvProblem& problem)
+    Direct(const ConvProblem& problem, bool is_forward)
         : window(problem.window),
           dtype(problem.y.dtype()),
           depthwise(problem.depthwise),
           zeros(problem.zeros),
           stages(problem.x.dtype() != dtype ||
-                 (problem.x.strides()[ChannelAxis] != 1 && problem.x.shape()[ChannelAxis] > 1)) {
+                 (problem.x.strides()[ChannelAxis] != 1 && problem.x.shape()[ChannelAxis] > 1)),
+          along_pixels(is_forward && !depthwise) {
+        // Along the pixels, windows that start in the padding are computed too.
+        auto work = static_cast<double>(problem.out_channels() + 2);
         for (const WindowAxis& axis : window) {
             stages |= axis.pad_begin > 0 || span(axis, axis.output) - axis.pad_begin > axis.input;
+            along_pixels &= axis.stride == 1;
+            work *= static_cast<double>(span(axis, axis.output)) / static_cast<double>(axis.output);
         }
+        // Copying the inputs and the outputs must be repaid by several taps.
+        along_pixels &= work < static_cast<double>(product_kernel(dtype).lanes) && taps() >= 4;
+        stages |= along_pixels;
     }
 
     static std::int64_t span(const WindowAxis& axis, std::int64_t outputs) {
@@ -57,11 +73,26 @@ struct Direct {
     std::int64_t size() const { return static_cast<std::int64_t>(size_of(dtype)); }
     std::int64_t taps() const { return window[0].kernel * window[1].kernel * window[2].kernel; }
 
-    std::size_t stage_bytes(const Shape& piece) const {
+    /// The steps of (batch, channel, depth, height, width) in a copy of this shape.
+    Ints stage_steps(const Shape& padded) const {
+        if (!along_pixels) return dense_strides(padded, Layout::ChannelsLast);
+        const Ints plane = dense_strides({padded[0], padded[2], padded[3], padded[4]});
+        // An odd number of cache lines spreads the channels over the cache's sets.
+        return {plane[0], 16 * (ceil_div(padded[0] * plane[0], 16) | 1), plane[1], plane[2], 1};
+    }
+
+    std::int64_t stage_bytes(const Shape& padded) const {
+        const int outermost = along_pixels ? 1 : 0;
+        return round_up(padded[outermost] * stage_steps(padded)[outermost] * size(), memory_alignment);
+    }
+
+    /// For the copy of a block's inputs, and along the pixels for that of its outputs.
+    std::size_t staging_bytes(const Shape& piece) const {
         if (!stages) return 0;
-        const Shape shape{piece[Batch], span(window[0], piece[Depth]), span(window[1], piece[Height]),
-                          span(window[2], piece[Width]), piece[depthwise ? Out : In]};
-        return round_up(element_count("conv", shape) * size(), memory_alignment);
+        const Shape padded{piece[Batch], piece[depthwise ? Out : In] + (along_pixels ? piece[Out] : 0),
+                           span(window[0], piece[Depth]), span(window[1], piece[Height]), span(window[2], piece[Width])};
+        element_count("conv", padded);
+        return stage_bytes(padded);
     }
 
     Image image_of(const Block& block, std::int64_t group, Scratch& scratch) const {
@@ -73,8 +104,8 @@ struct Direct {
 
         Shape padded{x.shape[BatchAxis], x.shape[ChannelAxis]};
         for (int i = 0; i < 3; ++i) padded.push_back(span(window[i], block.ranges[spatial_axes[i]].size()));
-        const Ints to = dense_strides(padded, Layout::ChannelsLast);
-        const std::int64_t bytes = padded[0] * to[0] * size();
+        const Ints to = stage_steps(padded);
+        const std::int64_t bytes = stage_bytes(padded);
         auto* stage = scratch.take<std::byte>(bytes).data();
         const Shape box{padded[0], padded[1], x.shape[DepthAxis], x.shape[HeightAxis], x.shape[WidthAxis]};
         if (box != padded) std::memset(stage, 0, bytes);
@@ -85,11 +116,9 @@ struct Direct {
                     block.ranges[spatial_axes[i]].begin * window[i].stride - window[i].pad_begin;
                 offset += (x.origin[DepthAxis + i] - begin) * to[2 + i];
             }
-            Ints from(x.strides, x.strides + x.rank);
-            from.erase(from.begin() + GroupAxis);
-            copy_box(box, {first, x.dtype, from.data()}, {stage + offset * size(), dtype, to.data()});
+            copy_box(box, {first, x.dtype, without_groups(x.strides).data()}, {stage + offset * size(), dtype, to.data()});
         }
-        return {stage, to[0], {to[2], to[3], to[4]}};
+        return {stage, to[0], {to[2], to[3], to[4]}, to[1]};
     }
 
     /// Calls `visit` with the offsets in the image and in `y` of each row of the block's outputs.
@@ -121,7 +150,49 @@ struct Direct {
         }
     }
 
+    /// The weights' rows times the image's, where a row is all the padded pixels of one channel.
+    void convolve_along_pixels(const Block& block, std::int64_t group) const {
+        const View& y = block.views[1];
+        const View& packed = block.views[2];
+        const View& bias = block.views[3];
+        Scratch scratch(block.scratch);
+        const Image image = image_of(block, group, scratch);
+        const Shape shape = without_groups(y.shape);
+        const Ints steps{image.batch_step, image.channel_step, image.steps[0], image.steps[1], 1};
+        const Ints y_steps = without_groups(y.strides);
+        const Strided outputs{y.bytes + group * y.strides[GroupAxis] * size(), dtype, y_steps.data()};
+        const std::span memory = scratch.take<std::byte>(shape[1] * steps[1] * size());
+        const Strided sums{memory.data(), dtype, steps.data()};
+        std::ranges::fill(memory, std::byte{0});
+        if (!block.first) {
+            copy_box(shape, outputs, sums);
+        } else if (bias.bytes != nullptr) {
+            copy_plane(shape[1], steps[1], {bias.bytes + group * bias.strides[0] * size(), dtype, 1, 0},
+                       {memory.data(), dtype, steps[1], 1});
+        }
+        auto* segments = scratch.take<Segment>(taps()).data();
+        std::int64_t count = 0;
+        for_each_tap(image, packed.strides + 2, false,
+                     [&](std::int64_t in_image, std::int64_t in_weights) { segments[count++] = {in_weights, in_image}; });
+        product_kernel(dtype).run(
+            {.rows = shape[1],
+             .columns = offset_of({shape[0] - 1, 0, shape[2] - 1, shape[3] - 1, shape[4]}, steps.data()),
+             .depth = block.ranges[In].size(),
+             .a = packed.bytes + group * packed.strides[0] * size(),
+             .a_row_step = 1,
+             .a_depth_step = packed.shape[6],
+             .b = image.data,
+             .b_depth_step = steps[1],
+             .c = memory.data(),
+             .c_row_step = steps[1],
+             .segments = segments,
+             .segment_count = count,
+             .accumulates = true});
+        copy_box(shape, sums, outputs);
+    }
+
     void convolve(const Block& block, std::int64_t group) const {
+        if (along_pixels) return convolve_along_pixels(block, group);
         const View& y = block.views[1];
         const View& packed = block.views[2];
         const View& bias = block.views[3];
@@ -268,7 +339,7 @@ std::size_t table_bytes(std::int64_t offsets, std::int64_t segments) {
 }  // namespace
 
 void convolve_directly(const ConvProblem& problem, const Tensor& packed, const Tensor& bias) {
-    const Direct direct(problem);
+    const Direct direct(problem, true);
     const Reach all = Reach::all();
     const Reach panels = Reach::linear(Out, 1, 0, 0, packed.shape().back());
     Work work = work_for(problem, false);
@@ -276,7 +347,7 @@ void convolve_directly(const ConvProblem& problem, const Tensor& packed, const T
                      reads(packed, {Reach::along(Group), panels, all, all, all, Reach::along(In), all}),
                      reads(bias, {Reach::along(Group), Reach::along(Out)})};
     work.scratch = [&](const Shape& piece) {
-        return direct.stage_bytes(piece) +
+        return direct.staging_bytes(piece) +
                table_bytes(piece[Batch] * piece[Depth] * piece[Height] * piece[Width], direct.taps());
     };
     launch(work, [direct](const Block& block) {
@@ -285,13 +356,13 @@ void convolve_directly(const ConvProblem& problem, const Tensor& packed, const T
 }
 
 void correlate_directly(const ConvProblem& problem, const Tensor& taps) {
-    const Direct direct(problem);
+    const Direct direct(problem, false);
     const Reach all = Reach::all();
     Work work = work_for(problem, true);
     work.operands = {reads(problem.x, input_box(problem)), reads(problem.y, output_box()),
                      sums(taps, {Reach::along(Group), all, all, all, Reach::along(In), Reach::along(Out)})};
     work.scratch = [&](const Shape& piece) {
-        return direct.stage_bytes(piece) +
+        return direct.staging_bytes(piece) +
                table_bytes(direct.taps() * piece[In], piece[Batch] * piece[Depth] * piece[Height]);
     };
     launch(work, [direct](const Block& block) {

@@ -1,7 +1,9 @@
 #include "tilegrad/backends/cpu/lines/scans.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <bit>
+#include <cmath>
+#include <utility>
 
 #include "tilegrad/backends/cpu/lines/kernels.hpp"
 #include "tilegrad/backends/cpu/simd/dispatch.hpp"
@@ -13,39 +15,61 @@ namespace {
 /// The entries that are held while the first `count` of a line are found.
 std::int64_t sorting_room(std::int64_t length, std::int64_t count) { return std::min(length, 2 * count + 1); }
 
-/// Writes the positions of the first elements of each line in sorted order.
+/// An unsigned number with the order of `value`. NaN is the largest, and both zeros are one.
 template <class T>
+auto sort_key(T value) {
+    using Key = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+    constexpr Key sign = Key{1} << (8 * sizeof(T) - 1);
+    const auto bits = std::bit_cast<Key>(value + T{0});
+    if constexpr (std::is_integral_v<T>) return bits ^ sign;
+    return std::isnan(value) ? ~Key{0} : bits ^ ((bits & sign) != 0 ? ~Key{0} : sign);
+}
+
+/// Leaves the `count` smallest of `entry_at(0)` to `entry_at(length - 1)` at the start of `room`, in order.
+template <class Entry, class EntryAt>
+void find_smallest(std::span<Entry> room, std::int64_t count, std::int64_t length, const EntryAt& entry_at) {
+    Entry bar = ~Entry{0};
+    if (count <= 16) {
+        // Each candidate sinks through the few kept entries, without a branch to guess.
+        std::fill_n(room.begin(), count, bar);
+        for (std::int64_t i = 0; i < length; ++i) {
+            Entry entry = entry_at(i);
+            if (entry >= room[count - 1]) continue;
+            for (Entry& kept : room.first(count)) entry = std::max(std::exchange(kept, std::min(kept, entry)), entry);
+        }
+        return;
+    }
+    // Whenever the room is full, the better half stays, and later entries must beat the best of the rest.
+    std::int64_t held = 0;
+    for (std::int64_t i = 0; i < length; ++i) {
+        room[held] = entry_at(i);
+        held += room[held] < bar ? 1 : 0;
+        if (held < std::ssize(room) || i + 1 == length) continue;
+        std::nth_element(room.begin(), room.begin() + count, room.end());
+        bar = room[count];
+        held = count;
+    }
+    std::nth_element(room.begin(), room.begin() + count, room.begin() + held);
+    std::sort(room.begin(), room.begin() + count);
+}
+
+/// Writes the positions of the first elements of each line in sorted order. An entry is a key and then a position.
+template <class T, class Entry>
 void sort_lines(const Block& block, bool descending) {
-    struct Entry {
-        T value;
-        std::int64_t position;
-    };
-    const auto below = [](T a, T b) { return a < b || (a == a && b != b); };  // NOLINT(misc-redundant-expression)
-    const auto precedes = [&](const Entry& a, const Entry& b) {
-        if (below(a.value, b.value)) return !descending;
-        return below(b.value, a.value) ? descending : a.position < b.position;
-    };
+    constexpr int half = 4 * sizeof(Entry);
     const std::int64_t length = block.ranges[1].size();
     const std::int64_t count = block.views[1].shape[1];
-    const std::span line(reinterpret_cast<Entry*>(block.scratch), sorting_room(length, count));
-    for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
+    const std::int64_t step = block.views[0].strides[1];
+    const std::span room(reinterpret_cast<Entry*>(block.scratch), sorting_room(length, count));
+    for (std::int64_t outer = block.ranges[0].begin; count > 0 && outer < block.ranges[0].end; ++outer) {
         for (std::int64_t inner = block.ranges[2].begin; inner < block.ranges[2].end; ++inner) {
-            // Whenever the room is full, the better half stays, and later entries must beat the best of the rest.
-            std::int64_t held = 0;
-            std::optional<Entry> bar;
-            for (std::int64_t i = 0; i < length; ++i) {
-                const Entry entry{block.views[0].at<T>(outer, i, inner), i};
-                if (bar && !precedes(entry, *bar)) continue;
-                line[held++] = entry;
-                if (held < std::ssize(line) || held == length) continue;
-                std::nth_element(line.begin(), line.begin() + count, line.end(), precedes);
-                bar = line[count];
-                held = count;
-            }
-            std::nth_element(line.begin(), line.begin() + count, line.begin() + held, precedes);
-            std::sort(line.begin(), line.begin() + count, precedes);
+            const T* line = &block.views[0].at<T>(outer, 0, inner);
+            find_smallest(room, count, length, [&](std::int64_t i) {
+                const auto key = sort_key(line[i * step]);
+                return (Entry{descending ? ~key : key} << half) | static_cast<Entry>(i);
+            });
             for (std::int64_t i = 0; i < count; ++i)
-                block.views[1].at<std::int64_t>(outer, i, inner) = line[i].position;
+                block.views[1].at<std::int64_t>(outer, i, inner) = static_cast<std::int64_t>(room[i] << half >> half);
         }
     }
 }
@@ -107,7 +131,7 @@ void find_extremes(const Call& call, bool largest) {
 
 void sort_positions(const Call& call, bool descending) {
     const Tensor& x = call.input();
-    const auto sort = by_dtype(x, &sort_lines<float>, &sort_lines<double>, &sort_lines<std::int64_t>);
+    const auto sort = by_dtype(x, x.size(1) < INT32_MAX ? &sort_lines<float, std::uint64_t> : &sort_lines<float, __uint128_t>, &sort_lines<double, __uint128_t>, &sort_lines<std::int64_t, __uint128_t>);
     launch({.name = call.name,
             .space = {{x.size(0)}, Axis::whole(x.size(1)), {x.size(2)}},
             .operands = {reads(x), writes(call.output())},

@@ -88,7 +88,7 @@ void multiply_by_dots(const Matrices& m, const Plane& bias, std::byte* scratch) 
 void pack_block(const Plane& b, std::int64_t depth, std::int64_t columns, std::byte* target, DType dtype) {
     const std::int64_t panel = product_kernel(dtype).panel;
     const std::int64_t step = panel_step(depth, dtype);
-    const std::int64_t lanes = gemm_kernels(dtype).lanes;
+    const std::int64_t lanes = product_kernel(dtype).lanes;
     const std::int64_t fast_depth = b.column_step == 1 ? depth : b.row_step == 1 ? depth / lanes * lanes : 0;
     gemm_kernels(dtype).pack_panels(
         {b.data, b.dtype, b.row_step, b.column_step, fast_depth, columns / panel, target, step});

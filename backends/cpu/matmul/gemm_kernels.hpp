@@ -49,7 +49,6 @@ struct GemmKernels {
         void (*interleave_rows)(const void* source, std::int64_t step, std::int64_t strips, std::int64_t depth,
                                 void* target);
         void (*add_dot_products)(const DotProducts& dots);
-        std::int64_t lanes;
     };
     ForDType float32;
     ForDType float64;

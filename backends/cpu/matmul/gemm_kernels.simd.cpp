@@ -229,7 +229,7 @@ void add_dot_products(const DotProducts& d) {
 
 template <class T>
 constexpr GemmKernels::ForDType kernels_for{multiply_strip<T>, pack_panels<T>, interleave_rows<T>,
-                                            add_dot_products<T>, lanes<T>};
+                                            add_dot_products<T>};
 
 }  // namespace
 

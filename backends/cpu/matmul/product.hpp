@@ -52,6 +52,7 @@ struct Product {
 struct ProductKernel {
     void (*run)(const Product& product);
     std::int64_t panel;  ///< The columns that the registers hold at once.
+    std::int64_t lanes;  ///< Those in one register.
 };
 
 struct ProductKernels {
