@@ -119,7 +119,8 @@ struct OpType {
     void (*destroy)(void* op);
     std::size_t size;
     Saves saves;
-    bool is_custom;  ///< It comes from `custom_op`, so its name says nothing of what it does.
+    bool is_custom;        ///< It comes from `custom_op`, so its name says nothing of what it does.
+    bool copies_on_write;  ///< A write to a tensor that it saved leaves it a copy, and is no error.
 };
 
 template <class Op>
@@ -144,7 +145,10 @@ inline constexpr OpType op_type = {
     .size = sizeof(Op),
     .saves = Op::saves,
     .is_custom = std::is_base_of_v<CustomOpTag, Op>,
-};
+    .copies_on_write = requires {requires Op::copies_on_write;
+}  // namespace detail
+,
+};  // namespace tilegrad
 
 /// Runs a copy of an op on other inputs. The gradient checker tries single ops with it.
 using Rerun = Tensors (*)(const void* op, const Tensors& inputs);

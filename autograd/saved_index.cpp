@@ -9,15 +9,21 @@
 
 namespace tilegrad::detail {
 
-std::vector<Link*>& SavedIndex::links_to(const Tensor& x) {
+void SavedIndex::index_new_entries() {
     for (; indexed_entries_ < recording_.entries().size(); ++indexed_entries_) {
         const Entry& entry = *recording_.entries()[indexed_entries_];
         for (const std::span<Link> side : {entry.inputs, entry.outputs}) {
             for (Link& link : side) {
-                if (link.saved.defined()) links_[link.saved.body().storage].push_back(&link);
+                if (!link.saved.defined()) continue;
+                links_[link.saved.body().storage].push_back(&link);
+                if (entry.type->copies_on_write) copied_on_write_.insert(&link);
             }
         }
     }
+}
+
+std::vector<Link*>& SavedIndex::links_to(const Tensor& x) {
+    index_new_entries();
     std::vector<Link*>& links = links_[x.body().storage];
     std::erase_if(links, [&](const Link* link) {
         return !link->saved.defined() || link->saved.body().storage != x.body().storage;
@@ -43,14 +49,24 @@ Sharing SavedIndex::sharing_of(const Tensor& x) {
     return {handles > 0, views > 0 || body.storage->borrowed};
 }
 
+void SavedIndex::give_copy(Link& link, const Tensor& overwritten) const {
+    if (!may_overlap(link.saved, overwritten) || !recording_.is_intact(link)) return;
+    const Tensor kept = new_tensor_like(link.saved, link.saved.dtype());
+    copy("copy", link.saved, kept);
+    const TapeMark& mark = link.saved.body().mark;
+    kept.body().mark = {mark.recording, mark.slot};
+    link = {link.slot, kept};
+}
+
 void SavedIndex::copy_saved_values(const Tensor& x) {
+    for (Link* link : links_to(x)) give_copy(*link, x);
+}
+
+void SavedIndex::copy_on_write(const Tensor& x) {
+    index_new_entries();
+    if (copied_on_write_.empty()) return;
     for (Link* link : links_to(x)) {
-        if (!may_overlap(link->saved, x) || !recording_.is_intact(*link)) continue;
-        const Tensor kept = new_tensor_like(link->saved, link->saved.dtype());
-        copy("copy", link->saved, kept);
-        const TapeMark& mark = link->saved.body().mark;
-        kept.body().mark = {mark.recording, mark.slot};
-        *link = {link->slot, kept};
+        if (copied_on_write_.contains(link)) give_copy(*link, x);
     }
 }
 

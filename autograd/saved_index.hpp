@@ -1,7 +1,8 @@
-// Which tensors a recording has saved, by storage. Only compound assignment asks, so it is built on demand.
+// Which tensors a recording has saved, by storage. Only writes ask, so it is built on demand.
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "tilegrad/framework/tensor.hpp"
@@ -24,13 +25,18 @@ public:
     Sharing sharing_of(const Tensor& x);
     /// Gives each rule that has saved some of the elements of `x` a copy, so that `x` may be overwritten.
     void copy_saved_values(const Tensor& x);
+    /// Likewise, for the ops with `copies_on_write` alone.
+    void copy_on_write(const Tensor& x);
 
 private:
+    void index_new_entries();
     /// The links that hold a tensor on the storage of `x`.
     std::vector<Link*>& links_to(const Tensor& x);
+    void give_copy(Link& link, const Tensor& overwritten) const;
 
     Recording& recording_;
     std::unordered_map<const Storage*, std::vector<Link*>> links_;
+    std::unordered_set<const Link*> copied_on_write_;
     std::size_t indexed_entries_ = 0;
 };
 

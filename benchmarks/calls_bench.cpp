@@ -27,16 +27,19 @@ Op op_named(const std::string& name) {
         {"matmul", [](A a) { return tg::matmul(a.x[0], a.x[1]); }},
         {"linear", [](A a) { return tg::linear(a.x[0], a.x[1], a.x[2]); }},
         {"attention",
-         [](A a) { return tg::scaled_dot_product_attention(a.x[0], a.x[1], a.x[2], {.is_causal = a["causal"] != 0}); }},
+         [](A a) {
+             return tg::scaled_dot_product_attention(a.x[0], a.x[1], a.x[2], {.is_causal = a["causal"] != 0});
+         }},
         {"conv",
          [](A a) {
-             return tg::conv(a.x[0], a.x[1], a.x[2],
-                             {a.for_each_side("stride"), a.for_each_side("padding"), a.for_each_side("dilation"),
-                              a["groups"]});
+             return tg::conv(
+                 a.x[0], a.x[1], a.x[2],
+                 {a.for_each_side("stride"), a.for_each_side("padding"), a.for_each_side("dilation"), a["groups"]});
          }},
         {"conv_transpose",
          [](A a) {
-             return tg::conv_transpose(a.x[0], a.x[1], a.x[2], {a.for_each_side("stride"), a.for_each_side("padding")});
+             return tg::conv_transpose(a.x[0], a.x[1], a.x[2],
+                                       {a.for_each_side("stride"), a.for_each_side("padding")});
          }},
         {"batch_norm", [](A a) { return tg::batch_norm(a.x[0], {}, {}, a.x[1], a.x[2], {.training = true}); }},
         {"group_norm", [](A a) { return tg::group_norm(a.x[0], a["groups"], a.x[1], a.x[2]); }},
@@ -99,7 +102,8 @@ benchmarks::Job job_for(const std::string& text) {
                 tg::NamedTensors answers{{"dy", dy}};
                 const tg::Tensors results = run();
                 for (std::size_t i = 0; i < inputs.size(); ++i) answers["input." + std::to_string(i)] = inputs[i];
-                for (std::size_t i = 0; i < results.size(); ++i) answers["result." + std::to_string(i)] = results[i];
+                for (std::size_t i = 0; i < results.size(); ++i)
+                    answers["result." + std::to_string(i)] = results[i];
                 return answers;
             }};
 }

@@ -31,7 +31,9 @@ inline std::int64_t process_bytes(const std::string& field) {
 /// As `seconds_per_call` in tools/bench/peer_timing.py.
 inline double seconds_per_call(const std::function<void()>& run, double seconds) {
     using Clock = std::chrono::steady_clock;
-    const auto since = [](Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); };
+    const auto since = [](Clock::time_point start) {
+        return std::chrono::duration<double>(Clock::now() - start).count();
+    };
     auto start = Clock::now();
     for (int call = 0; call < 2 || (call < 3 && since(start) < 0.5); ++call) run();
     start = Clock::now();
@@ -44,7 +46,8 @@ inline double seconds_per_call(const std::function<void()>& run, double seconds)
 /// `PROGRAM JOB save FILE` saves the answers.
 inline int run_job(std::span<char*> arguments, const std::function<Job(const std::string&)>& make) try {
     const std::string command = arguments.size() == 4 ? arguments[2] : "";
-    if (command != "time" && command != "save") throw std::invalid_argument("expected JOB time SECONDS or JOB save FILE");
+    if (command != "time" && command != "save")
+        throw std::invalid_argument("expected JOB time SECONDS or JOB save FILE");
     const std::int64_t idle = process_bytes("VmRSS");
     tg::manual_seed(0);
     const Job job = make(arguments[1]);

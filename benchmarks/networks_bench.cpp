@@ -26,7 +26,8 @@ Model resnet50() {
 }
 
 Job training(const Model& model, const tg::Tensor& input, const tg::Tensor& target) {
-    const auto optimizer = std::make_shared<tg::optim::AdamW>(model->parameters(), tg::optim::AdamWOptions{.lr = 1e-5});
+    const auto optimizer =
+        std::make_shared<tg::optim::AdamW>(model->parameters(), tg::optim::AdamWOptions{.lr = 1e-5});
     const auto step = [=] {
         tg::Tape tape;
         tg::Tensor loss = tg::cross_entropy(tg::flatten((*model)(input), 0, -2), target);

@@ -145,7 +145,8 @@ std::byte* try_system(std::size_t bytes) {
         const ProcessLock<LargeCache> lock;
         if (std::byte* block = cache.segments.take(size)) return block;
         // Segments grow with the work, so that few edges keep free blocks apart.
-        segment_size = std::clamp(std::bit_floor(cache.segments.segment_bytes() / 2), huge_page, most_shared_segment);
+        segment_size =
+            std::clamp(std::bit_floor(cache.segments.segment_bytes() / 2), huge_page, most_shared_segment);
     }
     std::byte* segment = segment_size >= size + SegmentCache::overhead ? try_system(segment_size) : nullptr;
     if (segment == nullptr) {

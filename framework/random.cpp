@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/framework/random_word.hpp"
 #include "tilegrad/framework/primitives/call.hpp"
+#include "tilegrad/framework/random_word.hpp"
 #include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 

@@ -70,7 +70,8 @@ std::byte* SegmentCache::take(std::size_t bytes) noexcept {
     std::size_t list = list_for(bytes);
     // Only the first list has parts that are too small, and a search of all those could take long.
     Part* part = free_lists_[list];
-    for (int tries = 16; part != nullptr && part->bytes < bytes; --tries) part = tries > 0 ? part->next_free : nullptr;
+    for (int tries = 16; part != nullptr && part->bytes < bytes; --tries)
+        part = tries > 0 ? part->next_free : nullptr;
     while (part == nullptr && ++list < free_lists_.size()) part = free_lists_[list];
     if (part == nullptr) return nullptr;
 
@@ -107,14 +108,16 @@ void SegmentCache::add_segment(std::byte* segment, std::size_t bytes) noexcept {
 }
 
 void SegmentCache::shrink_to(std::size_t bytes) noexcept {
-    for (std::size_t list = free_lists_.size(); list-- > 0 && cached_bytes_ > bytes;) {
-        for (Part* next = free_lists_[list]; next != nullptr && cached_bytes_ > bytes;) {
+    // Where a part's resident bytes lie is a guess, so releasing everything trusts no count.
+    const auto holds_too_much = [&] { return bytes == 0 || cached_bytes_ > bytes; };
+    for (std::size_t list = free_lists_.size(); list-- > 0 && holds_too_much();) {
+        for (Part* next = free_lists_[list]; next != nullptr && holds_too_much();) {
             Part* part = std::exchange(next, next->next_free);
             if (part->before == nullptr && part->after == nullptr) {
                 unlink(part);
                 segment_bytes_ -= part->bytes;
                 free_segment_(part, part->bytes);
-            } else if (part->resident > 0) {
+            } else if (part->resident > 0 || bytes == 0) {
                 discard_pages(part->start() + overhead, part->bytes - overhead);
                 cached_bytes_ -= std::exchange(part->resident, 0);
             }

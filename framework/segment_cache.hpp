@@ -1,5 +1,5 @@
-// The cache of large blocks. A step frees activations and then asks for gradients of other sizes, so free blocks are
-// split and joined. Kept by size alone, they would take half as much memory again.
+// The cache of large blocks. A step frees activations and then asks for gradients of other sizes, so free blocks
+// are split and joined. Kept by size alone, they would take half as much memory again.
 #pragma once
 
 #include <array>

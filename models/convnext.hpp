@@ -65,9 +65,10 @@ public:
             if (options.depths[i] < 1) throw Error("ConvNeXt: a stage has no blocks; expected depths of 1 or more");
             nn::Sequential& stage = stages.push_back(nn::Sequential());
             if (i > 0) {
-                stage.push_back("downsample",
-                                nn::Sequential(LayerNorm2d(widths[i - 1]),
-                                               initialized(nn::Conv2d(widths[i - 1], widths[i], 2, {.stride = 2}))));
+                stage.push_back(
+                    "downsample",
+                    nn::Sequential(LayerNorm2d(widths[i - 1]),
+                                   initialized(nn::Conv2d(widths[i - 1], widths[i], 2, {.stride = 2}))));
             }
             nn::Sequential& blocks = stage.push_back("blocks", nn::Sequential());
             while (blocks.size() < options.depths[i]) blocks.push_back(detail::convnext::Block(widths[i]));

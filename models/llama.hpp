@@ -193,9 +193,11 @@ public:
 private:
     Tensor logits(const Tensor& tokens, KeyValueCache* cache) {
         if (tokens.rank() != 2 || tokens.size(1) < 1)
-            throw Error("Llama: the tokens have shape " + to_string(tokens.shape()) + "; expected (N, L) with L > 0");
+            throw Error("Llama: the tokens have shape " + to_string(tokens.shape()) +
+                        "; expected (N, L) with L > 0");
         if (cache != nullptr) prepare(*cache, tokens.size(0));
-        const detail::llama::Positions positions(cache != nullptr ? cache->length_ : 0, tokens.size(1), model.options);
+        const detail::llama::Positions positions(cache != nullptr ? cache->length_ : 0, tokens.size(1),
+                                                 model.options);
         Tensor x = model.embed_tokens(tokens);
         for (std::int64_t i = 0; i < model.layers.size(); ++i)
             x = model.layers[i].run(x, positions, cache != nullptr ? &cache->past_[2 * i] : nullptr);
@@ -209,8 +211,8 @@ private:
         if (cache.length_ == 0) return cache.past_.resize(count);
         if (std::ssize(cache.past_) == count && cache.past_[0].stored.size(0) == batch) return;
         throw Error("Llama: the cache holds " + std::to_string(cache.past_[0].stored.size(0)) + " sequences for " +
-                    std::to_string(cache.past_.size() / 2) + " blocks; expected " + std::to_string(batch) + " for " +
-                    std::to_string(count / 2) + ". Start a new cache");
+                    std::to_string(cache.past_.size() / 2) + " blocks; expected " + std::to_string(batch) +
+                    " for " + std::to_string(count / 2) + ". Start a new cache");
     }
 
     detail::llama::Decoder& model;

@@ -81,7 +81,8 @@ namespace tilegrad::models {
 class ViT : public nn::Module {
 public:
     explicit ViT(const ViTOptions& options = {}) : options_(detail::vit::checked(options)) {
-        patch_embed.push_back("proj", nn::Conv2d(3, options.width, options.patch_size, {.stride = options.patch_size}));
+        patch_embed.push_back("proj",
+                              nn::Conv2d(3, options.width, options.patch_size, {.stride = options.patch_size}));
         while (blocks.size() < options.depth) blocks.push_back(detail::vit::Block(options));
     }
 

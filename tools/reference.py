@@ -19,7 +19,9 @@ from xml.etree.ElementTree import Element
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "docs" / "reference"
 # What users include. Whatever these reach is public.
-ENTRIES = [f"include/tilegrad/{name}.hpp" for name in ["tilegrad", "extend", "xtensor", "catch2", "models", "onnx", "mpi"]]
+ENTRIES = [
+    f"include/tilegrad/{name}.hpp" for name in ["tilegrad", "extend", "xtensor", "catch2", "models", "onnx", "mpi"]
+]
 # One page for each folder that tilegrad.hpp reaches, and one for each other entry.
 PAGES = {
     "framework": "Tensors and devices",

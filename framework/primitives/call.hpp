@@ -26,8 +26,8 @@ namespace tilegrad::detail {
 /// The kinds of work that every back end has to know.
 using Primitive =
     std::variant<primitive::Map, primitive::Copy, primitive::Fill, primitive::Reduce, primitive::Lines,
-                 primitive::Normalize, primitive::Index, primitive::Matmul, primitive::Attention, primitive::Conv, primitive::Pool,
-                 primitive::Resample, primitive::Update, primitive::Host>;
+                 primitive::Normalize, primitive::Index, primitive::Matmul, primitive::Attention, primitive::Conv,
+                 primitive::Pool, primitive::Resample, primitive::Update, primitive::Host>;
 
 using TensorRefs = std::span<const Tensor* const>;
 

@@ -152,7 +152,8 @@ constexpr Translator table[] = {
      [](Translation& t) -> Outputs {
          return is_floating(t.dtype()) ? t.add("Relu", {t.x()}) : t.add("Max", {t.x(), t.number(0)});
      }},
-    {"relu6", OnNumbers, [](Translation& t) -> Outputs { return t.add("Clip", {t.x(), t.number(0), t.number(6)}); }},
+    {"relu6", OnNumbers,
+     [](Translation& t) -> Outputs { return t.add("Clip", {t.x(), t.number(0), t.number(6)}); }},
     {"remainder", OnNumbers,
      [](Translation& t) -> Outputs {
          const Names x = t.all_x();

@@ -46,9 +46,9 @@ Tensor relu6_in_place(Tensor&& x) {
     return is_floating(x.dtype()) ? run_unary<InPlaceRelu6>(Tensor(std::move(x))) : relu6(x);
 }
 
-TILEGRAD_REGISTER_OPS(activation, Relu, ReluGate, Unary<InPlaceRelu6>, Unary<LeakyRelu>, Unary<Elu>, Unary<Tanh>, Unary<Sigmoid>,
-                      Unary<LogSigmoid>, Unary<Softplus>, Unary<Gelu>, Unary<TanhGelu>, Unary<Silu>, Unary<Mish>,
-                      Unary<Hardsigmoid>, Unary<Hardswish>);
+TILEGRAD_REGISTER_OPS(activation, Relu, ReluGate, Unary<InPlaceRelu6>, Unary<LeakyRelu>, Unary<Elu>, Unary<Tanh>,
+                      Unary<Sigmoid>, Unary<LogSigmoid>, Unary<Softplus>, Unary<Gelu>, Unary<TanhGelu>, Unary<Silu>,
+                      Unary<Mish>, Unary<Hardsigmoid>, Unary<Hardswish>);
 
 }  // namespace tilegrad::detail
 

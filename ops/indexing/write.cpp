@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tilegrad/autograd/recording.hpp"
+#include "tilegrad/autograd/saved_index.hpp"
 #include "tilegrad/autograd/write_log.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
@@ -44,6 +45,7 @@ void begin_write(std::string_view op, const Tensor& target, const Tensor& source
     const bool is_recorded = is_recorded_write(op, target, source);
     // A handle of its own, whose slot stays that of the source as it is now.
     const Tensor value = is_recorded && source.defined() ? broadcast_to(source, target.shape()) : Tensor();
+    if (active_recording != nullptr) active_recording->saved().copy_on_write(target);
     note_write(op, target);
     if (is_recorded) active_recording->writes().add(target, value);
     for (auto* observer = innermost_observer; observer != nullptr; observer = observer->outer())

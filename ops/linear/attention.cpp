@@ -54,9 +54,11 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Tensor& m
     constexpr double never = -std::numeric_limits<double>::infinity();
     Tensor scores = matmul(widened(query) * scale, transpose(widened(key)));
     if (mask.defined())
-        scores = mask.dtype() == DType::Bool ? where(mask, scores, never) : add_mask(scores, mask.to(scores.dtype()));
+        scores =
+            mask.dtype() == DType::Bool ? where(mask, scores, never) : add_mask(scores, mask.to(scores.dtype()));
     // A sum, unlike `where`, costs nothing on the way back.
-    if (is_causal) scores = add_mask(scores, triu(full({scores.size(-2), scores.size(-1)}, never, scores.dtype()), 1));
+    if (is_causal)
+        scores = add_mask(scores, triu(full({scores.size(-2), scores.size(-1)}, never, scores.dtype()), 1));
     return masked_softmax(scores);
 }
 
@@ -65,6 +67,8 @@ struct FusedAttention {
     static constexpr std::string_view name = attention_name;
     static constexpr Saves saves = save::inputs | save::outputs;
     static constexpr std::size_t optional_from = 3;
+    /// The composed form saves neither the query, the mask nor the result, so callers may write to those.
+    static constexpr bool copies_on_write = true;
     primitive::Attention options;
     Tensor statistics;
 
@@ -142,8 +146,11 @@ struct FusedAttention {
             noise = new_tensor(name, weights.shape(), DType::Float32);
             submit(name, primitive::Fill{primitive::Fill::Uniform{24}}, {step.input(4)}, {flat_view(noise)});
         }
-        const auto dropped = [&](const Tensor& x) { return noise.defined() ? drop_below(x, noise, options.dropout) : x; };
-        const Tensor d_weights = dropped(matrix_product(step.dy(), transpose(widened(step.input(2))), {.first = true}));
+        const auto dropped = [&](const Tensor& x) {
+            return noise.defined() ? drop_below(x, noise, options.dropout) : x;
+        };
+        const Tensor d_weights =
+            dropped(matrix_product(step.dy(), transpose(widened(step.input(2))), {.first = true}));
         const Tensor dots = sum(multiply(weights, d_weights, {true, true}), {-1}, true);
         const Tensor d_scores = multiply(weights, d_weights - dots, {true, true}) * options.scale;
         return {matrix_product(d_scores, widened(step.input(1)), {.first = true}),
@@ -162,7 +169,8 @@ struct FusedAttention {
                 return scaled_dot_product_attention(x[0], x[1], x[2], given);
             };
         };
-        return {{with({.is_causal = true}), {sample_values({2, 5, 3}), sample_values({2, 6, 3}), sample_values({2, 6, 2})}},
+        return {{with({.is_causal = true}),
+                 {sample_values({2, 5, 3}), sample_values({2, 6, 3}), sample_values({2, 6, 2})}},
                 {with({.mask = sample_values({3, 5}) > -1, .dropout = 0.25, .enable_gqa = true}),
                  {sample_values({4, 3, 2}), sample_values({2, 5, 2}), sample_values({2, 5, 3})}}};
     }
@@ -237,10 +245,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                     attention_name,
                     "query, key and value have shapes {}, {} and {}, but must be (..., L, E), (..., S, E) and "
                     "(..., S, V){}",
-                    query.shape(), key.shape(), value.shape(), options.enable_gqa ? ", each with an axis of heads" : "");
+                    query.shape(), key.shape(), value.shape(),
+                    options.enable_gqa ? ", each with an axis of heads" : "");
     detail::require(options.dropout >= 0 && options.dropout <= 1, attention_name,
                     "dropout is {}, but must be in [0, 1]", options.dropout);
-    const bool has_groups = options.enable_gqa && (key.size(-3) != query.size(-3) || value.size(-3) != query.size(-3));
+    const bool has_groups =
+        options.enable_gqa && (key.size(-3) != query.size(-3) || value.size(-3) != query.size(-3));
     return (has_groups ? detail::attend_groups(query, key, value, options)
                        : detail::attend_heads(query, key, value, options))
         .to(promote(query.dtype(), promote(key.dtype(), value.dtype())));

@@ -20,8 +20,9 @@ struct AttentionOptions {
 /// softmax(query key^T * scale) value, for `query` (..., L, E), `key` (..., S, E) and `value` (..., S, V).
 ///
 /// A query that may see no key gives zeros. A key or value that it may not see has no effect on it, even if
-/// that is infinite or NaN. The scores are never held whole, unless the mask needs a gradient or a second derivative
-/// is taken.
+/// that is infinite or NaN. The scores are never held whole, unless the mask needs a gradient or a second
+/// derivative is taken. The result may have the order in memory of `query`, so that joining heads again copies
+/// nothing.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

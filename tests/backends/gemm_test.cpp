@@ -3,7 +3,9 @@
 
 #include <limits>
 
+#include "support/calls.hpp"
 #include "support/testing.hpp"
+#include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/elementwise/strong_zeros.hpp"
 #include "tilegrad/tilegrad.hpp"
 
@@ -33,7 +35,9 @@ Tensor by_definition(const Tensor& a, const Tensor& b) {
 }
 
 Method method_for(const Tensor& a, const Tensor& b) {
-    const auto plane = [](const Tensor& x) { return detail::Plane{nullptr, x.dtype(), x.strides()[0], x.strides()[1]}; };
+    const auto plane = [](const Tensor& x) {
+        return detail::Plane{nullptr, x.dtype(), x.strides()[0], x.strides()[1]};
+    };
     const detail::Plane c{nullptr, detail::compute_dtype(a.dtype()), b.size(1), 1};
     return detail::Gemm({a.size(0), b.size(1), a.size(1), plane(a), plane(b), c}, {}, 1 << 17).method();
 }
@@ -63,7 +67,8 @@ TEST_CASE("packed products follow the definition in each transposition, with rag
         check_product(matrix(59, 401, turns_a, dtype), matrix(401, 71, turns_b, dtype), Method::Packed);
         check_product(matrix(31, 150, turns_a, dtype), matrix(150, 530, turns_b, dtype), Method::Packed);
     }
-    check_product(matrix(53, 37, turns_a, DType::Float16), matrix(37, 70, turns_b, DType::BFloat16), Method::Packed);
+    check_product(matrix(53, 37, turns_a, DType::Float16), matrix(37, 70, turns_b, DType::BFloat16),
+                  Method::Packed);
     check_product(matrix(5, 300, turns_a, DType::Float32), matrix(300, 200, false, DType::Float32), Method::Panels);
 }
 
@@ -101,4 +106,17 @@ TEST_CASE("strong zeros hold in packed products") {
     CHECK(method_for(a, b) == Method::Packed);
     CHECK(same_bits(detail::matrix_product(a, b, {.first = true}), expected));
     CHECK(all(isnan(matmul(a, b))).item<bool>());
+}
+
+TEST_CASE("a thin product has the same bits whether or not it is planned") {
+    const Tensor x = randn({1, 4096});
+    const Tensor weight = randn({GENERATE(4, 16, 40), 4096});
+    const Tensor at_once = linear(x, weight);
+    CHECK(submitted<detail::primitive::Matmul>([&] { CHECK(same_bits(linear(x, weight), at_once)); }).size() == 1);
+}
+
+TEST_CASE("sliding windows over one signal multiply on isolated tiles") {
+    const Tensor windows = detail::strided_view(randn({200}), {64, 64}, {1, 1});
+    check_product(randn({1, 64}), windows, Method::Panels);
+    check_product(windows, randn({64, 1}), Method::FewColumns);
 }

@@ -36,11 +36,14 @@ TEST_CASE("each network learns") {
     const Tensor images = randn({4, 3, 40, 40});
     const Tensor tokens = randint(0, 11, {2, 9});
     check_learns(models::ResNet({.depths = {1, 2, 1, 1}, .width = 4, .classes = 5}), images, {4, 5});
-    check_learns(models::ResNet({.depths = {2, 1, 1, 1}, .bottleneck = true, .width = 4, .classes = 5}), images, {4, 5});
+    check_learns(models::ResNet({.depths = {2, 1, 1, 1}, .bottleneck = true, .width = 4, .classes = 5}), images,
+                 {4, 5});
     check_learns(models::MobileNetV2({.width = 0.1, .classes = 5}), images, {4, 5});
     check_learns(models::ConvNeXt({.depths = {1, 1, 2, 1}, .widths = {4, 8, 8, 12}, .classes = 5}), images, {4, 5});
-    check_learns(models::ViT({.image_size = 40, .patch_size = 8, .depth = 2, .width = 12, .classes = 5}), images, {4, 5});
-    check_learns(models::Gpt2({.vocabulary = 11, .positions = 9, .depth = 2, .width = 12, .heads = 3}), tokens, {2, 9, 11});
+    check_learns(models::ViT({.image_size = 40, .patch_size = 8, .depth = 2, .width = 12, .classes = 5}), images,
+                 {4, 5});
+    check_learns(models::Gpt2({.vocabulary = 11, .positions = 9, .depth = 2, .width = 12, .heads = 3}), tokens,
+                 {2, 9, 11});
     check_learns(models::Llama(small_llama), tokens, {2, 9, 11});
 }
 
@@ -63,7 +66,8 @@ TEST_CASE("networks refuse sizes and inputs that do not fit") {
     CHECK_FAILS(models::MobileNetV2({.width = 0}), "MobileNetV2", "width");
     CHECK_FAILS(models::ViT({.width = 10, .heads = 3}), "ViT", "3 heads");
     CHECK_FAILS(models::ViT({.image_size = 32, .depth = 1, .width = 6})(zeros({1, 3, 16, 16})), "(N, 3, 32, 32)");
-    CHECK_FAILS(models::Gpt2({.vocabulary = 5, .positions = 4, .depth = 1, .width = 12})(zeros({1, 5}, DType::Int64)),
-                "Gpt2", "from 1 to 4");
+    CHECK_FAILS(
+        models::Gpt2({.vocabulary = 5, .positions = 4, .depth = 1, .width = 12})(zeros({1, 5}, DType::Int64)),
+        "Gpt2", "from 1 to 4");
     CHECK_FAILS(models::Llama({.key_value_heads = 2}), "Llama", "2 key_value_heads");
 }

@@ -17,7 +17,8 @@ Tensor by_definition(const Tensors& x, const AttentionOptions& options) {
     const auto for_each_head = [&](const Tensor& shared) {
         return options.enable_gqa ? repeat_interleave(shared, x[0].size(-3) / shared.size(-3), -3) : shared;
     };
-    Tensor scores = matmul(x[0], transpose(for_each_head(x[1]))) * options.scale.value_or(1 / std::sqrt(x[0].size(-1)));
+    Tensor scores =
+        matmul(x[0], transpose(for_each_head(x[1]))) * options.scale.value_or(1 / std::sqrt(x[0].size(-1)));
     const Tensor& mask = options.mask;
     if (mask.defined()) scores = mask.dtype() == DType::Bool ? where(mask, scores, -infinity) : scores + mask;
     if (options.is_causal)
@@ -41,7 +42,8 @@ std::size_t fused_calls(const Function& function, const Tensors& inputs) {
 
 void check_attention(const Tensors& inputs, const AttentionOptions& options, double tolerance = 1e-5) {
     CHECK(fused_calls(fused(options), inputs) == 2);
-    check_large_call(fused(options), [=](const Tensors& x) { return by_definition(x, options); }, inputs, tolerance);
+    check_large_call(
+        fused(options), [=](const Tensors& x) { return by_definition(x, options); }, inputs, tolerance);
 }
 
 Tensors heads(std::int64_t queries, std::int64_t keys, DType dtype = DType::Float32) {
@@ -51,7 +53,8 @@ Tensors heads(std::int64_t queries, std::int64_t keys, DType dtype = DType::Floa
 }  // namespace
 
 TEST_CASE("attention follows its definition over many tiles, with and without a causal mask") {
-    const auto [queries, keys] = GENERATE(std::pair(2, 3), std::pair(150, 150), std::pair(70, 210), std::pair(200, 97));
+    const auto [queries, keys] =
+        GENERATE(std::pair(2, 3), std::pair(150, 150), std::pair(70, 210), std::pair(200, 97));
     check_attention(heads(queries, keys), {.is_causal = GENERATE(false, true)});
 }
 
@@ -79,7 +82,8 @@ TEST_CASE("grouped queries share their keys and values") {
     check_attention(x, {.mask = randn({2, 1, 1, 30}), .enable_gqa = true});
     CHECK_FAILS(fused({.mask = randn({2, queries, 30}), .enable_gqa = true})(x), "scaled_dot_product_attention");
     CHECK_FAILS(fused({})(x), "scaled_dot_product_attention");
-    CHECK_FAILS(fused({.enable_gqa = true})({randn({5, 2, 8}), randn({2, 2, 8}), randn({2, 2, 8})}), "5, 2 and 2 heads");
+    CHECK_FAILS(fused({.enable_gqa = true})({randn({5, 2, 8}), randn({2, 2, 8}), randn({2, 2, 8})}),
+                "5, 2 and 2 heads");
     CHECK_FAILS(fused({.enable_gqa = true})({randn({2, 8}), randn({2, 8}), randn({2, 8})}), "axis of heads");
 }
 
@@ -100,7 +104,8 @@ TEST_CASE("attention's memory grows with the length, not with its square") {
     const Tensors x = heads(1500, 1500);
     const std::size_t before = memory_stats().live_bytes;
     reset_peak_memory();
-    result_and_gradients(fused({.mask = arange(1500) < 1400, .dropout = 0.1, .is_causal = true}), x, Layout::ChannelsFirst);
+    result_and_gradients(fused({.mask = arange(1500) < 1400, .dropout = 0.1, .is_causal = true}), x,
+                         Layout::ChannelsFirst);
     // The scores would take 18 MB.
     CHECK(memory_stats().peak_bytes - before < 2'000'000);
 }
@@ -117,4 +122,21 @@ TEST_CASE("attention is composed where a mask needs a gradient, or a tile is too
     };
     CHECK(calls_on(1 << 18) == 2);
     CHECK(calls_on(1 << 15) == 0);
+}
+
+TEST_CASE("the query, the mask and the result may be written before the backward pass") {
+    const Tensors x = heads(5, 6);
+    const Tensor mask = randn({5, 6});
+    const auto with_writes = [&](const Tensors& in) {
+        const Tensor query = in[0].clone();
+        const Tensor own_mask = mask.clone();
+        Tensor y = fused({.mask = own_mask})({query, in[1], in[2]});
+        for (const Tensor& written : {query, own_mask, y[0]}) written.fill(0);
+        return y;
+    };
+    const auto without = [&](const Tensors& in) {
+        return by_definition(in, {.mask = mask}) * floats({0, 1}, {2, 1, 1});
+    };
+    CHECK(fused_calls(with_writes, x) == 2);
+    check_large_call(with_writes, without, x);
 }

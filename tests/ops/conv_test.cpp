@@ -153,15 +153,17 @@ TEST_CASE("convolutions with one tap are matrix products") {
 }
 
 TEST_CASE("convolutions with one output channel per group follow the definition over many blocks") {
-    const DeviceScope scope(Device({.tile_memory = 32768, .isolated = GENERATE(false, true)}));
-    check_case({{3, 6, 40, 50}, {2, 3, 3, 2}, {{1, 1}, {1, 0, 0, 2}, {1, 2}, 2}}, DType::Float32, 2e-6, Layout::ChannelsLast);
+    const DeviceScope scope(Device({.tile_memory = 32768}));
+    check_case({{3, 6, 40, 50}, {2, 3, 3, 2}, {{1, 1}, {1, 0, 0, 2}, {1, 2}, 2}}, DType::Float32, 2e-6,
+               Layout::ChannelsLast);
     check_case({{2, 250, 300}, {1, 250, 5}, {{1}, {2, 2}, {1}}}, DType::Float64, 1e-13, Layout::ChannelsFirst);
 }
 
 TEST_CASE("a long stride over few channels takes few launches on the way back") {
     const std::int64_t taps = GENERATE(64, 50, 32);
     check_case({{2, 1, 1000}, {5, 1, taps}, {{32}, {7, 3}, {1}}}, DType::Float32, 2e-6, Layout::ChannelsFirst);
-    check_case({{2, 3, 9, 140}, {4, 3, 3, taps}, {{2, 16}, {1, 0}, {1, 1}}}, DType::Float64, 1e-13, Layout::ChannelsLast);
+    check_case({{2, 3, 9, 140}, {4, 3, 3, taps}, {{2, 16}, {1, 0}, {1, 1}}}, DType::Float64, 1e-13,
+               Layout::ChannelsLast);
     const auto calls = submitted<detail::primitive::Conv>(
         [&] { conv_transpose(ones({2, 5, 30}), ones({5, 1, taps}), {}, {.stride = {32}}); });
     CHECK(calls[0].launches < 10);

@@ -95,6 +95,20 @@ TEST_CASE("the first extreme wins, however a line is cut") {
     CHECK(has_values(sort(floats({2, nan, 1, 2}, {4})).indices, {2, 0, 3, 1}));
 }
 
+TEST_CASE("topk is the start of a stable sort") {
+    manual_seed(4);
+    const Tensor draws = randint(-150, 150, {700});
+    const std::int64_t k = GENERATE(0, 1, 16, 17, 200, 700);
+    const bool largest = GENERATE(false, true);
+    const auto values = draws.to_vector<double>();
+    std::vector<double> order = arange(700).to_vector<double>();
+    std::ranges::stable_sort(order, {}, [&](double i) { return values[static_cast<int>(i)] * (largest ? -1 : 1); });
+    order.resize(k);
+    for (const DType dtype : {DType::Float32, DType::Float64, DType::Int64})
+        CHECK(has_values(topk(draws.to(dtype), k, 0, largest).indices, order));
+    CHECK(has_values(sort(floats({0.0F, -0.0F, -nan, 0.0F, -1}, {5})).indices, {4, 0, 1, 3, 2}));
+}
+
 TEST_CASE("eye is the identity in any dtype") {
     CHECK(same_bits(eye(2, DType::Int64), from_vector<std::int64_t>({1, 0, 0, 1}, {2, 2})));
     CHECK(has_values(eye(3), {1, 0, 0, 0, 1, 0, 0, 0, 1}));

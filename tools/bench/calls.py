@@ -29,7 +29,11 @@ def describe(work: Call) -> str:
 
 
 def products() -> list[Call]:
-    sizes = [(n, n, n) for n in (128, 256, 500, 1024, 2048)] + [(1576, 192, 768), (384, 1024, 8192), (128, 4096, 200)]
+    sizes = [(n, n, n) for n in (128, 256, 500, 1024, 2048)] + [
+        (1576, 192, 768),
+        (384, 1024, 8192),
+        (128, 4096, 200),
+    ]
     return [
         call("matmul", [tensor(rows, depth, layout=left), tensor(depth, columns, layout=right)], backward=False)
         for (rows, depth, columns), left, right in itertools.product(sizes, ("", "transposed"), ("", "transposed"))
@@ -82,7 +86,9 @@ class Sweep:
         return self.random.choice(
             [
                 call("linear", [tensor(rows, columns), tensor(outputs, columns), tensor(outputs)]),
-                call("matmul", [tensor(batch, self.length(1, 512), depth), tensor(batch, depth, self.length(1, 512))]),
+                call(
+                    "matmul", [tensor(batch, self.length(1, 512), depth), tensor(batch, depth, self.length(1, 512))]
+                ),
                 call("layer_norm", [tensor(rows, columns), tensor(columns), tensor(columns)]),
                 call("cross_entropy", [tensor(rows, columns), tensor(rows, below=columns)]),
                 call("embedding", [tensor(rows, columns), tensor(self.length(1, rows), below=rows)]),
@@ -102,13 +108,22 @@ class Sweep:
             x = tensor(batch, groups * inputs, *sides, layout=self.random.choice(["", "channels-last"]))
             transposed = groups == 1 and self.random.random() < 0.25
             pixels = batch * math.prod(sides) * stride ** (rank if transposed else -rank)
-            work = batch * math.prod(sides) * groups * inputs * outputs * (kernel / (1 if transposed else stride)) ** rank
+            work = (
+                batch
+                * math.prod(sides)
+                * groups
+                * inputs
+                * outputs
+                * (kernel / (1 if transposed else stride)) ** rank
+            )
             largest = max(math.prod(x["shape"]), pixels * groups * outputs)
             if kernel > sides[0] or not 1e6 <= work <= MOST_MULTIPLICATIONS or largest > MOST_ELEMENTS:
                 continue
             taps, bias = [kernel] * rank, tensor(groups * outputs)
             if transposed:
-                return call("conv_transpose", [x, tensor(inputs, outputs, *taps), bias], stride=stride, padding=padding)
+                return call(
+                    "conv_transpose", [x, tensor(inputs, outputs, *taps), bias], stride=stride, padding=padding
+                )
             weight = tensor(groups * outputs, inputs, *taps)
             return call("conv", [x, weight, bias], stride=stride, padding=padding, dilation=1, groups=groups)
 

@@ -121,7 +121,9 @@ def main() -> int:
         arguments = parse_arguments([*networks.ROWS, *workloads, *ROWS])
         with tempfile.TemporaryDirectory(prefix="tilegrad-bench-") as folder:
             build = Path(os.environ["TILEGRAD_BUILD"]).resolve()
-            bench = Bench(build, Path(folder), arguments.seconds, arguments.rounds, not arguments.no_peers, arguments.seed)
+            bench = Bench(
+                build, Path(folder), arguments.seconds, arguments.rounds, not arguments.no_peers, arguments.seed
+            )
             run(bench, workloads, arguments)
     except (BenchError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)

@@ -75,7 +75,9 @@ class Bench:
         output_of([self.program("bench_answers"), name, path])
         return path
 
-    def require_agreement(self, name: str, peer: str, function: str, *arguments: Any, tolerance: float = TOLERANCE) -> None:
+    def require_agreement(
+        self, name: str, peer: str, function: str, *arguments: Any, tolerance: float = TOLERANCE
+    ) -> None:
         difference = self.peer.call(function, *arguments)
         if not difference <= tolerance:
             raise BenchError(f"{name}: our results and {peer}'s differ by {difference:.1e} of the largest value")

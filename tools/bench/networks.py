@@ -50,9 +50,12 @@ def training_figures(bench: Bench, name: str) -> Figures:
         return best_of(bench.rounds, lambda: our_figures(bench, "networks_bench", name, seconds))
     answers = answers_of(bench, "networks_bench", name)
     bench.require_agreement(name, "PyTorch", "peer_networks.training_difference", name, answers)
-    figures = best_of(bench.rounds, 
-        lambda: our_figures(bench, "networks_bench", name, seconds)
-        | bench.peer.call("peer_networks.time_training", name, answers, seconds)
+    figures = best_of(
+        bench.rounds,
+        lambda: (
+            our_figures(bench, "networks_bench", name, seconds)
+            | bench.peer.call("peer_networks.time_training", name, answers, seconds)
+        ),
     )
     # A process of its own, whose allocator is free to give memory back.
     fresh = PeerProcess({})
@@ -69,7 +72,10 @@ def training_rows(bench: Bench, name: str) -> list[Row]:
         eager = min(seconds for way, seconds in figures.items() if way.startswith("channels"))
         peer, best = min(("PyTorch", eager), ("torch.compile", figures["compiled"]), key=lambda pair: pair[1])
         step = timed(step.work, figures["seconds"], peer, best, (1.1, 1.4), step.note)
-        memory.peer, memory.ratio = f"PyTorch {size(figures['peer memory'])}", figures["peer memory"] / figures["memory"]
+        memory.peer, memory.ratio = (
+            f"PyTorch {size(figures['peer memory'])}",
+            figures["peer memory"] / figures["memory"],
+        )
     return [step, memory]
 
 
@@ -113,7 +119,9 @@ def inference_rows(bench: Bench, _: str) -> list[Row]:
 
     def one_round() -> Figures:
         figures = our_figures(bench, "networks_bench", "inference", seconds)
-        return figures | ({"peer": bench.peer.call("peer_networks.time_inference", answers, seconds)} if has_peer else {})
+        return figures | (
+            {"peer": bench.peer.call("peer_networks.time_inference", answers, seconds)} if has_peer else {}
+        )
 
     figures = best_of(bench.rounds, one_round)
     return [timed("ResNet-50 on one image", figures["seconds"], "onnxruntime", figures.get("peer"), (1, 1.3))]
@@ -128,21 +136,28 @@ def call_figures(bench: Bench, work: calls.Call, seconds: float, enough: float =
 
     def one_round() -> Figures:
         figures = our_figures(bench, "calls_bench", job, seconds)
-        return figures | ({"peer": bench.peer.call("peer_calls.time_call", work, answers, seconds)} if bench.has_torch else {})
+        return figures | (
+            {"peer": bench.peer.call("peer_calls.time_call", work, answers, seconds)} if bench.has_torch else {}
+        )
 
     if enough < math.inf and (first := one_round()).get("peer", math.inf) >= enough * first["seconds"]:
         return first
     return best_of(2 * bench.rounds, one_round)
 
 
-def summary_rows(group: str, timings: list[tuple[calls.Call, Figures]], goals: tuple[float, float | None], listed: int) -> list[Row]:
+def summary_rows(
+    group: str, timings: list[tuple[calls.Call, Figures]], goals: tuple[float, float | None], listed: int
+) -> list[Row]:
     """The mean of a group of calls, and the worst ones."""
     ours = statistics.geometric_mean(figures["seconds"] for _, figures in timings)
     note = f"geometric mean of {len(timings)}"
     if "peer" not in timings[0][1]:
         return [timed(group, ours, "", None, goals, note)]
     theirs = statistics.geometric_mean(figures["peer"] for _, figures in timings)
-    each = [timed(f"worst of the {group}", it["seconds"], "PyTorch", it["peer"], goals, calls.describe(work)) for work, it in timings]
+    each = [
+        timed(f"worst of the {group}", it["seconds"], "PyTorch", it["peer"], goals, calls.describe(work))
+        for work, it in timings
+    ]
     each.sort(key=lambda row: row.ratio or 0)
     note += f"; {sum(row.verdict() == 'missed' for row in each)} below the goal"
     return [timed(group, ours, "PyTorch", theirs, goals, note), *each[:listed]]
@@ -152,7 +167,15 @@ def product_rows(bench: Bench, _: str) -> list[Row]:
     timings = [(work, call_figures(bench, work, bench.seconds / 3)) for work in calls.products()]
     large = [figures["seconds"] for work, figures in timings if work["inputs"][0]["shape"] == [2048, 2048]]
     share = 2 * 2048**3 / max(large) / bench.peak_flops
-    peak = Row("product of 2,048 a side", f"{share * bench.peak_flops / 1e9:.0f} GFLOP/s", "the peak", share, 0.85, 0.92, "the slowest transposition")
+    peak = Row(
+        "product of 2,048 a side",
+        f"{share * bench.peak_flops / 1e9:.0f} GFLOP/s",
+        "the peak",
+        share,
+        0.85,
+        0.92,
+        "the slowest transposition",
+    )
     return [*summary_rows("matrix products", timings, (0.95, None), 1), peak]
 
 

@@ -51,9 +51,14 @@ class LlamaBlock(nn.Module):
         super().__init__()
         shared = KEY_HEADS * HEAD
         self.self_attn = named(
-            q_proj=dense(WIDTH, WIDTH), k_proj=dense(WIDTH, shared), v_proj=dense(WIDTH, shared), o_proj=dense(WIDTH, WIDTH)
+            q_proj=dense(WIDTH, WIDTH),
+            k_proj=dense(WIDTH, shared),
+            v_proj=dense(WIDTH, shared),
+            o_proj=dense(WIDTH, WIDTH),
         )
-        self.mlp = named(gate_proj=dense(WIDTH, HIDDEN), up_proj=dense(WIDTH, HIDDEN), down_proj=dense(HIDDEN, WIDTH))
+        self.mlp = named(
+            gate_proj=dense(WIDTH, HIDDEN), up_proj=dense(WIDTH, HIDDEN), down_proj=dense(HIDDEN, WIDTH)
+        )
         self.input_layernorm, self.post_attention_layernorm = nn.RMSNorm(WIDTH, 1e-5), nn.RMSNorm(WIDTH, 1e-5)
 
     def forward(self, x: Tensor, cosines: Tensor, sines: Tensor, past: Tensor, first: int) -> Any:
@@ -65,9 +70,16 @@ class LlamaBlock(nn.Module):
 
         attention, mlp, end = self.self_attn, self.mlp, first + x.shape[1]
         y = self.input_layernorm(x)
-        past[0, :, :, first:end], past[1, :, :, first:end] = rotated(heads(attention.k_proj(y))), heads(attention.v_proj(y))
+        past[0, :, :, first:end], past[1, :, :, first:end] = (
+            rotated(heads(attention.k_proj(y))),
+            heads(attention.v_proj(y)),
+        )
         mixed = functional.scaled_dot_product_attention(
-            rotated(heads(attention.q_proj(y))), past[0, :, :, :end], past[1, :, :, :end], is_causal=first == 0, enable_gqa=True
+            rotated(heads(attention.q_proj(y))),
+            past[0, :, :, :end],
+            past[1, :, :, :end],
+            is_causal=first == 0,
+            enable_gqa=True,
         )
         x = x + attention.o_proj(mixed.transpose(1, 2).flatten(2))
         y = self.post_attention_layernorm(x)

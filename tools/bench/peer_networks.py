@@ -63,7 +63,9 @@ def training_difference(name: str, answers: Path) -> float:
     logits = model(ours["input"]).detach()
     step = training_step(model, ours["input"], ours["target"], "channels-last")
     losses = torch.stack([step() for _ in ours["losses"]])
-    return max(difference(ours["logits"].numpy(), logits.numpy()), difference(ours["losses"].numpy(), losses.numpy()))
+    return max(
+        difference(ours["logits"].numpy(), logits.numpy()), difference(ours["losses"].numpy(), losses.numpy())
+    )
 
 
 @lru_cache(maxsize=1)
@@ -73,7 +75,8 @@ def warm_steps(name: str, answers: Path) -> dict[str, Callable[[], Tensor]]:
     ours = load_file(answers)
     ways = [*(LAYOUTS if ours["input"].ndim == 4 else LAYOUTS[:1]), "compiled"]
     steps = {
-        way: training_step(with_our_weights(NETWORKS[name](), ours), ours["input"], ours["target"], way) for way in ways
+        way: training_step(with_our_weights(NETWORKS[name](), ours), ours["input"], ours["target"], way)
+        for way in ways
     }
     for step in steps.values():
         step()

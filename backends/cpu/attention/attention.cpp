@@ -43,8 +43,8 @@ struct Heads {
     Work work(const Call& call, Reach query, Reach key) const {
         const Reach all = Reach::all();
         Work result{.name = call.name,
-                    .operands = {reads(call.input(Queries), box(query, all)), reads(call.input(Keys), box(key, all)),
-                                 reads(call.input(Values), box(key, all)),
+                    .operands = {reads(call.input(Queries), box(query, all)),
+                                 reads(call.input(Keys), box(key, all)), reads(call.input(Values), box(key, all)),
                                  reads(call.input(ScoreMask), box(query, key)), reads(call.input(RandomKey))},
                     .cost = 2 + multiply_add_cost * static_cast<double>(problem.features + problem.value_features)};
         for (const std::int64_t length : leading) result.space.push_back({length});
@@ -52,7 +52,8 @@ struct Heads {
     }
 
     /// The plane of an operand of `block` that starts at this row and column of the whole.
-    Plane plane(const Block& block, int operand, const Ints& index, std::int64_t row, std::int64_t column = 0) const {
+    Plane plane(const Block& block, int operand, const Ints& index, std::int64_t row,
+                std::int64_t column = 0) const {
         const View& view = block.views[operand];
         if (view.bytes == nullptr) return {};
         return plane_at(view, index).from(row - view.origin[rank()], column - view.origin[rank() + 1]);
@@ -60,7 +61,8 @@ struct Heads {
 
     HeadPart part(const Block& block, const Ints& index, Range rows, Range keys) const {
         std::uint64_t head = 0;
-        for (int axis = 0; axis < rank(); ++axis) head = head * leading[axis] + block.ranges[axis].begin + index[axis];
+        for (int axis = 0; axis < rank(); ++axis)
+            head = head * leading[axis] + block.ranges[axis].begin + index[axis];
         const View& random_key = block.views[RandomKey];
         return {rows,
                 keys,
@@ -132,8 +134,8 @@ void attend_all(const Call& call, const Heads& heads) {
     });
 }
 
-/// Pairs the chunks of queries from `first_query` on with those of keys from `first_key` on. No two pairs add to the
-/// same gradient, so they run side by side, and the order of every sum is fixed.
+/// Pairs the chunks of queries from `first_query` on with those of keys from `first_key` on. No two pairs add to
+/// the same gradient, so they run side by side, and the order of every sum is fixed.
 void add_diagonal(const Call& call, const Heads& heads, std::int64_t chunk, std::int64_t first_query,
                   std::int64_t first_key) {
     enum { Dy = Outputs, Dots, Dq, Dk, Dv };
@@ -144,14 +146,17 @@ void add_diagonal(const Call& call, const Heads& heads, std::int64_t chunk, std:
     const std::int64_t most_queries = std::min(chunk, heads.queries);
     const std::int64_t most_keys = std::min(chunk, heads.problem.all_keys);
     Work work = heads.work(call, query, key);
-    work.space.push_back({ceil_div(std::min(heads.queries - first_query, heads.problem.all_keys - first_key), chunk)});
+    work.space.push_back(
+        {ceil_div(std::min(heads.queries - first_query, heads.problem.all_keys - first_key), chunk)});
     work.cost *= 2.5 * static_cast<double>(most_queries * most_keys);
-    work.operands.insert(work.operands.end(),
-                         {reads(call.input(Statistics), heads.box(all, query)),
-                          reads(call.input(Dy), heads.box(query, all)), reads(call.input(Dots), heads.box(all, query)),
-                          updates(call.output(0), heads.box(query, all)), updates(call.output(1), heads.box(key, all)),
-                          updates(call.output(2), heads.box(key, all))});
-    work.scratch = [&](const Shape& /*piece*/) { return attention_scratch_bytes(heads.problem, most_queries, most_keys); };
+    work.operands.insert(
+        work.operands.end(),
+        {reads(call.input(Statistics), heads.box(all, query)), reads(call.input(Dy), heads.box(query, all)),
+         reads(call.input(Dots), heads.box(all, query)), updates(call.output(0), heads.box(query, all)),
+         updates(call.output(1), heads.box(key, all)), updates(call.output(2), heads.box(key, all))});
+    work.scratch = [&](const Shape& /*piece*/) {
+        return attention_scratch_bytes(heads.problem, most_queries, most_keys);
+    };
     launch(work, [=](const Block& block) {
         for_each_index(block.views[Dq].shape, pairs, [&](const Ints& index) {
             for (std::int64_t pair = block.ranges[pairs].begin; pair < block.ranges[pairs].end; ++pair) {

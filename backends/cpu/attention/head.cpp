@@ -91,8 +91,8 @@ public:
             kernels_.differentiate(at.tile, scores_, gradients_, factors_, peaks_ + at.query, sums_ + at.query,
                                    per_query_ + at.query, static_cast<T>(problem_.options.scale));
             const Plane ds = plane(gradients_, step_);
-            add_product(keys, at.queries, plane(scores_, step_), dy_ + at.query * width, width, g.dv.from(at.key, 0),
-                        {strong, strong});
+            add_product(keys, at.queries, plane(scores_, step_), dy_ + at.query * width, width,
+                        g.dv.from(at.key, 0), {strong, strong});
             add_product(keys, at.queries, ds, q_ + at.query * features, features, g.dk.from(at.key, 0), {strong});
             add_product(at.queries, keys, ds.turned(), k_, features, g.dq.from(at.query, 0), {strong});
         });
@@ -226,7 +226,8 @@ private:
                 const std::int64_t queries = std::min(tile_queries, part.queries.size() - query);
                 const std::int64_t visible = std::min(keys, seen_before(query + queries) - key);
                 if (visible <= 0) continue;
-                const Place at{query, key, queries, {visible, round_up(queries, kernels_.lanes), step_}, are_finite};
+                const Place at{
+                    query, key, queries, {visible, round_up(queries, kernels_.lanes), step_}, are_finite};
                 score(part, at);
                 visit(at);
             }
@@ -268,8 +269,9 @@ std::size_t attention_scratch_bytes(const AttentionProblem& problem, std::int64_
 
 void attend(const AttentionProblem& problem, const HeadPart& part, const Plane& y, bool first, std::byte* scratch) {
     const std::int64_t queries = part.queries.size();
-    problem.dtype == DType::Float32 ? Head<float>(problem, queries, part.keys.size(), scratch).forward(part, y, first)
-                                    : Head<double>(problem, queries, part.keys.size(), scratch).forward(part, y, first);
+    problem.dtype == DType::Float32
+        ? Head<float>(problem, queries, part.keys.size(), scratch).forward(part, y, first)
+        : Head<double>(problem, queries, part.keys.size(), scratch).forward(part, y, first);
 }
 
 void add_attention_gradients(const AttentionProblem& problem, const HeadPart& part, const HeadGradients& gradients,

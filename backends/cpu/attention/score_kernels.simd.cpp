@@ -26,7 +26,8 @@ void add_mask(const ScoreTile& tile, T* scores, const T* mask, bool is_bool) {
     for (std::int64_t key = 0; key < tile.keys; ++key) {
         for (std::int64_t at = key * tile.step; at < key * tile.step + tile.queries; at += lanes<T>) {
             const Vec<T> term = load(mask + at);
-            store(scores + at, term == hiding ? splat(-infinity<T>) : load(scores + at) + (is_bool ? Vec<T>{} : term));
+            store(scores + at,
+                  term == hiding ? splat(-infinity<T>) : load(scores + at) + (is_bool ? Vec<T>{} : term));
         }
     }
 }
@@ -56,7 +57,8 @@ void draw_factors(const ScoreTile& tile, T* factors, const Draws& draws, T kept)
 }
 
 template <class T>
-[[gnu::flatten]] void exponentiate(const ScoreTile& tile, T* scores, const T* factors, T* peaks, T* sums, T* corrections) {
+[[gnu::flatten]] void exponentiate(const ScoreTile& tile, T* scores, const T* factors, T* peaks, T* sums,
+                                   T* corrections) {
     const std::int64_t step = tile.step;
     const std::int64_t end = tile.keys * step;
     for (std::int64_t query = 0; query < tile.queries; query += lanes<T>) {
@@ -85,8 +87,8 @@ template <class T>
 }
 
 template <class T>
-[[gnu::flatten]] void differentiate(const ScoreTile& tile, T* scores, T* gradients, const T* factors, const T* peaks, const T* sums,
-                   const T* dots, T scale) {
+[[gnu::flatten]] void differentiate(const ScoreTile& tile, T* scores, T* gradients, const T* factors,
+                                    const T* peaks, const T* sums, const T* dots, T scale) {
     const std::int64_t step = tile.step;
     const std::int64_t end = tile.keys * step;
     for (std::int64_t query = 0; query < tile.queries; query += lanes<T>) {

@@ -101,8 +101,8 @@ void forward_pass(const Call& call, const ConvGeometry& geometry) {
           grouped(weight, 0, setup.groups), grouped_bias(call.input(2), setup), false, geometry.exact);
 }
 
-/// `x` with its last axis as `count` runs of `step`, of which the `length` positions from `first` on come before the
-/// channels: (N, length, C, ..., count).
+/// `x` with its last axis as `count` runs of `step`, of which the `length` positions from `first` on come before
+/// the channels: (N, length, C, ..., count).
 Tensor by_phase(const Tensor& x, std::int64_t first, std::int64_t length, std::int64_t count, std::int64_t step) {
     Shape shape = x.shape();
     Ints strides = x.strides();

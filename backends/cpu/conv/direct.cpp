@@ -54,8 +54,9 @@ struct Direct {
           zeros(problem.zeros),
           stages(problem.x.dtype() != dtype ||
                  (problem.x.strides()[ChannelAxis] != 1 && problem.x.shape()[ChannelAxis] > 1)),
-          along_pixels(is_forward && !depthwise) {
-        // Along the pixels, windows that start in the padding are computed too.
+          along_pixels(is_forward && !depthwise && !current_device().options().isolated) {
+        // Along the pixels, windows that start in the padding are computed too, and the outputs need a copy that an
+        // isolated tile may have no room for.
         auto work = static_cast<double>(problem.out_channels() + 2);
         for (const WindowAxis& axis : window) {
             stages |= axis.pad_begin > 0 || span(axis, axis.output) - axis.pad_begin > axis.input;
@@ -90,7 +91,8 @@ struct Direct {
     std::size_t staging_bytes(const Shape& piece) const {
         if (!stages) return 0;
         const Shape padded{piece[Batch], piece[depthwise ? Out : In] + (along_pixels ? piece[Out] : 0),
-                           span(window[0], piece[Depth]), span(window[1], piece[Height]), span(window[2], piece[Width])};
+                           span(window[0], piece[Depth]), span(window[1], piece[Height]),
+                           span(window[2], piece[Width])};
         element_count("conv", padded);
         return stage_bytes(padded);
     }
@@ -116,7 +118,8 @@ struct Direct {
                     block.ranges[spatial_axes[i]].begin * window[i].stride - window[i].pad_begin;
                 offset += (x.origin[DepthAxis + i] - begin) * to[2 + i];
             }
-            copy_box(box, {first, x.dtype, without_groups(x.strides).data()}, {stage + offset * size(), dtype, to.data()});
+            copy_box(box, {first, x.dtype, without_groups(x.strides).data()},
+                     {stage + offset * size(), dtype, to.data()});
         }
         return {stage, to[0], {to[2], to[3], to[4]}, to[1]};
     }
@@ -172,8 +175,9 @@ struct Direct {
         }
         auto* segments = scratch.take<Segment>(taps()).data();
         std::int64_t count = 0;
-        for_each_tap(image, packed.strides + 2, false,
-                     [&](std::int64_t in_image, std::int64_t in_weights) { segments[count++] = {in_weights, in_image}; });
+        for_each_tap(image, packed.strides + 2, false, [&](std::int64_t in_image, std::int64_t in_weights) {
+            segments[count++] = {in_weights, in_image};
+        });
         product_kernel(dtype).run(
             {.rows = shape[1],
              .columns = offset_of({shape[0] - 1, 0, shape[2] - 1, shape[3] - 1, shape[4]}, steps.data()),

@@ -29,7 +29,8 @@ Tensor as_pixels(const Tensor& image, DType dtype) {
 /// (out, in). A product widens 16-bit floats by itself.
 Tensor as_matrix(const Tensor& weight, DType dtype) {
     const Tensor readable = compute_dtype(weight.dtype()) == dtype ? weight : converted(weight, dtype);
-    return strided_view(readable, {weight.shape()[0], weight.shape()[1]}, {readable.strides()[0], readable.strides()[1]});
+    return strided_view(readable, {weight.shape()[0], weight.shape()[1]},
+                        {readable.strides()[0], readable.strides()[1]});
 }
 
 Tensor transposed(const Tensor& matrix) { return permuted_view(matrix, {1, 0}); }
@@ -60,7 +61,8 @@ bool is_pointwise(const Call& call, const primitive::Conv& conv) {
     const bool may_skip = conv.pass != primitive::Conv::Pass::InputGradient;
     const auto is_one_tap = [&](const WindowAxis& axis) {
         return axis.kernel == 1 && axis.pad_begin == 0 &&
-               (may_skip ? (axis.output - 1) * axis.stride < axis.input : axis.stride == 1 && axis.output == axis.input);
+               (may_skip ? (axis.output - 1) * axis.stride < axis.input
+                         : axis.stride == 1 && axis.output == axis.input);
     };
     return conv.geometry.groups == 1 && std::ranges::all_of(conv.geometry.window, is_one_tap) &&
            call.input(0).numel() > 0 && call.input(1).numel() > 0 && call.output().numel() > 0;
@@ -74,8 +76,8 @@ void convolve_pointwise(const Call& call, const primitive::Conv& conv) {
     const Tensor weight = as_matrix(call.input(1), dtype);
     const Tensor bias = call.input(2).defined() ? converted(call.input(2), dtype, Layout::ChannelsFirst) : Tensor();
     submit(call.name, primitive::Matmul{},
-           {as_pixels(met_pixels(call.input(0), window), dtype), conv.pass == Pass::Forward ? transposed(weight) : weight,
-            bias},
+           {as_pixels(met_pixels(call.input(0), window), dtype),
+            conv.pass == Pass::Forward ? transposed(weight) : weight, bias},
            {as_pixels(call.output(), dtype)});
 }
 

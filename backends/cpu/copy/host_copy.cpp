@@ -25,8 +25,8 @@ void copy_plane(std::int64_t rows, std::int64_t columns, const Plane& source, co
         return;
     const RowCopy copy_row = row_copy(source.dtype, target.dtype);
     const auto copy_part = [&](std::int64_t row, std::int64_t column, bool down, std::int64_t count) {
-        copy_row(source.from(row, column).data, down ? source.row_step : source.column_step, target.from(row, column).data,
-                 down ? target.row_step : target.column_step, count);
+        copy_row(source.from(row, column).data, down ? source.row_step : source.column_step,
+                 target.from(row, column).data, down ? target.row_step : target.column_step, count);
     };
     // Strips keep the lines of a strided side in cache, and short rows are cheaper to copy downwards.
     constexpr std::int64_t strip = 512;

@@ -35,7 +35,8 @@ void find_smallest(std::span<Entry> room, std::int64_t count, std::int64_t lengt
         for (std::int64_t i = 0; i < length; ++i) {
             Entry entry = entry_at(i);
             if (entry >= room[count - 1]) continue;
-            for (Entry& kept : room.first(count)) entry = std::max(std::exchange(kept, std::min(kept, entry)), entry);
+            for (Entry& kept : room.first(count))
+                entry = std::max(std::exchange(kept, std::min(kept, entry)), entry);
         }
         return;
     }
@@ -69,7 +70,8 @@ void sort_lines(const Block& block, bool descending) {
                 return (Entry{descending ? ~key : key} << half) | static_cast<Entry>(i);
             });
             for (std::int64_t i = 0; i < count; ++i)
-                block.views[1].at<std::int64_t>(outer, i, inner) = static_cast<std::int64_t>(room[i] << half >> half);
+                block.views[1].at<std::int64_t>(outer, i, inner) =
+                    static_cast<std::int64_t>(room[i] << half >> half);
         }
     }
 }
@@ -131,12 +133,17 @@ void find_extremes(const Call& call, bool largest) {
 
 void sort_positions(const Call& call, bool descending) {
     const Tensor& x = call.input();
-    const auto sort = by_dtype(x, x.size(1) < INT32_MAX ? &sort_lines<float, std::uint64_t> : &sort_lines<float, __uint128_t>, &sort_lines<double, __uint128_t>, &sort_lines<std::int64_t, __uint128_t>);
+    const auto sort =
+        by_dtype(x, x.size(1) < INT32_MAX ? &sort_lines<float, std::uint64_t> : &sort_lines<float, __uint128_t>,
+                 &sort_lines<double, __uint128_t>, &sort_lines<std::int64_t, __uint128_t>);
     launch({.name = call.name,
             .space = {{x.size(0)}, Axis::whole(x.size(1)), {x.size(2)}},
             .operands = {reads(x), writes(call.output())},
             .cost = 64,
-            .scratch = [&](const Shape& block) { return sorting_room(block[1], call.output().size(1)) * 2 * sizeof(std::int64_t); }},
+            .scratch =
+                [&](const Shape& block) {
+                    return sorting_room(block[1], call.output().size(1)) * 2 * sizeof(std::int64_t);
+                }},
            [sort, descending](const Block& block) { sort(block, descending); });
 }
 

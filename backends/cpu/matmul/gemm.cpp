@@ -79,7 +79,8 @@ void multiply_by_dots(const Matrices& m, const Plane& bias, std::byte* scratch) 
     copy_plane(m.rows, m.depth, m.a, {scratch, dtype, m.depth, 1});
     std::int64_t zero = 0;
     if (!m.accumulates)
-        copy_plane(m.rows, m.columns, bias.data ? bias : Plane{reinterpret_cast<std::byte*>(&zero), dtype, 0, 0}, m.c);
+        copy_plane(m.rows, m.columns, bias.data ? bias : Plane{reinterpret_cast<std::byte*>(&zero), dtype, 0, 0},
+                   m.c);
     gemm_kernels(dtype).add_dot_products({m.depth, scratch, m.rows, m.b.data, m.b.dtype, m.columns, m.b.column_step,
                                           m.c.data, m.c.row_step, m.c.column_step});
 }
@@ -120,7 +121,8 @@ Upcoming share_of(Upcoming all, std::int64_t share, std::int64_t count) {
 Product from_column(Product product, std::int64_t column, DType dtype) {
     const std::int64_t size = element_bytes(dtype);
     product.columns -= column;
-    product.b = static_cast<const std::byte*>(product.b) + column / product.b_depth_step * product.b_panel_step * size;
+    product.b =
+        static_cast<const std::byte*>(product.b) + column / product.b_depth_step * product.b_panel_step * size;
     product.c = static_cast<std::byte*>(product.c) + column * size;
     if (product.bias != nullptr) product.bias = static_cast<const std::byte*>(product.bias) + column * size;
     return product;
@@ -140,7 +142,8 @@ void multiply_strip(const Product& strip, DType dtype, StrongZeros zeros, const 
     Product whole_tiles = strip;
     whole_tiles.columns = strip.rows == product_rows ? strip.columns / panel * panel : 0;
     gemm_kernels(dtype).multiply_strip(whole_tiles, upcoming);
-    if (whole_tiles.columns < strip.columns) product_kernel(dtype).run(from_column(strip, whole_tiles.columns, dtype));
+    if (whole_tiles.columns < strip.columns)
+        product_kernel(dtype).run(from_column(strip, whole_tiles.columns, dtype));
 }
 
 /// All rows of `a` times the packed block that `product` has.
@@ -163,8 +166,8 @@ void multiply_rows(Product product, Plane a, DType dtype, StrongZeros zeros, std
             copy_plane(rows, depth, std::exchange(block, contiguous), contiguous);
         }
         for (std::int64_t row = 0; row < rows; row += product_rows) {
-            const Plane strip =
-                row < interleaved ? Plane{scratch + row * depth * size, dtype, 1, product_rows} : block.from(row, 0);
+            const Plane strip = row < interleaved ? Plane{scratch + row * depth * size, dtype, 1, product_rows}
+                                                  : block.from(row, 0);
             product.rows = std::min(product_rows, rows - row);
             product.a = strip.data;
             product.a_row_step = strip.row_step;
@@ -182,11 +185,13 @@ Gemm::Gemm(const Matrices& whole, StrongZeros zeros, std::size_t cache_bytes)
     if (dtype_ == DType::Int64 || whole.depth == 0) return;
     // Dot products sum in another order than the product with strong zeros, and end with a sum over lanes.
     const auto suits_dots = [&](std::int64_t few, std::int64_t depth_step) {
-        return few <= 8 && depth_step == 1 && whole.depth >= std::max<std::int64_t>(64, 32 * few) && !has_any(zeros);
+        return few <= 8 && depth_step == 1 && whole.depth >= std::max<std::int64_t>(64, 32 * few) &&
+               !has_any(zeros);
     };
     const bool is_large = whole.rows >= 4 * product_rows && whole.columns >= 64 &&
                           whole.rows * whole.columns * whole.depth >= 1 << 20;
-    if (suits_dots(whole.rows, whole.b.row_step)) {
+    // If both steps of `b` are 1, an isolated tile's copy of it is row-major.
+    if (suits_dots(whole.rows, whole.b.row_step) && (whole.b.column_step != 1 || whole.columns == 1)) {
         method_ = Method::FewRows;
     } else if (suits_dots(whole.columns, whole.a.column_step)) {
         method_ = Method::FewColumns;
@@ -215,12 +220,14 @@ std::size_t Gemm::scratch_bytes(std::int64_t rows, std::int64_t columns, std::in
     const std::int64_t in_block =
         std::min(round_up(columns, panel) * deepest * size, std::max(cache_bytes_, panel * deepest * size));
     const std::int64_t gaps = 64 * ceil_div(std::min<std::int64_t>(columns, 1024), panel);
-    return round_up(std::min(rows, block_rows) * deepest * size, 64) + in_block + gaps + prefetched_rows * panel * size;
+    return round_up(std::min(rows, block_rows) * deepest * size, 64) + in_block + gaps +
+           prefetched_rows * panel * size;
 }
 
 void Gemm::operator()(const Matrices& part, std::byte* scratch) const {
     // Strong zeros matter only beside infinity or NaN. Those show in the result too, which may be less to search.
-    const std::int64_t in_operands = part.depth * ((zeros_.first ? part.columns : 0) + (zeros_.second ? part.rows : 0));
+    const std::int64_t in_operands =
+        part.depth * ((zeros_.first ? part.columns : 0) + (zeros_.second ? part.rows : 0));
     if (in_operands == 0) return multiply(part, {}, scratch);
     if (!part.accumulates && part.rows * part.columns < in_operands) {
         multiply(part, {}, scratch);

@@ -10,8 +10,8 @@ namespace tilegrad::detail {
 
 /// The last two axes of `view`, at `index` of the others.
 inline Plane plane_at(const View& view, const Ints& index) {
-    return {view.bytes + offset_of(index, view.strides) * static_cast<std::int64_t>(size_of(view.dtype)), view.dtype,
-            view.strides[view.rank - 2], view.strides[view.rank - 1]};
+    return {view.bytes + offset_of(index, view.strides) * static_cast<std::int64_t>(size_of(view.dtype)),
+            view.dtype, view.strides[view.rank - 2], view.strides[view.rank - 1]};
 }
 
 /// c = a * b + bias, or c += a * b. `c` is contiguous along its rows. `a` and `b` have its dtype, or are 16-bit

@@ -92,8 +92,9 @@ template <class T, bool Interleaved>
             }
         }
         // The next tile may lie beyond C, so its address is a number.
-        std::uintptr_t next_c = reinterpret_cast<std::uintptr_t>(c) +
-                                sizeof(T) * (column + panel<T> < p.columns ? panel<T> : strip_rows * c_step - column);
+        std::uintptr_t next_c =
+            reinterpret_cast<std::uintptr_t>(c) +
+            sizeof(T) * (column + panel<T> < p.columns ? panel<T> : strip_rows * c_step - column);
         std::int64_t k = 0;
         for (; k + chunk <= p.depth; k += chunk) {
             if (k < strip_rows * chunk) {
@@ -164,8 +165,9 @@ template <class T, class Source>
 
 template <class T>
 void pack_panels(const Packing& p) {
-    with_typed<T>(p.source, p.dtype,
-                  [&](const auto* source) { p.column_step == 1 ? pack_rows<T>(p, source) : pack_columns<T>(p, source); });
+    with_typed<T>(p.source, p.dtype, [&](const auto* source) {
+        p.column_step == 1 ? pack_rows<T>(p, source) : pack_columns<T>(p, source);
+    });
 }
 
 template <class T>
@@ -178,7 +180,8 @@ void interleave_rows(const void* source, std::int64_t step, std::int64_t strips,
             T* to = static_cast<T*>(target) + (s * depth + first) * strip_rows;
             if (first + run < depth && s + 1 < strips) {
                 // Eight elements move at once. The two too many are written again with the next k.
-                for (std::int64_t k = 0; k < run; ++k) std::memcpy(to + k * strip_rows, from + k * step, 8 * sizeof(T));
+                for (std::int64_t k = 0; k < run; ++k)
+                    std::memcpy(to + k * strip_rows, from + k * step, 8 * sizeof(T));
                 continue;
             }
             for (std::int64_t k = 0; k < run && first + k < depth; ++k)

@@ -30,6 +30,12 @@ Matrices matrices_of(const Tensor& a, const Tensor& b, const Tensor& bias, const
             bias.defined() ? bias.body().data : nullptr};
 }
 
+/// The time for one term of a sum. With few rows or columns, it is spent waiting for memory.
+double term_cost(const Tensor& c) {
+    const double waiting = 0.5 / static_cast<double>(std::min(c.shape()[c.rank() - 2], c.shape().back()));
+    return std::max(multiply_add_cost, waiting) * static_cast<double>(size_of(c.dtype())) / 4;
+}
+
 /// The lengths that the pieces of a product are multiples of.
 struct Grains {
     std::int64_t rows = 16 * product_rows;
@@ -51,7 +57,8 @@ Grains grains_for_workers(const Matrices& m, const Gemm& gemm, std::int64_t work
         const std::int64_t across = round_up(down * least_across, workers) / down;
         const Grains piece{round_up(ceil_div(m.rows, down), product_rows),
                            round_up(ceil_div(m.columns, across), panel), m.depth};
-        const std::int64_t rounds = ceil_div(ceil_div(m.rows, piece.rows) * ceil_div(m.columns, piece.columns), workers);
+        const std::int64_t rounds =
+            ceil_div(ceil_div(m.rows, piece.rows) * ceil_div(m.columns, piece.columns), workers);
         const std::int64_t time = rounds * (piece.rows + packing_rows) * (piece.columns + fetching_columns);
         if (time < least_time) best = piece;
         least_time = std::min(least_time, time);
@@ -65,12 +72,14 @@ Grains grains_for(const Matrices& m, const Gemm& gemm, std::int64_t batch) {
     // A small result of long sums is shared out along the depth, in a way that the workers have no part in.
     if (m.depth >= 4096 && m.rows * m.columns <= 256 * 512) {
         const auto pieces = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m.depth / 1024)));
-        return {std::min<std::int64_t>(m.rows, 512), std::min<std::int64_t>(m.columns, 512), ceil_div(m.depth, pieces)};
+        return {std::min<std::int64_t>(m.rows, 512), std::min<std::int64_t>(m.columns, 512),
+                ceil_div(m.depth, pieces)};
     }
     if (gemm.method() == Gemm::Method::Packed) return grains_for_workers(m, gemm, ceil_div(device.workers, batch));
     // Few rows read long runs of a B that is contiguous along its columns.
     const bool streams = m.rows <= 2 * product_rows && m.b.column_step == 1;
-    return {.columns = streams ? std::max<std::int64_t>(ceil_div(m.columns, device.workers), 64) : 64, .depth = m.depth};
+    return {.columns = streams ? std::max<std::int64_t>(ceil_div(m.columns, device.workers), 64) : 64,
+            .depth = m.depth};
 }
 
 void multiply_block(const Block& block, const Gemm& gemm) {
@@ -79,8 +88,8 @@ void multiply_block(const Block& block, const Gemm& gemm) {
     for_each_index(c.shape, rows, [&](const Ints& index) {
         const Range depth = block.ranges[rows + 2];
         gemm({c.shape[rows], c.shape[rows + 1], depth.size(), plane_at(block.views[0], index),
-              plane_at(block.views[1], index), plane_at(c, index), depth.begin == 0 ? block.views[2].bytes : nullptr,
-              !block.first},
+              plane_at(block.views[1], index), plane_at(c, index),
+              depth.begin == 0 ? block.views[2].bytes : nullptr, !block.first},
              block.scratch);
     });
 }
@@ -90,19 +99,18 @@ void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const
                     StrongZeros zeros) {
     const DeviceOptions& device = current_device().options();
     const Matrices m = matrices_of(a, b, bias, c);
-    const Gemm gemm(m, zeros, device.isolated ? 0 : std::clamp<std::size_t>(device.tile_memory, 128 << 10, 1 << 20));
+    const Gemm gemm(m, zeros,
+                    device.isolated ? 0 : std::clamp<std::size_t>(device.tile_memory, 128 << 10, 1 << 20));
     // Each block of columns would gather the rows of a transposed `a` anew.
-    if (gemm.method() == Gemm::Method::Packed && !device.isolated && m.a.column_step != 1 && m.depth > 1 && a.dtype() == c.dtype() &&
-        !repeats_elements(a) && m.columns > 2 * gemm.block_columns(m.depth)) {
+    if (gemm.method() == Gemm::Method::Packed && !device.isolated && m.a.column_step != 1 && m.depth > 1 &&
+        a.dtype() == c.dtype() && !repeats_elements(a) && m.columns > 2 * gemm.block_columns(m.depth)) {
         return launch_product(op, converted(a, a.dtype(), Layout::ChannelsFirst), b, bias, c, zeros);
     }
     const Grains grains = grains_for(m, gemm, c.numel() / (m.rows * m.columns));
     const int rows = c.rank() - 2;
     const int columns = rows + 1;
     const int depth = rows + 2;
-    // A product with few rows or columns waits for memory, not for the arithmetic.
-    const double waiting = 0.5 / static_cast<double>(std::min(m.rows, m.columns));
-    Work work{.name = op, .cost = std::max(multiply_add_cost, waiting) * static_cast<double>(size_of(c.dtype())) / 4};
+    Work work{.name = op, .cost = term_cost(c)};
     Box batch;
     for (int axis = 0; axis < rows; ++axis) {
         work.space.push_back({c.shape()[axis]});
@@ -119,7 +127,9 @@ void launch_product(std::string_view op, const Tensor& a, const Tensor& b, const
     };
     work.operands = {reads(a, box(rows, depth)), reads(b, box(depth, columns)),
                      reads(bias, {Reach::along(columns)}), sums(c)};
-    work.scratch = [&](const Shape& piece) { return gemm.scratch_bytes(piece[rows], piece[columns], piece[depth]); };
+    work.scratch = [&](const Shape& piece) {
+        return gemm.scratch_bytes(piece[rows], piece[columns], piece[depth]);
+    };
     launch(work, [gemm](const Block& block) { multiply_block(block, gemm); });
 }
 
@@ -141,7 +151,7 @@ void run_on_tiles(const Call& call, const primitive::Matmul& matmul) {
 }
 
 double matmul_cost(const Call& call) {
-    return multiply_add_cost * static_cast<double>(call.output().numel()) *
+    return term_cost(call.output()) * static_cast<double>(call.output().numel()) *
            static_cast<double>(call.input().size(1) + 1);
 }
 

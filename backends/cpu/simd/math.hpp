@@ -86,7 +86,7 @@ template <Vector V>
 V erfc(V x) {
     if constexpr (holds_floats<V>) {
         // erfc(z) = exp(-z^2) t p(t), where p is a least-squares fit with a relative error of 6e-8 up to z = 9.5.
-        constexpr std::array fit{0.225629962, 0.226510822,  0.201438501, 0.195025132, 0.0761907306,
+        constexpr std::array fit{0.225629962,  0.226510822, 0.201438501,  0.195025132, 0.0761907306,
                                  0.0927782709, 0.080052754, -0.138533752, 0.0409076421};
         const V z = abs(x) > 10 ? filled<V>(10) : abs(x);
         const V t = 1 / fma(z, filled<V>(0.4), filled<V>(1));

@@ -55,8 +55,10 @@ public:
         : work_(work), operands_(operands), device_(device), plan_(plan), cost_(cost) {}
 
     void cut() {
-        const double tasks = device_.isolated ? std::min(cost_ / min_isolated_block_cost, most_isolated_tasks)
-                                              : std::min(cost_ / min_block_cost, std::clamp(cost_ / large_task_cost, usual_host_tasks, most_host_tasks));
+        const double tasks = device_.isolated
+                                 ? std::min(cost_ / min_isolated_block_cost, most_isolated_tasks)
+                                 : std::min(cost_ / min_block_cost,
+                                            std::clamp(cost_ / large_task_cost, usual_host_tasks, most_host_tasks));
         wanted_tasks_ = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max(tasks, 1.0))));
         group_limit_ = find_group_limit();
         cut_for_balance();
