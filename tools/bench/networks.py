@@ -39,7 +39,7 @@ def our_figures(bench: Bench, program: str, job: str, seconds: float) -> Figures
 
 
 def best_of(rounds: int, one_round: Callable[[], Figures]) -> Figures:
-    """Each side's best. Cores that are shared with other machines lose a third of their speed for seconds on end."""
+    """Each side's best. A virtual machine's cores can lose a third of their speed for seconds on end."""
     results = [one_round() for _ in range(rounds)]
     return {key: min(figures[key] for figures in results) for key in results[0]}
 

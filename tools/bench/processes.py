@@ -64,7 +64,7 @@ def run_benchmarks(
 
 
 def memory_of(process: int, field: str) -> int:
-    """VmRSS is what a running process has resident, and VmHWM the most that it had. ru_maxrss counts the parent's."""
+    """VmRSS is what a process has resident, and VmHWM the most that it had. ru_maxrss counts the parent's too."""
     found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
     return 1024 * int(found[1]) if found else 0
 
