@@ -24,7 +24,7 @@ namespace tilegrad::detail::gpt2 {
 
 constexpr double spread = 0.02;
 
-inline const models::Gpt2Options& checked(const models::Gpt2Options& options) {
+inline models::Gpt2Options checked(const models::Gpt2Options& options) {
     if (options.heads < 1 || options.width % options.heads != 0) {
         throw Error("Gpt2: got " + std::to_string(options.heads) + " heads; expected a divisor of the width, " +
                     std::to_string(options.width));

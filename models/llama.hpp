@@ -25,7 +25,7 @@ struct LlamaOptions {
 
 namespace tilegrad::detail::llama {
 
-inline const models::LlamaOptions& checked(const models::LlamaOptions& options) {
+inline models::LlamaOptions checked(const models::LlamaOptions& options) {
     if (options.key_value_heads < 1 || options.heads < 1 || options.heads % options.key_value_heads != 0 ||
         options.width % options.heads != 0 || options.width / options.heads % 2 != 0) {
         throw Error("Llama: got " + std::to_string(options.heads) + " heads, " +

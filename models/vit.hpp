@@ -19,7 +19,7 @@ struct ViTOptions {
 
 namespace tilegrad::detail::vit {
 
-inline const models::ViTOptions& checked(const models::ViTOptions& options) {
+inline models::ViTOptions checked(const models::ViTOptions& options) {
     if (options.heads < 1 || options.width % options.heads != 0) {
         throw Error("ViT: got " + std::to_string(options.heads) + " heads; expected a divisor of the width, " +
                     std::to_string(options.width));

@@ -136,7 +136,7 @@ Tensors results_on(const Device& device, const Sample& sample) {
 }
 
 struct Scaled {
-    static constexpr int inputs = 1;
+    [[maybe_unused]] static constexpr int inputs = 1;
     static auto at(auto x, auto factor) { return where(x > 0, x * factor, x); }
 };
 

@@ -8,7 +8,7 @@
 
 namespace tilegrad::testing {
 
-struct Watcher : detail::CallRecorder {
+struct Watcher final : detail::CallRecorder {
     struct Seen {
         detail::Primitive primitive;
         std::vector<Shape> shapes;

@@ -1,6 +1,7 @@
 // Makes vector kernels of formulas. The build writes a source that includes this, and then every *_formulas.hpp.
 #pragma once
 
+// NOLINTBEGIN(misc-definitions-in-headers): only that one source sees these definitions.
 #define TILEGRAD_FORMULA(F)                                                 \
     TILEGRAD_KERNELS(KernelsOf<F>) { return {simd::formula_kernels<F>()}; } \
     TILEGRAD_PICK_LEVEL(F)
@@ -16,6 +17,7 @@
 #else
 #define TILEGRAD_PICK_LEVEL(F) static_assert(true)
 #endif
+// NOLINTEND(misc-definitions-in-headers)
 
 #include "tilegrad/backends/cpu/map/formula_functions.hpp"
 #include "tilegrad/backends/cpu/map/row_kernels.hpp"
