@@ -68,6 +68,11 @@ template <bool Runs>
         if (Runs) multiply_at_once(call, *matmul);
         return true;
     }
+    if (const auto* reduce = std::get_if<primitive::Reduce>(&call.primitive)) {
+        if (!sums_rows(call, *reduce) || !is_one_plain_block(call.input(), sum_cost)) return false;
+        if (Runs) sum_rows_at_once(call, *reduce);
+        return true;
+    }
     if (const auto* copy = std::get_if<Copy>(&call.primitive)) {
         if (!copy->reversed_axes.empty() || copy->interleaved_axes > 0 || !is_one_plain_block(call.output()))
             return false;

@@ -29,4 +29,9 @@ bool fits_tiles(const Call& call, const primitive::Pool& pool);
 double matmul_cost(const Call& call);
 void multiply_at_once(const Call& call, const primitive::Matmul& matmul);
 
+// Likewise, the rows of a contiguous matrix added up, as for the gradient of a bias. The cost is that of one term.
+inline constexpr double sum_cost = 0.5;
+bool sums_rows(const Call& call, const primitive::Reduce& reduce);
+void sum_rows_at_once(const Call& call, const primitive::Reduce& reduce);
+
 }  // namespace tilegrad::detail

@@ -82,21 +82,23 @@ TEST_CASE("no op's own call is a closure, but for checks of values and the rando
 TEST_CASE("small work skips the planner, and has the bits that the planner gives") {
     const Tensor a = randn({5, 7});
     const Tensor b = randn({7, 3});
-    const auto small_work = [&] { return matmul(tanh(a), b).to(DType::Float64) + ones({5, 3}, DType::Float64); };
+    const auto small_work = [&] {
+        return sum(matmul(tanh(a), b).to(DType::Float64) + ones({5, 3}, DType::Float64), {0});
+    };
     const auto counts_for = [](const DeviceOptions& options, const std::function<void()>& action) {
         const SmallWorkCount count;
         const DeviceScope scope(Device(options, count));
         action();
         return std::pair(count.small, count.planned);
     };
-    CHECK(counts_for({}, small_work) == std::pair(5, 0));
+    CHECK(counts_for({}, small_work) == std::pair(6, 0));
     CHECK(counts_for({.isolated = true}, small_work).first == 0);
     CHECK(counts_for({}, [] { relu(zeros({1 << 16})); }).first == 0);
 
     const Tensor at_once = small_work();
     Watcher planned;
     CHECK(same_bits(small_work(), at_once));
-    CHECK(planned.calls.size() == 5);
+    CHECK(planned.calls.size() == 6);
 }
 
 TEST_CASE("a queue runs its calls only when told, and in their order") {

@@ -61,10 +61,8 @@ bool has_disjoint_windows(const PoolGeometry& pooling) {
         return !axis.uneven && axis.kernel == axis.stride && axis.extent() == axis.kernel && axis.pad_begin == 0;
     };
     const PoolAxis& width = pooling.axes[2];
-    // With very wide channels, the usual sweep is as quick.
     return std::ranges::all_of(pooling.axes, lie_side_by_side) && pooling.taps() <= most_taps &&
-           (pooling.channels() > 1 ? pooling.channels() < very_wide_channels
-                                   : width.kernel == 2 && !width.is_clipped());
+           (pooling.channels() > 1 || (width.kernel == 2 && !width.is_clipped()));
 }
 
 void spread_disjoint(const PoolGeometry& pooling, const Tensor& dy, const Tensor& taps, const Tensor& dx) {

@@ -1,5 +1,6 @@
 // Reduce calls.
 #include <cmath>
+#include <cstring>
 
 #include "tilegrad/backends/cpu/map/row_kernels.hpp"
 #include "tilegrad/backends/cpu/primitives.hpp"
@@ -51,6 +52,21 @@ void sum_formula(const Call& call, const primitive::Map& terms, double scale) {
 
 }  // namespace
 
+bool sums_rows(const Call& call, const primitive::Reduce& reduce) {
+    const TensorBody& x = call.input().body();
+    const TensorBody& totals = call.output().body();
+    return !reduce.terms && x.row_major && totals.row_major && x.shape.size() == 2 && x.shape[0] > 1 &&
+           x.shape[1] > 1 && totals.shape == Shape{1, x.shape[1]};
+}
+
+void sum_rows_at_once(const Call& call, const primitive::Reduce& reduce) {
+    const TensorBody& x = call.input().body();
+    const TensorBody& totals = call.output().body();
+    std::memset(totals.data, 0, totals.numel * size_of(totals.dtype));
+    sum_kernels(x.dtype, totals.dtype, reduce.squares)
+        .down(x.data, x.shape[0], x.shape[1], x.shape[1], totals.data, 0, reduce.scale);
+}
+
 void run_on_tiles(const Call& call, const primitive::Reduce& reduce) {
     if (reduce.terms) return sum_formula(call, *reduce.terms, reduce.scale);
     const Tensor& x = call.input();
@@ -62,7 +78,7 @@ void run_on_tiles(const Call& call, const primitive::Reduce& reduce) {
         shape.insert(shape.begin(), 1);
         for (Ints& steps : strides) steps.insert(steps.begin(), 0);
     }
-    Work work{.name = call.name, .cost = 0.5};
+    Work work{.name = call.name, .cost = sum_cost};
     Shape totals_shape = shape;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         const bool summed = strides[1][axis] == 0;
