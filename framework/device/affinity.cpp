@@ -24,7 +24,10 @@ Function* of_pinning_library(Function* linked, const char* name) {
 
 /// None unless OpenMP pins threads.
 int place_count() {
-    return TILEGRAD_OPENMP(omp_get_proc_bind)() == omp_proc_bind_false ? 0 : TILEGRAD_OPENMP(omp_get_num_places)();
+    // Asked once, since Clang's OpenMP sets up a team for each thread that calls it.
+    static const int count =
+        TILEGRAD_OPENMP(omp_get_proc_bind)() == omp_proc_bind_false ? 0 : TILEGRAD_OPENMP(omp_get_num_places)();
+    return count;
 }
 
 /// The cores of the places from `first` up to `end`.

@@ -30,7 +30,7 @@ std::array<cpu_set_t, 2> cores_of_workers() {
     std::array<cpu_set_t, 2> cores{};
     std::atomic<int> arrived = 0;
     detail::share_work(2, [&](int worker) {
-        matmul(ones({256, 256}), ones({256, 256}));  // It calls OpenMP, which must not move the thread.
+        matmul(ones({256, 256}), ones({256, 256}));  // An op must not move the thread.
         cores[worker] = allowed_cores();
         for (++arrived; arrived < 2;) std::this_thread::yield();
     });
