@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "reference_models.hpp"
-#include "workloads.hpp"
+#include "workload_files.hpp"
 
 using namespace benchmarks;
 

@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "tilegrad/framework/device/launch.hpp"
-#include "workloads.hpp"
+#include "workload_files.hpp"
 
 using namespace benchmarks;
 

@@ -1,8 +1,6 @@
 // The calls of workloads.json, which names them as torch.nn.functional does.
 #pragma once
 
-#include <cstdlib>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "tilegrad/tilegrad.hpp"
@@ -57,21 +55,6 @@ inline Op op_of(const std::string& function, const Json& args) {
     options.count_include_pad = args.value("count_include_pad", true);
     if (function.starts_with("avg_pool")) return with(tg::avg_pool, options);
     throw std::invalid_argument("no benchmark knows the function " + function);
-}
-
-inline Json read_workloads(const std::string& path) {
-    std::ifstream file(path);
-    if (!file) throw std::runtime_error("cannot open " + path);
-    return Json::parse(file);
-}
-
-/// The entries of workloads.json, or of the file that TILEGRAD_WORKLOADS names, and then the awkward ones.
-inline Json read_workloads() {
-    const char* const chosen = std::getenv("TILEGRAD_WORKLOADS");
-    Json entries = read_workloads(chosen != nullptr ? chosen : TILEGRAD_BENCHMARKS_FOLDER "/workloads.json");
-    const Json awkward = read_workloads(TILEGRAD_BENCHMARKS_FOLDER "/workloads_awkward.json");
-    entries.insert(entries.end(), awkward.begin(), awkward.end());
-    return entries;
 }
 
 }  // namespace benchmarks

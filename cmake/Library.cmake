@@ -31,10 +31,20 @@ add_custom_command(
   COMMENT "Listing the ops"
   VERBATIM)
 
+# The GPU's kernels are compiled at run time, so the library holds their text.
+file(GLOB kernel_files CONFIGURE_DEPENDS backends/gpu/kernels/*.cl)
+set(kernel_texts ${CMAKE_CURRENT_BINARY_DIR}/kernel_texts.cpp)
+add_custom_command(
+  OUTPUT ${kernel_texts}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_files}" -DOUTPUT=${kernel_texts} -P ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake
+  DEPENDS ${kernel_files} ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake
+  COMMENT "Embedding the GPU's kernels"
+  VERBATIM)
+
 include(cmake/Unity.cmake)
 tilegrad_join_sources(sources)
 
-add_library(tilegrad ${sources} ${op_list})
+add_library(tilegrad ${sources} ${op_list} ${kernel_texts})
 add_library(tilegrad::tilegrad ALIAS tilegrad)
 target_compile_features(tilegrad PUBLIC cxx_std_20)
 target_include_directories(tilegrad PUBLIC "$<BUILD_INTERFACE:${include_folders}>"

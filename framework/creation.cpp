@@ -80,7 +80,7 @@ Tensor detail::from_values(const void* values, std::size_t count, DType dtype, c
             shape, expected);
     Tensor result = new_tensor("from_vector", shape, dtype);
     if (active_trace != nullptr) active_trace->note_host_access(result, true);
-    if (count > 0) std::memcpy(result.body().data, values, count * size_of(dtype));
+    if (count > 0) std::memcpy(host_data(result, true), values, count * size_of(dtype));
     return result;
 }
 

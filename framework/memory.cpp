@@ -12,7 +12,9 @@
 #include <sys/sysinfo.h>
 #endif
 
+#include "tilegrad/framework/device/residency.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/backend.hpp"
 #include "tilegrad/framework/process_lock.hpp"
 #include "tilegrad/framework/segment_cache.hpp"
 
@@ -215,6 +217,7 @@ MemoryStats memory_stats() {
 void reset_peak_memory() { detail::peak_bytes = detail::live_bytes.load(); }
 
 void release_cached_memory() {
+    if (detail::has_opened_gpu()) detail::release_cached_gpu_memory();
     detail::small_cache.clear();
     detail::LargeCache& cache = detail::large_cache();
     const detail::ProcessLock<detail::LargeCache> lock;

@@ -15,7 +15,7 @@ struct MemoryStats {
 MemoryStats memory_stats();
 /// Starts the peak again from what is live now.
 void reset_peak_memory();
-/// Gives the cached blocks back to the system.
+/// Gives the cached blocks back to the system, those on GPUs too.
 void release_cached_memory();
 
 namespace detail {

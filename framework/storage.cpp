@@ -1,8 +1,10 @@
 #include "tilegrad/framework/storage.hpp"
 
+#include <memory>
 #include <new>
 #include <utility>
 
+#include "tilegrad/framework/device/residency.hpp"
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/shape.hpp"
@@ -13,9 +15,7 @@ namespace {
 
 // The header and the bytes share one block.
 constexpr std::size_t header_bytes = round_up(sizeof(Storage), memory_alignment);
-#ifdef __GLIBCXX__
 static_assert(header_bytes == memory_alignment, "a second cache line slows tiny ops");
-#endif
 
 Storage* new_storage(std::size_t bytes) {
     std::byte* block = allocate(header_bytes + bytes);
@@ -29,6 +29,7 @@ Storage* new_storage(std::size_t bytes) {
 
 Storage* Storage::allocate(std::size_t bytes) {
     Storage* storage = new_storage(bytes);
+    if (has_opened_gpu()) storage->residency.store(Residency::Blank, std::memory_order_relaxed);
     if (on_new_storage != nullptr) [[unlikely]]
         on_new_storage(*storage);
     if (active_trace != nullptr) [[unlikely]] {
@@ -43,17 +44,19 @@ Storage* Storage::allocate(std::size_t bytes) {
 }
 
 Storage* Storage::borrow(void* data, std::size_t bytes, std::function<void()> on_release) {
+    auto callback = on_release ? std::make_unique<std::function<void()>>(std::move(on_release)) : nullptr;
     Storage* storage = new_storage(0);
     storage->borrowed = true;
     storage->data = static_cast<std::byte*>(data);
     storage->bytes = bytes;
-    storage->on_release = std::move(on_release);
+    storage->on_release = callback.release();
     return storage;
 }
 
 void Storage::release() noexcept {
     if (!references.release()) return;
-    if (on_release) on_release();
+    if (on_release != nullptr) (*std::unique_ptr<std::function<void()>>(on_release))();
+    delete device_copy;
     const std::size_t block_bytes = header_bytes + (borrowed ? 0 : bytes);
     this->~Storage();
     deallocate(reinterpret_cast<std::byte*>(this), block_bytes);

@@ -20,6 +20,11 @@ private:
     std::atomic<std::int32_t> count_ = 1;
 };
 
+class DeviceCopy;
+
+/// Which copy of a storage has its values. A blank one has none yet, so nothing needs to move.
+enum class Residency : std::uint8_t { Host, Both, Device, Blank };
+
 /// The bytes that a tensor and its views share.
 struct Storage {
     ReferenceCount references;
@@ -31,13 +36,28 @@ struct Storage {
     bool is_divided = false;                      ///< Views of it have become parameters, and it is none itself.
     std::atomic<bool> was_detached = false;       ///< More than one family of tensors has been on it.
     bool is_superseded = false;                   ///< Its tensor has moved to other storage, in another dtype.
+    std::atomic<std::uint16_t> open_views = 0;    ///< Views that can read the host's bytes at any time, unseen.
+    std::atomic<Residency> residency = Residency::Host;
     std::byte* data = nullptr;
     std::size_t bytes = 0;
-    std::function<void()> on_release;  ///< Tells the caller that borrowed bytes are no longer needed.
+    DeviceCopy* device_copy = nullptr;            ///< Owned.
+    std::function<void()>* on_release = nullptr;  ///< Owned. Tells the caller that the bytes are no longer needed.
+
+    /// Call it before the host touches `data`.
+    void use_on_host(bool writes) {
+        if (residency.load(std::memory_order_acquire) != Residency::Host) [[unlikely]] {
+            bring_to_host(writes);
+        }
+    }
+    /// Whether others reach `data` without asking, so that a GPU must fetch and return the values each time.
+    bool stays_on_host() const { return borrowed || open_views.load(std::memory_order_relaxed) > 0; }
 
     static Storage* allocate(std::size_t bytes);
     static Storage* borrow(void* data, std::size_t bytes, std::function<void()> on_release);
     void release() noexcept;
+
+private:
+    void bring_to_host(bool writes);
 };
 
 }  // namespace tilegrad::detail

@@ -91,7 +91,7 @@ void* Tensor::host_address(DType expected, bool for_writing) const {
     if (active_trace != nullptr) active_trace->note_host_access(*this, for_writing);
     detail::ReadObserver::report(*this);
     if (for_writing) detail::note_write("mutable_data", *this);
-    return body().data;
+    return detail::host_data(*this, for_writing);
 }
 
 void Tensor::read_values(void* target, DType dtype) const {
@@ -99,7 +99,7 @@ void Tensor::read_values(void* target, DType dtype) const {
     if (active_trace != nullptr) active_trace->note_host_access(*this, false);
     detail::ReadObserver::report(*this);
     const Ints row_major = detail::dense_strides(self.shape);
-    detail::copy_box(self.shape, {self.data, self.dtype, self.strides.data()},
+    detail::copy_box(self.shape, {detail::host_data(*this, false), self.dtype, self.strides.data()},
                      {static_cast<std::byte*>(target), dtype, row_major.data()});
 }
 

@@ -31,6 +31,12 @@ Tensor narrowed_view(const Tensor& x, int axis, std::int64_t begin, std::int64_t
 /// `x` repeated to `shape` by strides of zero.
 Tensor broadcast_view(std::string_view op, const Tensor& x, const Shape& shape);
 
+/// The first element of `x` in the host's memory, which gets the present values if a GPU has them.
+inline std::byte* host_data(const Tensor& x, bool writes) {
+    x.body().storage->use_on_host(writes);
+    return x.body().data;
+}
+
 /// Whether the elements fill one run of memory, in any order of the axes.
 bool is_dense(const Tensor& x);
 

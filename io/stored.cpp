@@ -61,7 +61,7 @@ Tensor read_stored(std::string_view subject, const Shape& shape, StoredType type
     Tensor result = new_tensor(subject, shape, holding_dtype(type));
     const auto count = static_cast<std::size_t>(result.numel());
     if (count == 0) return result;
-    std::byte* data = result.body().data;
+    std::byte* data = host_data(result, true);
     source(data, count * type.bytes);
 
     if (big_endian && type.bytes > 1) {
@@ -80,7 +80,7 @@ Tensor read_stored(std::string_view subject, const Shape& shape, StoredType type
 RowMajorBytes::RowMajorBytes(const Tensor& x) : dense_(converted(x, x.dtype(), Layout::ChannelsFirst)) {}
 
 std::string_view RowMajorBytes::view() const {
-    return {reinterpret_cast<const char*>(dense_.body().data),
+    return {reinterpret_cast<const char*>(host_data(dense_, false)),
             static_cast<std::size_t>(dense_.numel()) * size_of(dense_.dtype())};
 }
 

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "tilegrad/framework/device/device.hpp"
+
 namespace tilegrad {
 
 namespace detail {
@@ -33,6 +35,7 @@ struct OpProfile {
     double balance = 1;
     std::uint64_t bytes_exchanged = 0;  ///< Into and out of tiles, halos included.
     std::size_t peak_tile_bytes = 0;    ///< The most that one tile held at once, scratch included.
+    double gpu_seconds = 0;             ///< The part of `seconds` that a GPU spent in its kernels.
 };
 
 /// How much a Profiler keeps.
@@ -41,6 +44,8 @@ struct ProfilerOptions {
 };
 
 /// Watches the ops, backward rules and kernels of this thread, from its construction until `stop`.
+///
+/// It waits for each kernel on a GPU, so the whole takes longer than without it.
 class Profiler {
 public:
     explicit Profiler(ProfilerOptions options = {});
@@ -53,6 +58,8 @@ public:
 
     /// One row per op and phase, the slowest first.
     std::vector<OpProfile> ops() const;
+    /// The copies to and from GPUs that this thread has caused.
+    Transfers transfers() const;
     /// `ops()` as aligned text.
     std::string table() const;
     /// Writes the timeline as trace-event JSON, which Perfetto and chrome://tracing open.

@@ -43,6 +43,7 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
+add_subdirectory(gpu)
 add_subdirectory(robustness)
 add_subdirectory(parity)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")

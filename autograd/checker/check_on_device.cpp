@@ -45,7 +45,8 @@ CaseReport check(const MultiFunction& function, const Tensors& inputs, const Dev
     const CheckScope check_scope;
     const auto arguments = arguments_of(inputs, {.parameters = options.parameters, .buffers = options.buffers});
     const Device reference(options.reference);
-    CaseReport report{fmt::format("{} ({})", device_check_name, describe(device.options()))};
+    CaseReport report{fmt::format("{} ({})", device_check_name,
+                                  device.is_gpu() ? std::string(device.name()) : describe(device.options()))};
     const auto results_on = [&](const Device& chosen) -> std::optional<Results> {
         const DeviceScope scope(chosen);
         KernelVerdict verdict = check_kernels(function, arguments, check_scope.random, 1,

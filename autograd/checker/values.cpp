@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view reporter = "check_grad";
 
-Strided elements_of(const Tensor& x) { return {x.body().data, x.dtype(), x.strides().data()}; }
+Strided elements_of(const Tensor& x, bool writes) { return {host_data(x, writes), x.dtype(), x.strides().data()}; }
 
 /// The elements from the first of `x` to its last, or 0 if its strides run backwards or make elements meet.
 std::int64_t span_of(const Tensor& x) {
@@ -38,7 +38,7 @@ Tensor room_like(const Tensor& model, DType dtype) {
     const std::int64_t span = span_of(model);
     if (span <= model.numel() || span > 64 * model.numel()) return new_tensor_like(model, dtype);
     const Tensor room = new_tensor(reporter, {span}, dtype);
-    std::memset(room.body().data, 0, span * size_of(dtype));
+    std::memset(host_data(room, true), 0, span * size_of(dtype));
     return strided_view(room, model.shape(), model.strides());
 }
 
@@ -120,20 +120,20 @@ Tensor tensor_like(const Tensor& model, DType dtype, const double* values) {
     Tensor result = room_like(model, dtype);
     const Ints row_major = dense_strides(model.shape());
     auto* source = reinterpret_cast<std::byte*>(const_cast<double*>(values));
-    copy_box(model.shape(), {source, DType::Float64, row_major.data()}, elements_of(result));
+    copy_box(model.shape(), {source, DType::Float64, row_major.data()}, elements_of(result, true));
     return result;
 }
 
 Tensor plain_copy(const Tensor& x) {
     Tensor result = room_like(x, x.dtype());
-    copy_box(x.shape(), elements_of(x), elements_of(result));
+    copy_box(x.shape(), elements_of(x, false), elements_of(result, true));
     return result;
 }
 
 Values rounded(const Values& values, DType dtype) {
     if (dtype == DType::Float64) return values;
     const Tensor narrow = new_tensor(reporter, {std::ssize(values)}, dtype);
-    row_copy(DType::Float64, dtype)(values.data(), 1, narrow.body().data, 1, narrow.numel());
+    row_copy(DType::Float64, dtype)(values.data(), 1, host_data(narrow, true), 1, narrow.numel());
     return narrow.to_vector<double>();
 }
 

@@ -7,6 +7,7 @@
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/host_copy.hpp"
+#include "tilegrad/framework/primitives/faults.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 
 namespace tilegrad::detail {
@@ -37,10 +38,6 @@ struct Add {
         for (std::int64_t i = 0; i < count; ++i) in_table[i] += picks[i];
     }
 };
-
-[[noreturn, gnu::cold]] void fail_on_index(std::string_view op, std::int64_t position, std::int64_t length) {
-    fail(op, "an index is {}, but must be in [0, {})", position, length);
-}
 
 /// Moves each pick whose position lies in the block's part of the table. The space is (outer, length, count,
 /// inner).

@@ -18,6 +18,7 @@ void run_on_tiles(const Call& call, const primitive::Conv& conv);
 void run_on_tiles(const Call& call, const primitive::Pool& pool);
 void run_on_tiles(const Call& call, const primitive::Resample& resample);
 void run_on_tiles(const Call& call, const primitive::Update& update);
+void run_on_tiles(const Call& call, const primitive::Check& check);
 void run_on_tiles(const Call& call, const primitive::Host& host);
 
 // The primitives that have limits.

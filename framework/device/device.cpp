@@ -8,7 +8,9 @@
 
 #include "tilegrad/framework/device/affinity.hpp"
 #include "tilegrad/framework/device/cpu_quota.hpp"
+#include "tilegrad/framework/device/residency.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/backend.hpp"
 
 namespace tilegrad {
 namespace {
@@ -40,6 +42,23 @@ std::size_t machine_tile_memory() {
     return std::clamp(cache_bytes / 2, 256L << 10, 1L << 20);
 }
 
+std::string_view environment(const char* variable, std::string_view fallback) {
+    const char* value = std::getenv(variable);
+    return value == nullptr || *value == 0 ? fallback : value;
+}
+
+Device default_device() {
+    constexpr std::string_view names[] = {"off", "tf32", "float16", "bfloat16"};
+    const std::string_view asked = environment("TILEGRAD_TENSOR_CORES", names[0]);
+    const auto* cores = std::ranges::find(names, asked);
+    detail::require(cores != std::end(names), "TILEGRAD_TENSOR_CORES",
+                    "it is '{}'; expected off, tf32, float16 or bfloat16", asked);
+    Device device = Device::named(environment("TILEGRAD_DEVICE", "cpu"), {static_cast<TensorCores>(cores - names)});
+    auto unread = detail::GpuUse::DefaultUnread;
+    detail::gpu_use.compare_exchange_strong(unread, detail::GpuUse::None);
+    return device;
+}
+
 }  // namespace
 
 Device::Device(DeviceOptions options) : options_(options) {
@@ -53,9 +72,24 @@ Device::Device(DeviceOptions options) : options_(options) {
     if (options_.tile_memory == 0) options_.tile_memory = machine_tile_memory();
 }
 
+Device Device::gpu(const GpuOptions& options) { return named("gpu", options); }
+
+Device Device::named(std::string_view name, const GpuOptions& options) {
+    return name == "cpu" ? Device() : Device({}, detail::gpu_backend(name, options));
+}
+
+std::string_view Device::name() const {
+    return backend_ == nullptr || backend_->gpu_name().empty() ? "cpu" : backend_->gpu_name();
+}
+
+void Device::wait() const {
+    if (backend_ != nullptr) backend_->wait();
+}
+
 const Device& current_device() {
-    static const Device host;
-    return detail::scoped_device != nullptr ? *detail::scoped_device : host;
+    if (detail::scoped_device != nullptr) return *detail::scoped_device;
+    static const Device device = default_device();
+    return device;
 }
 
 DeviceScope::DeviceScope(const Device& device)

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tilegrad/framework/device/block.hpp"
@@ -102,6 +103,19 @@ inline Operand updates(const Tensor& y, Box box = {}) { return {&y, Operand::Acc
 /// order. `y` must be float32, float64 or int64.
 inline Operand sums(const Tensor& y, Box box = {}) { return {&y, Operand::Access::Sum, std::move(box)}; }
 
+/// The text of a kernel for a GPU, in the C that CUDA and OpenCL share. docs/gpu.md lists what it may use.
+struct GpuKernel {
+    /// The statements that each thread runs. Empty: the work runs on the host.
+    std::string_view body;
+    /// What the body calls the operands, in their order. It finds each one's `NAME_shape` and `NAME_strides` too.
+    std::vector<std::string_view> operands;
+    /// Numbers that the body reads by name, as `T`. A change compiles nothing again.
+    std::vector<std::pair<std::string_view, double>> numbers;
+    /// How many groups of threads run. Unset: enough for a thread at each point of the space.
+    std::int64_t groups = -1;
+    int group_size = 256;  ///< The threads in a group, from 1 to 256.
+};
+
 /// Everything that the planner knows of a kernel.
 struct Work {
     std::string_view name;          ///< For errors and profiles.
@@ -109,6 +123,7 @@ struct Work {
     std::vector<Operand> operands;  ///< In the order of `Block::views`.
     double cost = 1;                ///< The time for one point of the space, in copies of one float.
     std::function<std::size_t(const Shape& block)> scratch;  ///< The bytes for a block with these lengths.
+    GpuKernel gpu;                                           ///< What a GPU runs in place of the kernel.
 };
 
 /// Computes one block. It may be kept and run again, so capture by value, and never capture a tensor.

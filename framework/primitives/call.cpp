@@ -1,15 +1,42 @@
 #include "tilegrad/framework/primitives/call.hpp"
 
+#include "tilegrad/framework/device/residency.hpp"
 #include "tilegrad/framework/primitives/backend.hpp"
 #include "tilegrad/framework/record/call_record.hpp"
+#include "tilegrad/framework/warn.hpp"
 
 namespace tilegrad {
 namespace detail {
 namespace {
 
-const Backend& backend_for(const Call& call) {
-    const Backend* own = scoped_device != nullptr ? scoped_device->backend() : nullptr;
+const Backend& backend_for(const Call& call, const Device* device) {
+    const Backend* own = device != nullptr ? device->backend() : nullptr;
     return own != nullptr && own->supports(call) ? *own : cpu_backend;
+}
+
+void bring_to_host(const Call& call) {
+    const auto use = [](const Tensor* x, bool writes) {
+        if (x->defined()) x->body().storage->use_on_host(writes);
+    };
+    for (const Tensor* input : call.inputs) use(input, false);
+    for (const Tensor* output : call.outputs) use(output, true);
+    if (const auto* host = std::get_if<primitive::Host>(&call.primitive)) {
+        for (const Operand& operand : host->work->operands)
+            use(operand.tensor, operand.access != Operand::Access::Read);
+    }
+}
+
+/// `backend_for`, in a process where the device or an operand may be on a GPU.
+[[gnu::noinline]] const Backend& backend_among_gpus(const Call& call) {
+    const Device& device = current_device();
+    const Backend& backend = backend_for(call, &device);
+    if (!backend.gpu_name().empty()) return backend;
+    if (device.is_gpu() && !std::holds_alternative<primitive::Host>(call.primitive)) {
+        warn(call.name, "{} cannot run this call, which needs float64, so it runs on the host", device.name());
+    }
+    // A launch that is put off fetches its operands when it runs.
+    if (!is_deferring()) bring_to_host(call);
+    return backend;
 }
 
 struct Pointers : SmallVector<const Tensor*> {
@@ -22,7 +49,9 @@ struct Pointers : SmallVector<const Tensor*> {
 }  // namespace
 
 void submit(const Call& call) {
-    const Backend& backend = backend_for(call);
+    const Backend& backend = gpu_use.load(std::memory_order_relaxed) == GpuUse::None
+                                 ? backend_for(call, scoped_device)
+                                 : backend_among_gpus(call);
     is_recording() ? record_call(call, backend) : backend.run(call);
 }
 
@@ -34,7 +63,7 @@ void submit(std::string_view name, Primitive primitive, std::initializer_list<Te
 bool is_supported(Primitive primitive, std::initializer_list<Tensor> inputs) {
     const Pointers operands(inputs);
     const Call call("", std::move(primitive), operands.refs(), {});
-    return backend_for(call).supports(call);
+    return backend_for(call, &current_device()).supports(call);
 }
 
 }  // namespace detail

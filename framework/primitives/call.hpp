@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "tilegrad/framework/primitives/attention.hpp"
+#include "tilegrad/framework/primitives/check.hpp"
 #include "tilegrad/framework/primitives/conv.hpp"
 #include "tilegrad/framework/primitives/copy.hpp"
 #include "tilegrad/framework/primitives/fill.hpp"
@@ -27,7 +28,7 @@ namespace tilegrad::detail {
 using Primitive =
     std::variant<primitive::Map, primitive::Copy, primitive::Fill, primitive::Reduce, primitive::Lines,
                  primitive::Normalize, primitive::Index, primitive::Matmul, primitive::Attention, primitive::Conv,
-                 primitive::Pool, primitive::Resample, primitive::Update, primitive::Host>;
+                 primitive::Pool, primitive::Resample, primitive::Update, primitive::Check, primitive::Host>;
 
 using TensorRefs = std::span<const Tensor* const>;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <utility>
@@ -58,6 +59,8 @@ public:
 
     /// The form that the CPU back end last gave it, for narrow lines.
     mutable std::shared_ptr<const LaneTable> lane_table;
+    /// Likewise, for a GPU: the starts and indices, and the weights.
+    mutable std::array<Tensor, 2> gpu_tensors;
 
 private:
     static constexpr std::int64_t group_size = 16;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tilegrad/framework/device/residency.hpp"
 #include "tilegrad/framework/memory.hpp"
 
 namespace tilegrad::detail {
@@ -35,7 +36,7 @@ void run_watched(RecordedLaunch& launch) {
     // What a kernel itself submits is a call of its own.
     const OpenCall none(nullptr);
     launch.begin = std::chrono::steady_clock::now();
-    launch.executable->run(launch.operands, launch.workspace, &launch.tiles);
+    launch.run(&launch.tiles);
     launch.end = std::chrono::steady_clock::now();
     launch.live_bytes = memory_stats().live_bytes;
 }
@@ -49,6 +50,15 @@ void show_to_watchers(RecordedCall& call) {
 
 }  // namespace
 
+void RecordedLaunch::run(std::vector<TileUse>* used_tiles) {
+    if (has_opened_gpu() && !executable->is_on_gpu()) {
+        for (const RecordedOperand& operand : operands) {
+            if (operand.storage != nullptr) operand.storage->use_on_host(operand.access != Operand::Access::Read);
+        }
+    }
+    executable->run(operands, workspace, used_tiles);
+}
+
 RecordedCall::RecordedCall(const Call& call) : name(call.name), primitive(call.primitive) {
     if (auto* host = std::get_if<primitive::Host>(&primitive)) *host = {};
     operands.reserve(call.inputs.size() + call.outputs.size());
@@ -58,7 +68,7 @@ RecordedCall::RecordedCall(const Call& call) : name(call.name), primitive(call.p
 
 void RecordedCall::run() {
     if (!is_recording()) {
-        for (RecordedLaunch& launch : launches) launch.executable->run(launch.operands, launch.workspace, nullptr);
+        for (RecordedLaunch& launch : launches) launch.run();
         return;
     }
     for (RecordedLaunch& launch : launches) run_watched(launch);

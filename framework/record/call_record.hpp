@@ -24,14 +24,30 @@ struct TileUse {
 /// An operand of a recorded call or launch.
 struct RecordedOperand {
     RecordedOperand(const Tensor& x, Operand::Access use)
-        : tensor(x), access(use), data(x.defined() ? x.body().data : nullptr) {}
+        : tensor(x),
+          access(use),
+          data(x.defined() ? x.body().data : nullptr),
+          storage(x.defined() ? x.body().storage : nullptr) {}
 
     /// In a trace it has only the dtype, shape and strides, and no storage.
     Tensor tensor;
     Operand::Access access;
-    std::byte* data;            ///< Where the next run finds the first element.
+    std::byte* data;            ///< Where the next run finds the first element,
+    Storage* storage;           ///< and in which storage.
     std::size_t buffer = 0;     ///< In a trace: which of its buffers holds the data,
     std::ptrdiff_t offset = 0;  ///< and from which byte on.
+};
+
+struct RecordedLaunch;
+
+/// Gathers launches for a GPU, which can queue a run of them that it has seen before as one.
+class LaunchBatch {
+public:
+    virtual ~LaunchBatch() = default;
+    /// Runs a launch on the host at once, and leaves one on a GPU to `flush` where nothing can tell.
+    virtual void run(RecordedLaunch& launch) = 0;
+    /// Queues what has been gathered.
+    virtual void flush() = 0;
 };
 
 /// A kernel that a back end has planned. It can be run again, on operands that lie elsewhere.
@@ -41,10 +57,15 @@ public:
     /// Allocates nothing, unless it is asked to list the `tiles` that had work.
     virtual void run(std::span<const RecordedOperand> operands, std::byte* workspace,
                      std::vector<TileUse>* tiles) = 0;
+    /// If so, its one "tile" has the time that the GPU took.
+    virtual bool is_on_gpu() const { return false; }
 };
 
 /// One of the kernels that a back end has made of a call.
 struct RecordedLaunch {
+    /// Runs the kernel, with its operands where it needs them.
+    void run(std::vector<TileUse>* used_tiles = nullptr);
+
     std::unique_ptr<Executable> executable;
     std::vector<RecordedOperand> operands;
     std::size_t workspace_bytes = 0;
@@ -56,6 +77,9 @@ struct RecordedLaunch {
     std::vector<TileUse> tiles;
     std::size_t live_bytes = 0;  ///< The memory in use as it ended.
 };
+
+/// It is defined in backends/gpu/.
+std::unique_ptr<LaunchBatch> new_launch_batch();
 
 /// A call that owns its description, with the kernels that compute it.
 struct RecordedCall {

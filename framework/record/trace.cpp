@@ -16,7 +16,8 @@ Trace::Trace() : CallRecorder(Mode::Capture) {
 
 Trace::~Trace() {
     for (const TracedBuffer& buffer : buffers) {
-        if (buffer.origin != Origin::Outside && buffer.storage != nullptr) buffer.storage->on_release = nullptr;
+        if (buffer.origin != Origin::Outside && buffer.storage != nullptr)
+            delete std::exchange(buffer.storage->on_release, nullptr);
     }
     active_trace = nullptr;
     --running_traces;
@@ -40,8 +41,10 @@ std::size_t Trace::buffer_of(const Tensor& x) {
 
 [[gnu::noinline]] void Trace::note_new_storage(Storage& storage) {
     const std::size_t position = buffers.size();
+    auto forget = std::make_unique<std::function<void()>>(
+        [this, position] { positions_.erase(std::exchange(buffers[position].storage, nullptr)); });
     buffers.push_back({Origin::Kernels, storage.bytes, &storage, Tensor()});
-    storage.on_release = [this, position] { positions_.erase(std::exchange(buffers[position].storage, nullptr)); };
+    storage.on_release = forget.release();
     positions_[&storage] = position;
 }
 
@@ -67,6 +70,7 @@ void Trace::record(RecordedCall& call) {
                 buffer.first_launch = buffer.origin == Origin::Host ? start : launch_count;
             }
             buffer.last_launch = launch_count;
+            buffer.is_used_on_host |= !launch.executable->is_on_gpu();
             buffer.is_written |= operand.access != Operand::Access::Read;
         }
         ++launch_count;

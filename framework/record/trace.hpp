@@ -28,6 +28,7 @@ struct TracedBuffer {
     Tensor kept;       ///< Holds the data, unless kernels fill it.
     bool is_input = false;
     bool is_used = false;
+    bool is_used_on_host = false;
     bool is_written = false;
     std::size_t first_call = 0;
     std::size_t first_launch = 0;  ///< Launches are counted through all calls.

@@ -32,10 +32,14 @@ class ViewHold {
 public:
     ViewHold(const Tensor& tensor, bool writes) : tensor_(tensor.detach()), writers_(writes ? 1 : 0) {
         tensor_.body().storage->open_writers += writers_;
+        ++tensor_.body().storage->open_views;
     }
     ViewHold(const ViewHold&) = delete;
     ViewHold& operator=(const ViewHold&) = delete;
-    ~ViewHold() { tensor_.body().storage->open_writers -= writers_; }
+    ~ViewHold() {
+        tensor_.body().storage->open_writers -= writers_;
+        --tensor_.body().storage->open_views;
+    }
 
 private:
     Tensor tensor_;

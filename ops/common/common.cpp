@@ -1,14 +1,13 @@
 #include "tilegrad/ops/common/common.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
-#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
@@ -80,11 +79,7 @@ Shape reduced_shape(const Shape& shape, const Ints& axes, bool keep_axes) {
 void require_everywhere(const Tensor& condition, std::string_view op, std::string_view message) {
     const Tensor flags =
         flat_view(dense_in(condition, memory_order(condition.shape(), condition.strides()), DType::Bool));
-    launch({.name = op, .space = {{flags.numel()}}, .operands = {reads(flags)}, .cost = 0.25},
-           [op, message](const Block& block) {
-               const View& view = block.views[0];
-               require(std::memchr(view.bytes, 0, view.shape[0]) == nullptr, op, "{}", message);
-           });
+    submit(op, primitive::Check{message}, {flags}, {});
 }
 
 void require_integers(std::string_view op, std::string_view role, const Tensor& x) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tilegrad/framework/copy.hpp"
+#include "tilegrad/framework/device/residency.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/region.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
@@ -40,6 +41,12 @@ Replay::Replay(std::vector<TracedBuffer> buffers, std::vector<RecordedCall> call
       outputs_(std::move(outputs)),
       homes_(buffers_.size()),
       restored_(calls_.size()) {
+    const auto is_on_gpu = [](const RecordedCall& call) {
+        return std::ranges::any_of(call.launches,
+                                   [](const auto& launch) { return launch.executable->is_on_gpu(); });
+    };
+    if (std::ranges::any_of(calls_, is_on_gpu)) batch_ = new_launch_batch();
+    const Trace::Pause untraced;
     place_buffers();
 }
 
@@ -61,6 +68,12 @@ void Replay::place_buffers() {
             continue;
         }
         if (home.is_output || !buffer.is_used) continue;
+        if (batch_ && (buffer.is_used_on_host || buffer.origin == Origin::Host)) {
+            // A storage moves whole, and the arena must stay on the GPU.
+            home.owner = new_bytes(buffer.bytes);
+            home.data = home.owner.body().data;
+            continue;
+        }
         in_arena.push_back(i);
         lifetimes.push_back({buffer.bytes, buffer.first_launch, buffer.last_launch});
     }
@@ -73,8 +86,9 @@ void Replay::place_buffers() {
     }
 
     arena_bytes_ = assign_offsets(lifetimes);
-    std::byte* const arena = arena_.emplace(arena_bytes_).data();
-    for (std::size_t i = 0; i < in_arena.size(); ++i) homes_[in_arena[i]].data = arena + lifetimes[i].offset;
+    arena_ = new_bytes(arena_bytes_);
+    std::byte* const arena = arena_.body().data;
+    for (std::size_t i = 0; i < in_arena.size(); ++i) homes_[in_arena[i]] = {arena + lifetimes[i].offset, arena_};
     for (std::size_t i = 0; i < launches.size(); ++i)
         launches[i]->workspace = arena + lifetimes[in_arena.size() + i].offset;
 }
@@ -96,7 +110,9 @@ void Replay::bind_input(const Port& port, const Tensor& given) {
     home = {nullptr, given};
     if (!given.defined()) return;
     if (buffers_[port.buffer].is_written) note_write("Program", given);
-    if (!has_strides_of(given, port)) {
+    // A GPU's kernels were chosen for an input that starts its storage, and may load several elements at once.
+    const bool is_misaligned = batch_ && (given.body().data - given.body().storage->data) % gpu_alignment != 0;
+    if (is_misaligned || !has_strides_of(given, port)) {
         home.owner = new_tensor("Program", port.shape, port.dtype, memory_order(port.shape, port.strides));
         home.is_copy = true;
         copy("copy", given, home.owner);
@@ -147,22 +163,35 @@ void Replay::require_no_conflicts(const Tensors& inputs) const {
     }
 }
 
+bool Replay::bind_operands(RecordedCall& call) const {
+    for (RecordedLaunch& launch : call.launches) {
+        for (RecordedOperand& operand : launch.operands) {
+            if (!operand.tensor.defined()) continue;
+            const Home& home = homes_[operand.buffer];
+            if (!home.owner.defined()) return false;
+            operand.data = home.data + operand.offset;
+            operand.storage = home.owner.body().storage;
+        }
+    }
+    return true;
+}
+
 void Replay::run_calls() {
+    // A profiler times each launch by itself.
+    LaunchBatch* const batch = is_recording() ? nullptr : batch_.get();
     for (std::size_t i = 0; i < calls_.size(); ++i) {
         for (const std::size_t buffer : restored_[i]) {
+            homes_[buffer].owner.body().storage->residency = Residency::Host;
             std::copy_n(buffers_[buffer].kept.body().storage->data, buffers_[buffer].bytes, homes_[buffer].data);
         }
-        bool lacks_input = false;
-        for (RecordedLaunch& launch : calls_[i].launches) {
-            for (RecordedOperand& operand : launch.operands) {
-                if (!operand.tensor.defined()) continue;
-                const Home& home = homes_[operand.buffer];
-                lacks_input |= buffers_[operand.buffer].is_input && !home.owner.defined();
-                operand.data = home.data + operand.offset;
-            }
+        if (!bind_operands(calls_[i])) continue;
+        if (batch == nullptr) {
+            calls_[i].run();
+        } else {
+            for (RecordedLaunch& launch : calls_[i].launches) batch->run(launch);
         }
-        if (!lacks_input) calls_[i].run();
     }
+    if (batch != nullptr) batch->flush();
 }
 
 Tensors Replay::output_handles() const {

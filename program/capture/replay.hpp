@@ -1,10 +1,8 @@
 #pragma once
 
-#include <optional>
 #include <unordered_map>
 #include <vector>
 
-#include "tilegrad/framework/memory.hpp"
 #include "tilegrad/framework/record/trace.hpp"
 
 namespace tilegrad::detail {
@@ -55,6 +53,8 @@ private:
     bool conflicts(std::size_t a, std::size_t b) const;
     /// Handles to where this run's outputs will be.
     Tensors output_handles() const;
+    /// Points the launches of a call at the buffers of this run. False if it takes an input that is missing.
+    bool bind_operands(RecordedCall& call) const;
     void run_calls();
 
     std::vector<TracedBuffer> buffers_;
@@ -66,7 +66,8 @@ private:
     std::vector<std::size_t> written_in_place_;
     std::unordered_map<const Storage*, std::size_t> captured_;  ///< The buffers from outside, by storage.
     std::size_t arena_bytes_ = 0;
-    std::optional<Buffer> arena_;
+    Tensor arena_;
+    std::unique_ptr<LaunchBatch> batch_;  ///< Only for a program with launches on a GPU.
 };
 
 }  // namespace tilegrad::detail

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <span>
 #include "tilegrad/autograd/markup.hpp"
 #include "tilegrad/program/profiler/page_assets.hpp"
 #include "tilegrad/program/profiler/record.hpp"
@@ -115,11 +116,12 @@ std::string ops_table(const ProfileRecord& record, const Rows& rows) {
         "on "
         "average, over those of the busiest.</p>\n<div "
         "class='scroll'><table><thead><tr><th>{}</th></tr></thead><tbody>\n",
-        fmt::join(profile_headings, "</th><th>"));
+        fmt::join(std::span(profile_headings).first(record.columns()), "</th><th>"));
     const double seconds = record.seconds();
     for (const ProfileRow* row : rows) {
         html += "<tr>";
-        for (const std::string& cell : profile_cells(row->totals, seconds))
+        const auto cells = profile_cells(row->totals, seconds);
+        for (const std::string& cell : std::span(cells).first(record.columns()))
             html += "<td>" + markup_escaped(cell) + "</td>";
         html += "</tr>\n";
     }
@@ -130,6 +132,7 @@ std::string ops_table(const ProfileRecord& record, const Rows& rows) {
 
 void Profiler::write_html(const std::filesystem::path& path) const {
     const Rows rows = record_->by_time();
+    transfers();
     write_report(
         "write_html", path,
         fmt::format("<!DOCTYPE html>\n<html lang='en'>\n<meta charset='utf-8'>\n"

@@ -21,6 +21,12 @@ public:
         sample_memory(0);
     }
 
+    void count_transfers() const {
+        const Transfers& now = thread_transfers;
+        record_.transfers = {now.uploads - earlier_.uploads, now.uploaded_bytes - earlier_.uploaded_bytes,
+                             now.downloads - earlier_.downloads, now.downloaded_bytes - earlier_.downloaded_bytes};
+    }
+
     void before(const OpCall& call) override {
         if (!is_outermost()) return;
         std::string shapes;
@@ -50,6 +56,11 @@ public:
         }
         has_launched_ = true;
         for (const RecordedLaunch& launch : call.launches) {
+            if (launch.executable->is_on_gpu()) {
+                const TileUse& use = launch.tiles.front();
+                record_.rows[open_->row].totals.gpu_seconds += since_start(use.end) - since_start(use.begin);
+                record_.gpu = current_device().is_gpu() ? current_device().name() : "a GPU";
+            }
             KernelEvent event = add_kernel(call.name, launch, record_.rows[open_->row]);
             if (has_room()) record_.kernels.push_back(std::move(event));
             sample_memory(since_start(launch.end), launch.live_bytes);
@@ -137,6 +148,7 @@ private:
     ProfileRecord& record_;
     ProfilerOptions options_;
     Clock::time_point start_ = Clock::now();
+    Transfers earlier_ = thread_transfers;
     int depth_ = forward_depth;
     int running_rules_ = 0;
     bool has_launched_ = false;
@@ -152,7 +164,15 @@ Profiler::Profiler(ProfilerOptions options)
 
 Profiler::~Profiler() = default;
 
-void Profiler::stop() { observer_.reset(); }
+void Profiler::stop() {
+    transfers();
+    observer_.reset();
+}
+
+Transfers Profiler::transfers() const {
+    if (observer_) observer_->count_transfers();
+    return record_->transfers;
+}
 
 std::vector<OpProfile> Profiler::ops() const {
     std::vector<OpProfile> result;

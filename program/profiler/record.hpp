@@ -65,18 +65,22 @@ struct ProfileRecord {
     std::vector<MemorySample> memory;
     bool cut_short = false;  ///< The three lists of events are full.
     DeviceOptions device;    ///< The one with the most tiles, of those that ran kernels.
+    std::string gpu;         ///< The name of the last GPU that was current when a kernel ran on one.
+    Transfers transfers;
     std::size_t peak_memory = 0;
 
     /// The rows, the slowest first.
     std::vector<const ProfileRow*> by_time() const;
     /// The time of all rows.
     double seconds() const;
+    /// How many of `profile_headings` its table has.
+    std::size_t columns() const;
     /// The device and the totals, in a sentence or two.
     std::string summary() const;
 };
 
-inline constexpr std::array<std::string_view, 9> profile_headings = {
-    "op", "phase", "calls", "time", "share", "tiles", "balance", "exchanged", "peak per tile"};
+inline constexpr std::array<std::string_view, 10> profile_headings = {
+    "op", "phase", "calls", "time", "share", "tiles", "balance", "exchanged", "peak per tile", "on the GPU"};
 /// The text of a row, one cell per heading.
 std::array<std::string, profile_headings.size()> profile_cells(const OpProfile& op, double total_seconds);
 

@@ -35,7 +35,8 @@ std::array<std::string, profile_headings.size()> profile_cells(const OpProfile& 
             of_kernels(std::to_string(op.tiles)),
             of_kernels(fmt::format("{:.0f}%", 100 * op.balance)),
             of_kernels(shown_bytes(static_cast<double>(op.bytes_exchanged))),
-            of_kernels(shown_bytes(static_cast<double>(op.peak_tile_bytes)))};
+            of_kernels(shown_bytes(static_cast<double>(op.peak_tile_bytes))),
+            of_kernels(shown_time(op.gpu_seconds))};
 }
 
 std::vector<const ProfileRow*> ProfileRecord::by_time() const {
@@ -53,7 +54,19 @@ double ProfileRecord::seconds() const {
     return total;
 }
 
+std::size_t ProfileRecord::columns() const { return profile_headings.size() - (gpu.empty() ? 1 : 0); }
+
 std::string ProfileRecord::summary() const {
+    if (!gpu.empty()) {
+        double busy = 0;
+        for (const ProfileRow& row : rows) busy += row.totals.gpu_seconds;
+        return fmt::format(
+            "{} in ops, {} of it on {}. {} uploads of {} and {} downloads of {}, at most {} of tensors.",
+            shown_time(seconds()), shown_time(busy), gpu, transfers.uploads,
+            shown_bytes(static_cast<double>(transfers.uploaded_bytes)), transfers.downloads,
+            shown_bytes(static_cast<double>(transfers.downloaded_bytes)),
+            shown_bytes(static_cast<double>(peak_memory)));
+    }
     double exchanged = 0;
     for (const ProfileRow& row : rows) exchanged += static_cast<double>(row.totals.bytes_exchanged);
     return fmt::format("{} tiles of {}{}, on {} CPU {}. {} in ops, {} exchanged, at most {} of tensors.",
@@ -68,6 +81,8 @@ std::string ProfileRecord::summary() const {
 std::string Profiler::table() const {
     using detail::profile_headings;
     constexpr std::size_t text_columns = 2;
+    const std::size_t columns = record_->columns();
+    transfers();
     std::vector<std::array<std::string, profile_headings.size()>> lines(1);
     std::ranges::copy(profile_headings, lines[0].begin());
     const double seconds = record_->seconds();
@@ -79,10 +94,10 @@ std::string Profiler::table() const {
     }
     std::string text;
     for (const auto& line : lines) {
-        for (std::size_t i = 0; i < line.size(); ++i) {
+        for (std::size_t i = 0; i < columns; ++i) {
             text += i < text_columns ? fmt::format("{:<{}}", line[i], widths[i])
                                      : fmt::format("{:>{}}", line[i], widths[i]);
-            text += i + 1 < line.size() ? "  " : "\n";
+            text += i + 1 < columns ? "  " : "\n";
         }
     }
     return text + record_->summary() + '\n';

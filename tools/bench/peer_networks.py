@@ -7,25 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import onnxruntime
-import timm
 import torch
-from peer_language import Gpt, Llama
+from peer_language import Llama
+from peer_models import NETWORKS
 from peer_timing import difference, seconds_per_call
 from peer_torch import LAYOUTS, in_layout
 from processes import memory_of
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
-
-NETWORKS: dict[str, Callable[[], nn.Module]] = {
-    "ResNet-18": partial(timm.create_model, "resnet18"),
-    "ResNet-50": partial(timm.create_model, "resnet50"),
-    "MobileNetV2": partial(timm.create_model, "mobilenetv2_100"),
-    "ConvNeXt-T": partial(timm.create_model, "convnext_tiny"),
-    "ViT-Ti": partial(timm.create_model, "vit_tiny_patch16_224"),
-    "GPT": partial(Gpt, positions=256, depth=6, width=384, heads=6),
-    "GPT-long": partial(Gpt, positions=2048, depth=4, width=256, heads=4),
-}
 
 
 def with_our_weights(model: nn.Module, ours: dict[str, Tensor]) -> nn.Module:

@@ -1,22 +1,18 @@
 """PyTorch's side of the benchmark. It runs in a PeerProcess."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from peer_models import SMALL_MODELS
 from peer_timing import difference, seconds_per_call
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "parity"))
-from suites import _models
-
 LAYOUTS = ["channels-first", "channels-last"]
-MODELS = {"superres": _models.SuperRes, "cnn": _models.Cnn, "unet": _models.UNet, "mlp": _models.mlp}
 
 
 def version() -> str:
@@ -66,7 +62,7 @@ def workload_difference(workload: dict[str, Any], answers: Path) -> float:
 def training_step(name: str, answers: Path, layout: str) -> Callable[[], Tensor]:
     """A step with fused Adam, from our weights and on our batch. It returns the loss."""
     ours = load_file(answers)
-    model = MODELS[name.split("-")[0]]()
+    model = SMALL_MODELS[name.split("-")[0]]()
     model.load_state_dict({key.removeprefix("state."): x for key, x in ours.items() if key.startswith("state.")})
     if layout == "channels-last":
         model.to(memory_format=torch.channels_last)

@@ -41,6 +41,4 @@ struct ExtremeKernels {
     ExtremeKernel int64[2];
 };
 
-[[noreturn]] void fail_on_label(std::int64_t label, std::int64_t classes, std::int64_t ignore_index);
-
 }  // namespace tilegrad::detail

@@ -1,6 +1,7 @@
 #include "tilegrad/backends/cpu/lines/kernels.hpp"
 
 #include "tilegrad/backends/cpu/lines/walk.hpp"
+#include "tilegrad/framework/primitives/faults.hpp"
 
 namespace tilegrad::detail {
 namespace {

@@ -66,13 +66,6 @@ void launch_whole_lines(const Call& call, const primitive::Lines& lines, const L
 
 }  // namespace
 
-void fail_on_label(std::int64_t label, std::int64_t classes, std::int64_t ignore_index) {
-    fail("cross_entropy",
-         "a label is {}, but must be in [0, {}) or be the ignore_index, {}. Labels count from 0, and the model "
-         "needs an output for each; to skip this one, set .ignore_index = {}",
-         label, classes, ignore_index, label);
-}
-
 bool fits_tiles(const Call& call, const primitive::Lines& lines) {
     if (line_kernel(lines.kind) == nullptr) return true;
     // What the hungriest kernel needs.

@@ -17,6 +17,7 @@ namespace {
 constexpr std::uint16_t unwritten[] = {0x7FFA, 0x7FFA, 0x7FFA, 0x7FFA};
 
 void mark_unwritten(Storage& storage) {
+    storage.use_on_host(true);
     for (std::size_t at = 0; at < storage.bytes; at += sizeof unwritten)
         std::memcpy(storage.data + at, unwritten, std::min(sizeof unwritten, storage.bytes - at));
 }
@@ -28,7 +29,7 @@ std::int64_t count_unwritten(const Tensor& x) {
     const DType dtype = size == 1 ? DType::UInt8 : x.dtype();
     std::vector<std::byte> copy(x.numel() * size);
     const Ints dense = dense_strides(x.shape(), memory_order(x.shape(), x.strides()));
-    copy_box(x.shape(), {x.body().data, dtype, x.strides().data()}, {copy.data(), dtype, dense.data()});
+    copy_box(x.shape(), {host_data(x, false), dtype, x.strides().data()}, {copy.data(), dtype, dense.data()});
     std::int64_t count = 0;
     for (std::size_t at = 0; at < copy.size(); at += size)
         count += (size == 1 ? copy[at] > std::byte{1} : std::memcmp(&copy[at], unwritten, size) == 0) ? 1 : 0;

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+
+namespace tilegrad::detail::gpu {
+
+/// A library that is loaded at run time, and stays loaded.
+class SharedLibrary {
+public:
+    /// The first of `names` that the loader finds. Throws a DriverError that ends in `cure` if there is none.
+    SharedLibrary(std::initializer_list<const char*> names, const char* cure);
+
+    /// Throws a DriverError if the library has no such function.
+    void* symbol(const char* name) const;
+
+private:
+    void* handle_ = nullptr;
+};
+
+/// A function of a library, with its name for errors.
+template <class Signature>
+struct Imported;
+
+template <class Result, class... Arguments>
+struct Imported<Result(Arguments...)> {
+    Imported(const SharedLibrary& library, const char* symbol)
+        : name(symbol), function(reinterpret_cast<Result (*)(Arguments...)>(library.symbol(symbol))) {}
+
+    Result operator()(Arguments... arguments) const { return function(arguments...); }
+
+    const char* name;
+    Result (*function)(Arguments...);
+};
+
+}  // namespace tilegrad::detail::gpu

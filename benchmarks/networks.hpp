@@ -1,0 +1,93 @@
+// Networks of real size: a training step, one token of a Llama, and inference on one image.
+#pragma once
+
+#include <memory>
+
+#include "job.hpp"
+#include "tilegrad/models.hpp"
+
+namespace benchmarks {
+namespace models = tg::models;
+using Model = std::shared_ptr<tg::nn::Module>;
+
+inline constexpr std::int64_t vocabulary = 8192;
+inline constexpr std::int64_t prompt_length = 128;
+
+inline tg::NamedTensors with_state(const tg::nn::Module& model, tg::NamedTensors answers) {
+    for (const auto& [key, value] : model.state_dict()) answers["state." + key] = value.clone();
+    return answers;
+}
+
+inline tg::Tensor images(std::int64_t batch) { return tg::rand({batch, 3, 224, 224}).to(tg::Layout::ChannelsLast); }
+
+inline Model resnet50() {
+    return std::make_shared<models::ResNet>(models::ResNetOptions{.depths = {3, 4, 6, 3}, .bottleneck = true});
+}
+
+inline Job training(const Model& model, const tg::Tensor& input, const tg::Tensor& target) {
+    const auto optimizer =
+        std::make_shared<tg::optim::AdamW>(model->parameters(), tg::optim::AdamWOptions{.lr = 1e-5});
+    const auto step = [=] {
+        tg::Tape tape;
+        tg::Tensor loss = tg::cross_entropy(tg::flatten((*model)(input), 0, -2), target);
+        tape.backward(loss);
+        optimizer->step();
+        optimizer->zero_grad();
+        return loss;
+    };
+    return {step, [=] {
+                tg::NamedTensors answers = with_state(*model, {{"input", input}, {"target", target}});
+                answers["logits"] = (*model)(input);
+                answers["losses"] = tg::stack({step(), step()});
+                return answers;
+            }};
+}
+
+inline Job image_training(const Model& model, std::int64_t batch) {
+    return training(model, images(batch), tg::randint(0, 1000, {batch}));
+}
+
+inline Job text_training(models::Gpt2Options options, std::int64_t batch) {
+    options.vocabulary = vocabulary;
+    options.gelu = tg::GeluApproximation::None;
+    return training(std::make_shared<models::Gpt2>(options), tg::randint(0, vocabulary, {batch, options.positions}),
+                    tg::randint(0, vocabulary, {batch * options.positions}));
+}
+
+inline Job decoding(tg::DType dtype) {
+    const auto model = std::make_shared<models::Llama>();
+    const auto cache = std::make_shared<models::KeyValueCache>();
+    model->to(dtype);
+    const tg::Tensor tokens = tg::randint(0, vocabulary, {1, prompt_length + 1});
+    (*model)(tg::slice(tokens, 1, 0, prompt_length), *cache);
+    const auto next = [=] {
+        cache->truncate(prompt_length);
+        return (*model)(tg::slice(tokens, 1, prompt_length, prompt_length + 1), *cache);
+    };
+    return {next, [=] { return with_state(*model, {{"input", tokens}, {"logits", next()}}); }};
+}
+
+inline Job inference(const Model& model) {
+    model->eval();
+    const tg::Tensor input = images(1);
+    const auto run = [=] { return (*model)(input); };
+    return {run, [=] { return with_state(*model, {{"input", input}, {"logits", run()}}); }};
+}
+
+/// A training step takes `batches` times its usual batch.
+inline Job network_job(const std::string& name, std::int64_t batches = 1) {
+    if (name == "ResNet-18") return image_training(std::make_shared<models::ResNet>(), 8 * batches);
+    if (name == "ResNet-50") return image_training(resnet50(), 4 * batches);
+    if (name == "MobileNetV2") return image_training(std::make_shared<models::MobileNetV2>(), 8 * batches);
+    if (name == "ConvNeXt-T") return image_training(std::make_shared<models::ConvNeXt>(), 4 * batches);
+    if (name == "ViT-Ti") return image_training(std::make_shared<models::ViT>(), 8 * batches);
+    if (name == "GPT") return text_training({.positions = 256, .depth = 6, .width = 384, .heads = 6}, 4 * batches);
+    if (name == "GPT-long")
+        return text_training({.positions = 2048, .depth = 4, .width = 256, .heads = 4}, batches);
+    if (name == "float32") return decoding(tg::DType::Float32);
+    if (name == "bfloat16") return decoding(tg::DType::BFloat16);
+    if (name == "inference") return inference(resnet50());
+    throw std::invalid_argument("nothing is timed under the name " + name);
+}
+
+}  // namespace benchmarks

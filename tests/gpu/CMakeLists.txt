@@ -1,0 +1,18 @@
+add_library(gpu_cases STATIC compare.cpp kernel_cases.cpp registry_cases.cpp stand_in.cpp training_cases.cpp)
+target_include_directories(gpu_cases PUBLIC .. ${PROJECT_SOURCE_DIR}/examples ${PROJECT_SOURCE_DIR}/benchmarks)
+target_link_libraries(gpu_cases PUBLIC tilegrad::tilegrad fmt::fmt)
+target_compile_options(gpu_cases PUBLIC $<IF:$<CXX_COMPILER_ID:GNU>,-Og,-O0>)
+
+if(NOT TARGET example_common)
+  return()
+endif()
+set(workloads ${PROJECT_SOURCE_DIR}/benchmarks/workloads.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${workloads})
+file(READ ${workloads} workloads)
+file(CONFIGURE OUTPUT workloads_text.hpp CONTENT "inline constexpr const char* workloads_text = R\"(@workloads@)\";\n" @ONLY)
+
+add_executable(gpu_check gpu_check.cpp timings.cpp)
+target_include_directories(gpu_check PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(gpu_check PRIVATE gpu_cases example_common nlohmann_json::nlohmann_json)
+set_source_files_properties(timings.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_target_properties(gpu_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
