@@ -6,6 +6,13 @@
 
 namespace tilegrad::detail {
 
+bool needs_composed_ops() {
+    for (const OpObserver* observer = innermost_observer; observer != nullptr; observer = observer->outer()) {
+        if (observer->needs_composed_ops()) return true;
+    }
+    return false;
+}
+
 OpObserver::OpObserver() : outer_(std::exchange(innermost_observer, this)) {}
 
 OpObserver::~OpObserver() {

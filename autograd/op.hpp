@@ -199,6 +199,9 @@ private:
 inline constinit thread_local OpObserver* innermost_observer = nullptr;
 inline constinit thread_local int forward_depth = 0;
 
+/// Whether any of this thread's observers does.
+bool needs_composed_ops();
+
 /// Hides the ops inside a `forward` from the tape.
 class ForwardScope {
 public:

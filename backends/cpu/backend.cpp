@@ -6,6 +6,7 @@
 #include "tilegrad/backends/cpu/map/rows.hpp"
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/backends/cpu/tiles/launch_check.hpp"
+#include "tilegrad/framework/formula/formula.hpp"
 #include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/record/call_record.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
@@ -101,6 +102,7 @@ template <bool Runs>
 class CpuBackend final : public Backend {
 public:
     bool supports(const Call& call) const override {
+        if (const auto* map = std::get_if<Map>(&call.primitive)) return map->formula->cpu_kernels != nullptr;
         if (const auto* lines = std::get_if<primitive::Lines>(&call.primitive)) return fits_tiles(call, *lines);
         if (const auto* pool = std::get_if<primitive::Pool>(&call.primitive)) return fits_tiles(call, *pool);
         if (const auto* heads = std::get_if<primitive::Attention>(&call.primitive)) return fits_tiles(call, *heads);

@@ -32,7 +32,7 @@ struct Formula {
     bool integers;
     double cost;  ///< For one element, in copies of one float.
     symbolic::Symbol (*on_symbols)(const symbolic::Symbol* arguments);
-    const FormulaKernels& (*cpu_kernels)();
+    const FormulaKernels& (*cpu_kernels)();  ///< Null for a user's.
 
     Expression trace() const { return symbolic::trace(on_symbols, inputs, constants); }
 };

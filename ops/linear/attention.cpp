@@ -176,13 +176,6 @@ struct FusedAttention {
     }
 };
 
-bool is_being_exported() {
-    for (const OpObserver* observer = innermost_observer; observer != nullptr; observer = observer->outer()) {
-        if (observer->needs_composed_ops()) return true;
-    }
-    return false;
-}
-
 /// For leading axes that broadcast.
 Tensor attend_heads(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
     const Tensor& mask = options.mask;
@@ -192,7 +185,7 @@ Tensor attend_heads(const Tensor& query, const Tensor& key, const Tensor& value,
     const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
     const FusedAttention op{{primitive::Attention::Pass::Forward, scale, options.dropout, options.is_causal}, {}};
     if (all_heads == heads && query.numel() > 0 && key.numel() > 0 && value.numel() > 0 &&
-        !(mask.defined() && is_tracked(mask)) && !is_being_exported() && op.fits(query, key, value, mask)) {
+        !(mask.defined() && is_tracked(mask)) && !needs_composed_ops() && op.fits(query, key, value, mask)) {
         return run_op(op, query, key, value, mask, options.dropout > 0 ? next_random_key() : Tensor());
     }
     const Tensor weights = attention_weights(query, key, mask, scale, options.is_causal);

@@ -47,12 +47,13 @@ public:
 
     void add(const TableKey& key, const std::shared_ptr<const TapTable>& table) {
         if (table->bytes() > max_bytes) return;
+        std::list<Entry> dropped;  // Freeing a table's tensors takes other locks, so it comes after this one.
         const ProcessLock<TableCache> lock;
         entries_.push_front({key, table});
         bytes_ += table->bytes();
         while (entries_.size() > max_entries || bytes_ > max_bytes) {
             bytes_ -= entries_.back().table->bytes();
-            entries_.pop_back();
+            dropped.splice(dropped.end(), entries_, std::prev(entries_.end()));
         }
     }
 

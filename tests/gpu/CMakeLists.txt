@@ -3,6 +3,28 @@ target_include_directories(gpu_cases PUBLIC .. ${PROJECT_SOURCE_DIR}/examples ${
 target_link_libraries(gpu_cases PUBLIC tilegrad::tilegrad fmt::fmt)
 target_compile_options(gpu_cases PUBLIC $<IF:$<CXX_COMPILER_ID:GNU>,-Og,-O0>)
 
+# These run on the first OpenCL device, which in CI is PoCL on the CPU.
+set(environment "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp")
+foreach(name IN ITEMS residency failures user_ops agreement)
+  add_executable(gpu_${name}_test ${name}_test.cpp)
+  target_link_libraries(gpu_${name}_test PRIVATE test_support gpu_cases)
+endforeach()
+foreach(name IN ITEMS residency failures user_ops)
+  add_test(NAME gpu/${name} COMMAND gpu_${name}_test)
+endforeach()
+# Compiling the kernels takes minutes, so the parts start early and run side by side. A sanitizer sees only the host's
+# code, which the first part reaches.
+set(parts kernels)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  list(APPEND parts training float32 float64 float16 bfloat16)
+endif()
+foreach(part IN LISTS parts)
+  add_test(NAME gpu/${part} COMMAND gpu_agreement_test [${part}])
+  set_tests_properties(gpu/${part} PROPERTIES COST 100)
+endforeach()
+get_directory_property(tests TESTS)
+set_tests_properties(${tests} PROPERTIES ENVIRONMENT ${environment})
+
 if(NOT TARGET example_common)
   return()
 endif()

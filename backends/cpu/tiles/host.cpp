@@ -68,6 +68,7 @@ private:
 void run_on_tiles(const Call& /*call*/, const primitive::Host& host) {
     const Work& work = *host.work;
     const Kernel& kernel = *host.kernel;
+    require(kernel != nullptr, work.name, "its kernel for the CPU is empty; expected a callable");
     SmallVector<Placed, 10> placed;
     for (std::size_t i = 0; i < work.operands.size(); ++i) placed.push_back(place(work, i));
     const Placement operands(placed.data(), placed.size());

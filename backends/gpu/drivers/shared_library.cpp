@@ -18,7 +18,9 @@ SharedLibrary::SharedLibrary(std::initializer_list<const char*> names, const cha
 }
 
 void* SharedLibrary::symbol(const char* name) const {
-    void* found = dlsym(handle_, name);
+    // Debuggers such as Oclgrind preload their own functions.
+    void* found = dlsym(RTLD_DEFAULT, name);
+    if (found == nullptr) found = dlsym(handle_, name);
     if (found == nullptr) throw DriverError(fmt::format("{}; the library is too old", dlerror()));
     return found;
 }
