@@ -23,4 +23,5 @@ dependencies:
   - catch2
   - benchmark
   - openmpi
+  - pocl
   - libonnx

@@ -62,10 +62,11 @@ TEST_CASE("each family of ops submits its primitive") {
     CHECK(submitted<primitive::Attention>([&] { scaled_dot_product_attention(x, x, x); }).size() == 1);
     CHECK(submitted<primitive::Pool>([&] { max_pool(x, {.kernel = {2}}); }).size() == 1);
     CHECK(submitted<primitive::Resample>([&] { interpolate(x, {.size = {9, 5}}); }).size() == 1);
+    CHECK(submitted<primitive::Check>([&] { floor_divide(index, ones_like(index)); }).size() == 1);
     CHECK(submitted<primitive::Host>([&] { launch({.name = "mine"}, [](const Block&) {}); }).size() == 1);
 }
 
-TEST_CASE("no op's own call is a closure, but for checks of values and the random state") {
+TEST_CASE("no op's own call is a closure, but for the check of pooling indices and the random state") {
     struct Names : CallRecorder {
         Names() : CallRecorder(Mode::Watch) {}
         void record(RecordedCall& call) override {

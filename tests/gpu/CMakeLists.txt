@@ -38,3 +38,17 @@ target_include_directories(gpu_check PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(gpu_check PRIVATE gpu_cases example_common nlohmann_json::nlohmann_json)
 set_source_files_properties(timings.cpp PROPERTIES COMPILE_OPTIONS -O1)
 set_target_properties(gpu_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# The script that times PyTorch, as one archive that Python runs.
+set(script ${CMAKE_CURRENT_BINARY_DIR}/time_pytorch)
+set(tools ${PROJECT_SOURCE_DIR}/tools)
+add_custom_target(
+  time_pytorch
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${script}/suites
+  COMMAND ${CMAKE_COMMAND} -E copy ${tools}/bench/time_pytorch.py ${script}/__main__.py
+  COMMAND ${CMAKE_COMMAND} -E copy ${tools}/bench/peer_models.py ${tools}/bench/peer_language.py ${script}
+  COMMAND ${CMAKE_COMMAND} -E copy ${tools}/parity/suites/__init__.py ${tools}/parity/suites/_models.py ${script}/suites
+  COMMAND ${CMAKE_COMMAND} -E chdir ${script} ${CMAKE_COMMAND} -E tar cf ${PROJECT_BINARY_DIR}/bin/time_pytorch.pyz
+          --format=zip __main__.py peer_models.py peer_language.py suites
+  DEPENDS gpu_check
+  VERBATIM)

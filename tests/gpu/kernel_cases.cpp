@@ -96,6 +96,7 @@ void add_lines(Cases& cases, std::int64_t long_line) {
         cases.add("scatter", {shape, shape}, OF_X(scatter(x[0], 1, randint(0, shape[1], shape), x[1])));
     }
     cases.add("sum of two axes", {{6, 5, 7, 30}}, OF_X(mean(x[0], {0, 2}) + norm(x[0], 2, {1, 3})[0][0]));
+    cases.add("sum in parts", {{2 * long_line, 3}}, OF_X(mean(x[0] + 1, {0})));
     cases.add("mse_loss", {{8 * long_line}, {8 * long_line}}, OF_X(mse_loss(x[0], x[1])));
     cases.add("embedding", {{40, 24}}, OF_X(embedding(randint(0, 40, {5, 70}), x[0])));
     cases.add("masked rows", {{4, 9}}, OF_X(softmax(with_row(x[0], 2, -infinite), 1)));
@@ -194,7 +195,7 @@ void add_windows(Cases& cases, std::int64_t side) {
     cases.add("long window", {{1, 2, 20, 40}},
               OF_X(avg_pool(x[0], {.kernel = {20}}) + max_pool(x[0], {.kernel = {20}})));
     cases.add("64-bit indices", {{1, 4, 9, 9}}, OF_X(max_pool(x[0], {.kernel = {2}, .stride = {1, 1 << 30}})));
-    cases.add("batch_norm in parts", {{1200 * side / 8, 4}},
+    cases.add("batch_norm in parts", {{400 * side, 4}},
               OF_X(batch_norm(x[0], zeros({4}), ones({4}), {}, {}, {.training = true})));
 }
 

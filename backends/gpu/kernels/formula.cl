@@ -18,7 +18,8 @@
 #define op_add(V, a, b) ((V)((ulong)a + (ulong)b))
 #define op_subtract(V, a, b) ((V)((ulong)a - (ulong)b))
 #define op_multiply(V, a, b) ((V)((ulong)a * (ulong)b))
-#define op_abs(V, x) (x < 0 ? op_negate(V, x) : x)
+// Oclgrind cannot run what a compiler makes of the usual form.
+#define op_abs(V, x) op_multiply(V, x, (x >> 63 | 1))
 #define op_floor(V, x) x
 #define op_round(V, x) x
 // A division by 0 has been reported, but its kernel still runs.
