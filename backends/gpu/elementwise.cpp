@@ -81,7 +81,9 @@ void run_on_gpu(const Task& task, const Call& call, const primitive::Update& upd
     const Tensor none;
     const auto state = [&](std::size_t i) { return i + 1 < call.outputs.size() ? call.outputs[i + 1] : &none; };
     Launch launch(task, "update", "update", compute_dtype(call.output().dtype()));
-    launch.define("METHOD", static_cast<std::int64_t>(update.method)).reads("constants", call.input(1));
+    launch.define("METHOD", static_cast<std::int64_t>(update.method))
+        .reads("constants", call.input(1))
+        .sees_faults();
     run_elementwise(launch, task.op,
                     {{"gradient", &call.input(), Access::Read},
                      {"state0", state(0), Access::Update},

@@ -37,6 +37,8 @@ struct Product {
             ++steps;
         }
         join_axes(memory_order(batch, dense_strides(batch)), batch, batch_steps);
+        // The step of a single matrix must not count against its alignment.
+        if (matrices == 1) std::ranges::fill(batch_steps, Ints{0});
     }
 
     std::int64_t tiles() const { return matrices * ceil_div(rows, product_tile) * ceil_div(columns, product_tile); }
@@ -157,10 +159,14 @@ void multiply_copies(const Product& p) {
 bool multiply_by_library(const Product& p) {
     constexpr std::int64_t most_matrices = 65535;
     const bool is_small = p.depth <= 64 && p.tiles() <= 128;
-    const bool has_plain_bias = !p.bias.defined() || (p.bias.numel() == p.columns && p.bias.is_contiguous());
-    if (!p.task.gpu.has_library() || !is_floating(p.c.dtype()) || is_small || p.depth == 0 || !has_plain_bias ||
+    if (!p.task.gpu.has_library() || !is_floating(p.c.dtype()) || is_small || p.depth == 0 ||
         p.matrices > most_matrices || std::max({p.rows, p.columns, p.depth}) > INT32_MAX) {
         return false;
+    }
+    if (p.bias.defined() && (p.bias.numel() != p.columns || !p.bias.is_contiguous())) {
+        multiply(p.task, p.a, p.b, p.c, {}, p.zeros);
+        add_to(p.task, p.c, p.bias);
+        return true;
     }
     const auto a = as_library_matrix(p.a, p.batch_steps[0].back());
     const auto b = as_library_matrix(p.b, p.batch_steps[1].back());

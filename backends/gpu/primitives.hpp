@@ -24,7 +24,7 @@ void run_on_gpu(const Task& task, const Call& call, const primitive::Host& host)
 
 bool fills_in_float64(const primitive::Fill& fill);
 
-/// total += part, for two tensors of one shape.
+/// total += part, which broadcasts to it.
 void add_to(const Task& task, const Tensor& total, const Tensor& part);
 
 /// How `sum_lines` treats its terms and totals.
@@ -33,7 +33,7 @@ struct Summing {
     double scale = 1;    ///< A factor of each term.
     double divisor = 1;  ///< Of each total.
 };
-/// Sums a contiguous `x` (outer, length, inner) along axis 1 into a contiguous `totals`, in the dtype of that.
+/// Sums a contiguous `x` (outer, length, inner) along axis 1 into a contiguous `totals`.
 void sum_lines(const Task& task, const Tensor& x, const Tensor& totals, const Summing& summing = {});
 
 /// Lines in stable order, each as (lines, length): keys whose unsigned order is the wanted one, and positions.

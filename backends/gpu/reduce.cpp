@@ -11,8 +11,13 @@
 namespace tilegrad::detail::gpu {
 namespace {
 
+/// Floats are added in float64, so that a sum that fits its dtype does not overflow on the way.
+DType sums_dtype(const Task& task, const Tensor& x) {
+    return is_floating(x.dtype()) && task.gpu.has_float64() ? DType::Float64 : x.dtype();
+}
+
 void sum_on(const Lanes& lanes, const Task& task, const Tensor& x, const Tensor& totals, const Summing& summing) {
-    lanes.run(Launch(task, "reduce", "sum", totals.dtype())
+    lanes.run(Launch(task, "reduce", "sum", sums_dtype(task, x))
                   .reads("x", x)
                   .writes("totals", totals)
                   .define("SQUARES", summing.squares ? 1 : 0)
@@ -41,7 +46,7 @@ void sum_lines(const Task& task, const Tensor& x, const Tensor& totals, const Su
     const Shape& shape = x.shape();
     const Lanes lanes(shape[0], shape[1], shape[2], true);
     if (lanes.parts() == 1) return sum_on(lanes, task, x, totals, summing);
-    const Tensor parts = new_tensor(task.op, {shape[0], lanes.parts(), shape[2]}, totals.dtype());
+    const Tensor parts = new_tensor(task.op, {shape[0], lanes.parts(), shape[2]}, sums_dtype(task, x));
     sum_on(lanes, task, x, parts, {summing.squares, summing.scale});
     sum_on({shape[0], lanes.parts(), shape[2]}, task, parts, totals, {.divisor = summing.divisor});
 }
@@ -64,7 +69,7 @@ void run_on_gpu(const Task& task, const Call& call, const primitive::Reduce& red
         }
         const Shape lines{terms.numel() / (shape[axis] * inner), shape[axis], inner};
         const bool is_last = lines[0] * inner == result.numel();
-        const Tensor totals = is_last ? result : new_tensor(task.op, {lines[0] * inner}, result.dtype());
+        const Tensor totals = is_last ? result : new_tensor(task.op, {lines[0] * inner}, sums_dtype(task, terms));
         sum_lines(task, strided_view(terms, lines, dense_strides(lines)), totals, std::exchange(summing, {}));
         if (is_last) return;
         terms = totals;

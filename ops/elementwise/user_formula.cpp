@@ -6,6 +6,7 @@
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail {
 
@@ -19,7 +20,21 @@ Tensor map_if_fused(std::string_view name, const Formula& formula, TensorRefs in
         is_recorded |= is_tracked(*inputs[i]);
     }
     const primitive::Map call{&formula, needs_float64 ? DType::Float64 : DType::Float32};
-    return is_recorded || !is_supported(call, {}) ? Tensor() : map(formula, name, {.constants = constants}, inputs);
+    if (is_recorded || !is_supported(call, {})) return {};
+    // An op that is given such a number computes in float64.
+    const auto fits = [](const Expression::Node& node) { return fits_float32(node.value); };
+    if (!needs_float64 && !std::ranges::all_of(formula.trace().nodes, fits)) return {};
+    return map(formula, name, {.constants = constants}, inputs);
+}
+
+Tensor like_fused(std::string_view name, const Tensor& result, TensorRefs inputs) {
+    Shape shape = result.shape();
+    bool is_input = false;
+    for (const Tensor* x : inputs) {
+        shape = broadcast_shapes(name, shape, x->shape());
+        is_input |= x->body().storage == result.body().storage;
+    }
+    return is_input || shape != result.shape() ? broadcast_to(result, shape).clone() : result;
 }
 
 }  // namespace tilegrad::detail

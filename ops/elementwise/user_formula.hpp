@@ -12,6 +12,9 @@ namespace detail {
 Tensor map_if_fused(std::string_view name, const Formula& formula, std::span<const Tensor* const> inputs,
                     const Constants& constants);
 
+/// What the ops have given, as the kernel would have: a new tensor with the shape of the broadcast inputs.
+Tensor like_fused(std::string_view name, const Tensor& result, std::span<const Tensor* const> inputs);
+
 template <class T>
 inline constexpr int tensor_count = std::is_base_of_v<Tensor, T> ? 1 : 0;
 
@@ -53,9 +56,15 @@ Tensor elementwise(std::string_view name, F formula, const Arguments&... argumen
         }
     };
     (take(arguments), ...);
-    const Tensor fused =
+    Tensor fused =
         detail::map_if_fused(name, detail::user_formula<F, inputs, sizeof...(Arguments)>, tensors, numbers);
-    return fused.defined() ? fused : Tensor(formula(arguments...));
+    if (fused.defined()) return fused;
+    // Two integers must not be divided as integers.
+    return detail::like_fused(
+        name,
+        formula(static_cast<std::conditional_t<detail::tensor_count<Arguments> == 1, const Tensor&, double>>(
+            arguments)...),
+        tensors);
 }
 
 }  // namespace tilegrad

@@ -53,6 +53,19 @@ TEST_CASE("every kernel agrees with the CPU, with and without a library of produ
     CHECK(kernels > 40);
 }
 
+TEST_CASE("the library is told how well a product's operands are aligned", "[kernels]") {
+    const StandIn& stand_in = StandIn::make();
+    const DeviceScope scope(stand_in.device);
+    const auto alignments_for = [&](const Tensor& a) {
+        matmul(a, ones({80, 12}));
+        const detail::gpu::Gemm& gemm = stand_in.driver.last_product;
+        return std::vector{gemm.a.alignment, gemm.b.alignment, gemm.c.alignment};
+    };
+    CHECK(alignments_for(ones({8, 80})) == std::vector<std::int64_t>{16, 16, 16});
+    CHECK(alignments_for(slice(ones({8, 82}), 1, 0, 80)) == std::vector<std::int64_t>{8, 16, 16});
+    CHECK(alignments_for(slice(ones({8, 84}), 1, 1, 81)) == std::vector<std::int64_t>{4, 16, 16});
+}
+
 TEST_CASE("models train as on the CPU, and captured steps have the bits of eager ones", "[training]") {
     check_cases(Device::named("opencl"), training_cases());
 }

@@ -1,7 +1,10 @@
 // Choosing a GPU, and what goes wrong on one.
+#include <thread>
+
 #include "gpu/stand_in.hpp"
 #include "reference_models.hpp"
 #include "support/warnings.hpp"
+#include "tilegrad/extend.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;
@@ -27,6 +30,47 @@ TEST_CASE("bad input that a kernel finds is an error at the next read, once") {
     binary_cross_entropy(x * 2, x);
     CHECK_FAILS(current_device().wait(), "binary_cross_entropy");
     CHECK(sum(x).item<float>() == 12);
+}
+
+TEST_CASE("no step is taken between a bad label and its error") {
+    const DeviceScope scope(Device::named("opencl"));
+    const Tensor logits = zeros({2, 3}).set_requires_grad();
+    optim::SGD optimizer({logits}, {.lr = 6});
+    for (const std::int64_t label : {0, 9, 1}) {
+        Tape tape;
+        tape.backward(cross_entropy(logits, full({2}, label, DType::Int64)));
+        optimizer.step();
+        optimizer.zero_grad();
+    }
+    CHECK_FAILS(logits.to_vector<float>(), "a label is 9");
+    CHECK(has_values(logits, {2, -1, -1, 2, -1, -1}, 1e-6));
+}
+
+TEST_CASE("a fault goes to the thread that caused it, or to one that reads its results") {
+    const Device gpu = Device::named("opencl");
+    const DeviceScope scope(gpu);
+    const Tensor x = ones({3});
+    const Tensor bad = index_select(x, 0, full({1}, 5, DType::Int64));
+    float total = 0;
+    Tensor from_thread;
+    std::jthread([&] {
+        const DeviceScope own_scope(gpu);
+        total = sum(x + x).item<float>();
+        from_thread = index_select(x, 0, full({1}, 6, DType::Int64));
+    }).join();
+    CHECK(total == 6);
+    CHECK_FAILS(bad.item<float>(), "an index is 5");
+    CHECK_FAILS(from_thread.item<float>(), "an index is 6");
+}
+
+TEST_CASE("a Program's fault is not lost to a download in the middle of its run") {
+    const DeviceScope scope(Device::named("opencl"));
+    Program program({{"x", {{3}}}, {"other", {{1}}}}, [](const NamedTensors& in) {
+        const Tensor y = index_select(in.at("x"), 0, full({1}, 99, DType::Int64));
+        launch({.name = "look", .space = {{1}}, .operands = {reads(in.at("other"))}}, [](const Block&) {});
+        return NamedTensors{{"y", y}};
+    });
+    CHECK_FAILS(program.run({{"x", ones({3})}, {"other", ones({1})}}).at("y").item<float>(), "an index is 99");
 }
 
 TEST_CASE("a GPU that is out of memory names the op, and goes on afterwards") {

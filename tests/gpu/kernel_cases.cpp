@@ -97,6 +97,7 @@ void add_lines(Cases& cases, std::int64_t long_line) {
     }
     cases.add("sum of two axes", {{6, 5, 7, 30}}, OF_X(mean(x[0], {0, 2}) + norm(x[0], 2, {1, 3})[0][0]));
     cases.add("sum in parts", {{2 * long_line, 3}}, OF_X(mean(x[0] + 1, {0})));
+    cases.add("sum that overflows on the way", {}, OF_X(sum(from_vector<float>({3e38F, 3e38F, -3e38F}, {3}))));
     cases.add("mse_loss", {{8 * long_line}, {8 * long_line}}, OF_X(mse_loss(x[0], x[1])));
     cases.add("embedding", {{40, 24}}, OF_X(embedding(randint(0, 40, {5, 70}), x[0])));
     cases.add("masked rows", {{4, 9}}, OF_X(softmax(with_row(x[0], 2, -infinite), 1)));
@@ -206,7 +207,7 @@ void add_optimizer(Cases& cases, const std::string& name, const Options& options
         const Tensor weight = rand({50, 21}).to(dtype).set_requires_grad();
         Optimizer optimizer({weight}, options);
         for (int step = 0; step < 3; ++step) {
-            weight.set_grad(((rand({50, 21}) - 0.5) * gradient_size).to(dtype));
+            weight.set_grad((rand({50, 21}) - 0.5).to(dtype) * gradient_size);
             optimizer.step();
         }
         return weight.detach();
@@ -222,6 +223,8 @@ void add_optimizers(Cases& cases) {
     add_optimizer<Adam>(cases, "AMSGrad", AdamOptions{.lr = 0.1, .amsgrad = true});
     add_optimizer<Adam>(cases, "Adam on huge gradients", AdamOptions{.lr = 0.1}, 1e30);
     add_optimizer<Adam>(cases, "Adam on tiny gradients", AdamOptions{.lr = 0.1, .eps = 0}, 1e-30);
+    add_optimizer<Adam>(cases, "Adam on huge doubles", AdamOptions{.lr = 0.1}, 1e300, DType::Float64);
+    add_optimizer<RMSprop>(cases, "RMSprop on huge gradients", RMSpropOptions{.centered = true}, 1e30);
     for (const DType dtype : {DType::Float32, DType::Float64, DType::BFloat16})
         add_optimizer<AdamW>(cases, fmt::format("AdamW {}", to_string(dtype)), AdamWOptions{.lr = 0.1}, 1, dtype);
     for (const bool centered : {false, true}) {

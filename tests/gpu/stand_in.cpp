@@ -60,7 +60,7 @@ void StandInDriver::wait() {
 }
 
 void* StandInDriver::compile(const std::string& source, const std::string& name) {
-    for (const int capability : capabilities) detail::gpu::compile_cubin(source, capability);
+    for (const int capability : capabilities) detail::gpu::compile_cubin(source, capability, 13);
     ++compiled[name];
     return real_->compile(source, name);
 }
@@ -87,6 +87,7 @@ const detail::gpu::LibraryCall* StandInDriver::library_product(const Gemm& gemm)
 
 void StandInDriver::multiply(const Gemm& gemm, Addresses operands) {
     ++library_calls;
+    last_product = gemm;
     const std::int64_t alignments[] = {gemm.a.alignment, gemm.b.alignment, gemm.c.alignment, gemm.bias_alignment};
     std::vector<std::vector<char>> blocks;
     std::vector<char*> first;

@@ -39,6 +39,7 @@ public:
     int waits = 0;
     int library_calls = 0;
     int graph_runs = 0;
+    detail::gpu::Gemm last_product{};
 
 private:
     void require_present() const;

@@ -69,6 +69,17 @@ TEST_CASE("a formula is one kernel on a GPU, and a chain of ops on the CPU or un
     CHECK_FAILS(elementwise("bent", bent, x, ones({3}), 1), "bent", "(30, 40)", "(3)");
 }
 
+TEST_CASE("a formula means the same as one kernel and as ops") {
+    const DeviceScope scope(Device::named(GENERATE("cpu", "opencl")));
+    const Tensor x = floats({1e30F}, {1});
+    CHECK(
+        has_values(elementwise("half", [](auto v, auto a, auto b) { return v * (a / b); }, x, 1, 2), {5e29}, 1e-6));
+    CHECK(has_values(elementwise("tiny", [](auto v) { return v * 1e-50; }, x) * 1e20, {1}, 1e-6));
+    const Tensor first = elementwise("first", [](auto v, auto /*other*/) { return v; }, x, ones({3}));
+    CHECK(has_values(first.fill(2), {2, 2, 2}));
+    CHECK(has_values(x, {1e30}, 1e-6));
+}
+
 TEST_CASE("both checkers pass a kernel's text that is right, and find one that is wrong") {
     constexpr std::string_view wrong_text =
         "if (THREAD_INDEX < count) STORE(y, THREAD_INDEX, factor * LOAD(x, THREAD_INDEX));";

@@ -29,11 +29,12 @@ struct Heuristic {
     std::array<int, 4> reserved;
 };
 
+}  // namespace
+
 struct CublasApi {
     using Setter = Imported<int(void*, int, const void*, std::size_t)>;
 
-    SharedLibrary library{{"libcublasLt.so.13", "libcublasLt.so.12", "/usr/local/cuda/lib64/libcublasLt.so"},
-                          "install the CUDA toolkit's cuBLAS, version 12 or 13, or put it on LD_LIBRARY_PATH"};
+    SharedLibrary library;
     Imported<const char*(int)> error_text{library, "cublasLtGetStatusString"};
     Imported<int(void**)> create{library, "cublasLtCreate"};
     Imported<int(void**, int, int)> create_descriptor{library, "cublasLtMatmulDescCreate"};
@@ -67,10 +68,7 @@ struct CublasApi {
     }
 };
 
-const CublasApi& cublas_api() {
-    static const CublasApi api;
-    return api;
-}
+namespace {
 
 /// As a cudaDataType.
 int data_type(DType dtype) {
@@ -94,9 +92,8 @@ int compute_type(const Gemm& gemm) {
 }
 
 /// cuBLAS goes by columns, so it sees each matrix transposed.
-std::shared_ptr<void> layout_of(const Gemm::Matrix& matrix, DType dtype, std::int64_t batch, std::int64_t rows,
-                                std::int64_t columns) {
-    const CublasApi& api = cublas_api();
+std::shared_ptr<void> layout_of(const CublasApi& api, const Gemm::Matrix& matrix, DType dtype, std::int64_t batch,
+                                std::int64_t rows, std::int64_t columns) {
     auto layout =
         api.make(api.create_layout, api.destroy_layout, data_type(dtype), matrix.is_transposed ? rows : columns,
                  matrix.is_transposed ? columns : rows, matrix.line_step);
@@ -106,8 +103,7 @@ std::shared_ptr<void> layout_of(const Gemm::Matrix& matrix, DType dtype, std::in
     return layout;
 }
 
-std::shared_ptr<void> preference_for(const Gemm& gemm) {
-    const CublasApi& api = cublas_api();
+std::shared_ptr<void> preference_for(const CublasApi& api, const Gemm& gemm) {
     auto preference = api.make(api.create_preference, api.destroy_preference);
     api.set(api.set_preference, preference, MaxWorkspace, std::uint64_t{Cublas::workspace_bytes});
     api.set(api.set_preference, preference, ReductionSchemes, reduce_in_compute_type);
@@ -120,13 +116,15 @@ std::shared_ptr<void> preference_for(const Gemm& gemm) {
 
 }  // namespace
 
-Cublas::Cublas(void* stream, Memory workspace) : stream_(stream), workspace_(workspace) {
-    cublas_api().call(cublas_api().create, &handle_);
+Cublas::Cublas(int cuda_version, void* stream, Memory workspace) : stream_(stream), workspace_(workspace) {
+    static const CublasApi api{toolkit_library("cublasLt", cuda_version)};
+    api_ = &api;
+    api.call(api.create, &handle_);
 }
 
 // It computes c^T = b^T a^T.
 LibraryCall Cublas::prepare(const Gemm& gemm) const {
-    const CublasApi& api = cublas_api();
+    const CublasApi& api = *api_;
     const auto descriptor =
         api.make(api.create_descriptor, api.destroy_descriptor, compute_type(gemm), data_type(gemm.result));
     api.set(api.set_descriptor, descriptor, TransposeA, std::int32_t{gemm.b.is_transposed});
@@ -136,16 +134,16 @@ LibraryCall Cublas::prepare(const Gemm& gemm) const {
         // The heuristic reads only the pointer's alignment.
         api.set(api.set_descriptor, descriptor, BiasPointer, static_cast<char*>(workspace_) + gemm.bias_alignment);
     }
-    const auto a = layout_of(gemm.a, gemm.factors, gemm.batch, gemm.rows, gemm.depth);
-    const auto b = layout_of(gemm.b, gemm.factors, gemm.batch, gemm.depth, gemm.columns);
-    const auto c = layout_of(gemm.c, gemm.result, gemm.batch, gemm.rows, gemm.columns);
+    const auto a = layout_of(api, gemm.a, gemm.factors, gemm.batch, gemm.rows, gemm.depth);
+    const auto b = layout_of(api, gemm.b, gemm.factors, gemm.batch, gemm.depth, gemm.columns);
+    const auto c = layout_of(api, gemm.c, gemm.result, gemm.batch, gemm.rows, gemm.columns);
 
     Heuristic best{};
     int found = 0;
     const int status = api.heuristic(handle_, descriptor.get(), b.get(), a.get(), c.get(), c.get(),
-                                     preference_for(gemm).get(), 1, &best, &found);
+                                     preference_for(api, gemm).get(), 1, &best, &found);
     if (status != status_not_supported) api.check(api.heuristic.name, status);
-    if (found == 0) return {};
+    if (found == 0 || best.state != 0) return {};
 
     return [=, *this, &api, is_double = gemm.result == DType::Float64](std::span<const Address> operands) {
         const auto at = [&](int i) { return static_cast<char*>(operands[i].memory) + operands[i].offset; };

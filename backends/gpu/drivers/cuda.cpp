@@ -23,6 +23,7 @@ struct CudaApi {
     SharedLibrary library{{"libcuda.so.1"}, "it comes with NVIDIA's driver"};
     Imported<int(int, const char**)> error_text{library, "cuGetErrorString"};
     Imported<int(unsigned)> init{library, "cuInit"};
+    Imported<int(int*)> version{library, "cuDriverGetVersion"};
     Imported<int(int*)> device_count{library, "cuDeviceGetCount"};
     Imported<int(int*, int)> device{library, "cuDeviceGet"};
     Imported<int(char*, int, int)> device_name{library, "cuDeviceGetName"};
@@ -70,6 +71,8 @@ public:
         api_.call(api_.device_attribute, &major, capability_major, device);
         api_.call(api_.device_attribute, &minor, capability_minor, device);
         capability_ = 10 * major + minor;
+        api_.call(api_.version, &version_);
+        version_ /= 1000;
         api_.call(api_.retain_context, &context_, device);
         call(api_.create_stream, &stream_, stream_non_blocking);
         for (void*& event : timers_) call(api_.create_event, &event, 0U);
@@ -124,7 +127,7 @@ public:
     void* compile(const std::string& source, const std::string& name) override {
         void* module = nullptr;
         void* function = nullptr;
-        call(api_.load_module, &module, compile_cubin(source, capability_).data());
+        call(api_.load_module, &module, compile_cubin(source, capability_, version_).data());
         call(api_.find_function, &function, module, name.c_str());
         return function;
     }
@@ -157,7 +160,7 @@ public:
         if (known == products_.end()) {
             enter();
             if (workspace_ == nullptr) call(api_.allocate, &workspace_, Cublas::workspace_bytes);
-            if (!cublas_) cublas_.emplace(stream_, workspace_);
+            if (!cublas_) cublas_.emplace(version_, stream_, workspace_);
             LibraryCall product = cublas_->prepare(gemm);
             if (product) {
                 product = [this, product](std::span<const Address> operands) {
@@ -207,6 +210,7 @@ private:
 
     const CudaApi& api_;
     int capability_ = 0;
+    int version_ = 0;
     void* context_ = nullptr;
     void* stream_ = nullptr;
     std::array<void*, 2> timers_{};

@@ -15,8 +15,7 @@ namespace tilegrad::detail::gpu {
 namespace {
 
 struct Nvrtc {
-    SharedLibrary library{{"libnvrtc.so.13", "libnvrtc.so.12", "/usr/local/cuda/lib64/libnvrtc.so"},
-                          "install the CUDA toolkit's NVRTC, version 12 or 13, or put it on LD_LIBRARY_PATH"};
+    SharedLibrary library;
     Imported<int(int*, int*)> version{library, "nvrtcVersion"};
     Imported<const char*(int)> error_text{library, "nvrtcGetErrorString"};
     Imported<int(void**, const char*, const char*, int, const char* const*, const char* const*)> create{
@@ -85,8 +84,8 @@ void write_cached(const std::filesystem::path& file, const std::string& cubin) {
 
 }  // namespace
 
-std::string compile_cubin(const std::string& source, int capability) {
-    static const Nvrtc nvrtc;
+std::string compile_cubin(const std::string& source, int capability, int cuda_version) {
+    static const Nvrtc nvrtc{toolkit_library("nvrtc", cuda_version)};
     const std::string architecture = fmt::format("--gpu-architecture=sm_{}", capability);
     // As on the CPU, only a written fma is fused.
     const char* const options[] = {architecture.c_str(), "--fmad=false"};

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <initializer_list>
 #include <string>
+#include <vector>
 
 namespace tilegrad::detail::gpu {
 
@@ -9,7 +9,7 @@ namespace tilegrad::detail::gpu {
 class SharedLibrary {
 public:
     /// The first of `names` that the loader finds. Throws a DriverError that ends in `cure` if there is none.
-    SharedLibrary(std::initializer_list<const char*> names, const char* cure);
+    SharedLibrary(const std::vector<std::string>& names, const std::string& cure);
 
     /// Throws a DriverError if the library has no such function.
     void* symbol(const char* name) const;
@@ -17,6 +17,9 @@ public:
 private:
     void* handle_ = nullptr;
 };
+
+/// The CUDA toolkit's libNAME, in the newest major version that a driver for `cuda_version` (13, say) can use.
+SharedLibrary toolkit_library(const std::string& name, int cuda_version);
 
 /// A function of a library, with its name for errors.
 template <class Signature>

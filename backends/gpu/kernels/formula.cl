@@ -25,7 +25,7 @@
 // A division by 0 has been reported, but its kernel still runs.
 #define op_fmod(V, a, b) (b == 0 || b == -1 ? 0 : a % b)
 #define op_pow(V, a, b) integer_power(a, b)
-#define TRUNCATED_QUOTIENT(V, a, b) (b == -1 ? op_negate(V, a) : b == 0 ? a : a / b)
+#define TRUNCATED_QUOTIENT(V, a, b) (b == -1 ? op_negate(V, a) : b == 0 ? 0 : a / b)
 
 FUNCTION long integer_power(long base, long exponent) {
     if (exponent < 0 && base != 1 && base != -1) return 0;

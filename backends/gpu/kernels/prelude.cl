@@ -133,6 +133,7 @@ FUNCTION Index take_digit(Index* rest, Divisor base) {
         fault_record[2] = (second);                                         \
         fault_record[3] = (third);                                          \
     }
+#define HAS_FAULT (fault_record[0] != 0)
 
 // One element of an operand, as T.
 #define LOAD(x, at) x##_load(x[at])

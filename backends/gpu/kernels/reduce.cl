@@ -18,7 +18,7 @@ KERNEL(sum) {
     for (; j < line_end; j += stride) sums[0] += TERM(j);
     T total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     COMBINE(total, room, PLUS);
-    if (leads) totals[PART_AT] = total / divisor;
+    if (leads) STORE(totals, PART_AT, total / divisor);
 }
 
 KERNEL(sum_formula) {

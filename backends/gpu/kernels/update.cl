@@ -10,39 +10,66 @@
 // The members of UpdateConstants.
 enum { STEP_SIZE, WEIGHT_DECAY, SHRINK, MOMENTUM, GRADIENT_WEIGHT, SQUARE_RATE, ROOT_SCALE, EPS };
 
-// Defines `name`, which updates `state` in type V, and returns the parameter.
-#define DEFINE_RULE(name, V, moved, divided)                                                            \
-    FUNCTION V name(V parameter, V gradient, V* state, const V* c) {                                    \
-        if (c[WEIGHT_DECAY] != 0) gradient = fma(parameter, c[WEIGHT_DECAY], gradient);                 \
-        V direction = gradient;                                                                         \
-        if (IS_ADAM) {                                                                                  \
-            state[0] = moved(state[0], gradient, c[GRADIENT_WEIGHT]);                                   \
-            V square = state[1] = moved(state[1], gradient * gradient, c[SQUARE_RATE]);                 \
-            if (STATES == 3) square = state[2] = state[2] > square ? state[2] : square;                 \
-            direction = divided(state[0], fma(sqrt(square), c[ROOT_SCALE], c[EPS]));                    \
-        } else if (IS_RMS_PROP) {                                                                       \
-            V spread = state[0] = moved(state[0], gradient * gradient, c[SQUARE_RATE]);                 \
-            if (IS_CENTERED) {                                                                          \
-                state[1] = moved(state[1], gradient, c[SQUARE_RATE]);                                   \
-                spread -= state[1] * state[1];                                                          \
-                if (spread < 0) spread = 0;                                                             \
-            }                                                                                           \
-            direction = divided(gradient, sqrt(spread) + c[EPS]);                                       \
-            const int last = 1 + IS_CENTERED;                                                           \
-            if (STATES > last) direction = state[last] = fma(state[last], c[MOMENTUM], direction);      \
-        } else if (STATES == 1) {                                                                       \
-            state[0] = fma(state[0], c[MOMENTUM], gradient * c[GRADIENT_WEIGHT]);                       \
-            direction = METHOD == 2 ? fma(state[0], c[MOMENTUM], gradient) : state[0];                  \
-        }                                                                                               \
-        return fma(direction, -c[STEP_SIZE], parameter * c[SHRINK]);                                    \
+#define VELOCITY (IS_RMS_PROP ? 1 + IS_CENTERED : 0)
+#define HAS_VELOCITY (!IS_ADAM && STATES > VELOCITY)
+
+// Updates the velocity, if the method has one, and gives the parameter.
+#define FINISH_STEP()                                                                                          \
+    if (HAS_VELOCITY) {                                                                                        \
+        state[VELOCITY] = fma(state[VELOCITY], c[MOMENTUM], IS_RMS_PROP ? direction : gradient * c[GRADIENT_WEIGHT]); \
+        direction = METHOD == 2 ? fma(state[VELOCITY], c[MOMENTUM], gradient) : state[VELOCITY];               \
+    }                                                                                                          \
+    return fma(direction, -c[STEP_SIZE], parameter * c[SHRINK])
+
+FUNCTION T moved(T mean, T value, T rate) { return fma(value - mean, rate, mean); }
+
+// Updates `state`, and returns the parameter.
+FUNCTION T stepped(T parameter, T gradient, T* state, const T* c) {
+    if (c[WEIGHT_DECAY] != 0) gradient = fma(parameter, c[WEIGHT_DECAY], gradient);
+    T direction = gradient;
+    if (IS_ADAM) {
+        state[0] = moved(state[0], gradient, c[GRADIENT_WEIGHT]);
+        T square = state[1] = moved(state[1], gradient * gradient, c[SQUARE_RATE]);
+        if (STATES == 3) square = state[2] = GREATER(state[2], square);
+        direction = state[0] / fma(sqrt(square), c[ROOT_SCALE], c[EPS]);
+    } else if (IS_RMS_PROP) {
+        T spread = state[0] = moved(state[0], gradient * gradient, c[SQUARE_RATE]);
+        if (IS_CENTERED) {
+            state[1] = moved(state[1], gradient, c[SQUARE_RATE]);
+            spread -= state[1] * state[1];
+        }
+        direction = gradient / (sqrt(spread < 0 ? 0 : spread) + c[EPS]);
     }
-#define MOVED(mean, value, rate) fma((value) - (mean), rate, mean)
-#define DIVIDED(a, b) ((a) / (b))
-#define MOVED_WIDELY(mean, value, rate) ((mean) * (1 - (rate)) + (value) * (rate))
+    FINISH_STEP();
+}
+
+FUNCTION double moved_widely(double mean, double value, double rate) { return mean * (1 - rate) + value * rate; }
+FUNCTION double moved_root(double root, double value, double rate) {
+    return hypot(root * sqrt(1 - rate), value * sqrt(rate));
+}
 // With an eps of 0, a parameter that never had a gradient stays where it is.
-#define DIVIDED_WIDELY(a, b) ((a) == 0 ? 0 : (a) / (b))
-DEFINE_RULE(stepped, T, MOVED, DIVIDED)
-DEFINE_RULE(stepped_widely, double, MOVED_WIDELY, DIVIDED_WIDELY)
+FUNCTION double divided(double a, double b) { return a == 0 ? 0 : a / b; }
+
+// The same, on the roots of the means of squares, which neither overflow nor underflow.
+FUNCTION double stepped_widely(double parameter, double gradient, double* state, const double* c) {
+    gradient = fma(parameter, c[WEIGHT_DECAY], gradient);
+    double direction = gradient;
+    if (IS_ADAM) {
+        state[0] = moved_widely(state[0], gradient, c[GRADIENT_WEIGHT]);
+        double root = state[1] = moved_root(state[1], gradient, c[SQUARE_RATE]);
+        if (STATES == 3) root = state[2] = GREATER(state[2], root);
+        direction = divided(state[0] / c[ROOT_SCALE], root + c[EPS] / c[ROOT_SCALE]);
+    } else if (IS_RMS_PROP) {
+        double root = state[0] = moved_root(state[0], gradient, c[SQUARE_RATE]);
+        if (IS_CENTERED) {
+            state[1] = moved_widely(state[1], gradient, c[SQUARE_RATE]);
+            const double share = LESSER(divided(fabs(state[1]), root), 1);
+            root *= sqrt((1 - share) * (1 + share));
+        }
+        direction = divided(gradient, root + c[EPS]);
+    }
+    FINISH_STEP();
+}
 
 FUNCTION T updated(T parameter, T gradient, T* state, const T* narrow, const double* wide) {
     const bool has_tiny_eps = wide[SQUARE_RATE] > 0 && wide[EPS] < (T_IS_DOUBLE ? 1e-140 : 1e-16);
@@ -58,11 +85,13 @@ FUNCTION T updated(T parameter, T gradient, T* state, const T* narrow, const dou
     }
     if (is_hard && came_finite) {
         double exact[3];
-        UNROLL for (int s = 0; s < 3; ++s) exact[s] = IS_SQUARE(s) && state[s] < 0 ? (double)state[s] * state[s] : state[s];
+        UNROLL for (int s = 0; s < 3; ++s)
+            exact[s] = !IS_SQUARE(s) ? state[s] : state[s] < 0 ? -state[s] : sqrt((double)state[s]);
         result = stepped_widely(parameter, gradient, exact, wide);
         UNROLL for (int s = 0; s < STATES; ++s) {
-            const bool is_lost = !IS_FINITE((T)exact[s]) || (exact[s] < SMALLEST && has_tiny_eps);
-            after[s] = IS_SQUARE(s) && is_lost ? -sqrt(exact[s]) : exact[s];
+            const T square = exact[s] * exact[s];
+            const bool is_lost = !IS_FINITE(square) || (square < SMALLEST && has_tiny_eps);
+            after[s] = !IS_SQUARE(s) ? exact[s] : is_lost ? -exact[s] : square;
         }
     }
     UNROLL for (int s = 0; s < STATES; ++s) state[s] = fabs(after[s]) < SMALLEST ? 0 : after[s];
@@ -70,6 +99,8 @@ FUNCTION T updated(T parameter, T gradient, T* state, const T* narrow, const dou
 }
 
 KERNEL(update) {
+    // On the CPU, the error would have come before this step.
+    if (HAS_FAULT) return;
     FOR_ELEMENTS();
     T narrow[8];
     double wide[8];

@@ -11,7 +11,7 @@ namespace tilegrad::detail::gpu {
 namespace {
 
 /// What REPORT in prelude.cl writes: the number of the fault, or 0, and three details.
-using FaultRecord = std::array<std::int64_t, 4>;
+using FaultWords = std::array<std::int64_t, 4>;
 
 bool overwrites_storage(const RecordedOperand& operand) {
     const Tensor& x = operand.tensor;
@@ -30,18 +30,16 @@ public:
         gpu.pool_.give(memory, bytes);
     }
 
-    void download(const Storage& storage) override { gpu.download(memory, storage); }
+    void download(const Storage& storage) override { gpu.download(*this, storage); }
 
     Gpu& gpu;
     std::size_t bytes;
     Memory memory;
+    FaultRecord* of_writer = nullptr;  ///< Of the thread that last wrote it here.
 };
 
 Gpu::Gpu(std::string name, std::unique_ptr<Driver> driver)
     : name_(std::move(name)), driver_(std::move(driver)), has_float64_(driver_->has_float64()), pool_(*driver_) {
-    const FaultRecord none{};
-    fault_record_ = pool_.take(sizeof none);
-    driver_->upload(fault_record_, none.data(), sizeof none);
     gpu_use = GpuUse::Opened;
 }
 
@@ -65,23 +63,33 @@ std::int64_t Gpu::fault_number(const Fault& fault) {
     return position + 1;
 }
 
-Memory Gpu::memory_of(Storage& storage) {
+Memory Gpu::fault_memory() {
+    FaultRecord& record = own_faults();
+    if (record.memory == nullptr) {
+        Memory memory = pool_.take(sizeof(FaultWords));
+        driver_->upload(memory, FaultWords().data(), sizeof(FaultWords));
+        record.memory = memory;
+    }
+    return record.memory;
+}
+
+Gpu::Copy& Gpu::copy_of(Storage& storage) {
     auto* copy = static_cast<Copy*>(storage.device_copy);
-    if (copy != nullptr && &copy->gpu == this) return copy->memory;
+    if (copy != nullptr && &copy->gpu == this) return *copy;
     if (copy != nullptr) {
         // Between two GPUs, values go through the host.
         storage.use_on_host(true);
         delete std::exchange(storage.device_copy, nullptr);
     }
     storage.device_copy = copy = new Copy(*this, storage.bytes);
-    return copy->memory;
+    return *copy;
 }
 
 Addresses Gpu::locate(const Step& step, Operands operands) {
     Addresses addresses;
     for (const RecordedOperand& operand : operands) {
         Storage& storage = *operand.storage;
-        addresses.push_back({memory_of(storage), operand.data - storage.data});
+        addresses.push_back({copy_of(storage).memory, operand.data - storage.data});
         const bool is_stale = storage.residency == Residency::Host || storage.stays_on_host();
         if (!is_stale || storage.bytes == 0 || overwrites_storage(operand)) continue;
         driver_->upload(addresses.back().memory, storage.data, storage.bytes);
@@ -89,7 +97,7 @@ Addresses Gpu::locate(const Step& step, Operands operands) {
         thread_transfers.uploaded_bytes += static_cast<std::int64_t>(storage.bytes);
         storage.residency = storage.stays_on_host() ? Residency::Host : Residency::Both;
     }
-    if (step.reports_faults) addresses.push_back({fault_record_, 0});
+    if (step.sees_faults) addresses.push_back({fault_memory(), 0});
     return addresses;
 }
 
@@ -98,13 +106,14 @@ void Gpu::enqueue(const Step& step, std::span<const Address> addresses) {
     driver_->launch(step.kernel, step.groups, step.group_size, addresses, {step.values.data(), step.values.size()});
 }
 
-void Gpu::note_queued(std::string_view op, const Step& step, Operands operands) {
+void Gpu::note_written(std::string_view op, Operands operands) {
     last_op_ = op;
-    may_have_fault_ |= step.reports_faults;
     for (const RecordedOperand& operand : operands) {
         if (operand.access == Operand::Access::Read) continue;
         Storage& storage = *operand.storage;
-        if (storage.stays_on_host()) download(memory_of(storage), storage);
+        Copy& copy = copy_of(storage);
+        copy.of_writer = &own_faults();
+        if (storage.stays_on_host()) download(copy, storage);
         storage.residency = storage.stays_on_host() ? Residency::Host : Residency::Device;
     }
 }
@@ -118,7 +127,8 @@ void Gpu::run(std::string_view op, const Step& step, Operands operands, double* 
         } else {
             work();
         }
-        note_queued(op, step, operands);
+        if (step.reports_faults) expect_faults();
+        note_written(op, operands);
     });
 }
 
@@ -127,16 +137,18 @@ void Gpu::submit(std::string_view op, const Step& step, std::vector<RecordedOper
     if (active_trace == nullptr) {
         // A queue of calls must not run out of memory half-way.
         with_driver(op, [&](Driver& /*driver*/) {
-            for (const RecordedOperand& operand : operands) memory_of(*operand.storage);
+            for (const RecordedOperand& operand : operands) copy_of(*operand.storage);
+            if (step.sees_faults) fault_memory();
         });
     }
     record_launch({std::make_unique<RecordedStep>(*this, op, step), std::move(operands)});
 }
 
-void Gpu::download(Memory memory, const Storage& storage) {
+void Gpu::download(const Copy& copy, const Storage& storage) {
     with_driver(last_op_, [&](Driver& driver) {
-        throw_reported_fault();
-        if (storage.bytes > 0) driver.download(storage.data, memory, storage.bytes);
+        throw_reported_fault(own_faults());
+        throw_reported_fault(*copy.of_writer);
+        if (storage.bytes > 0) driver.download(storage.data, copy.memory, storage.bytes);
     });
     ++thread_transfers.downloads;
     thread_transfers.downloaded_bytes += static_cast<std::int64_t>(storage.bytes);
@@ -146,20 +158,20 @@ void Gpu::wait() {
     const std::scoped_lock lock(gpu_mutex());
     with_driver(last_op_, [&](Driver& driver) {
         driver.wait();
-        throw_reported_fault();
+        throw_reported_fault(own_faults());
     });
 }
 
-void Gpu::throw_reported_fault() {
-    if (!may_have_fault_) return;
-    FaultRecord record{};
-    driver_->download(record.data(), fault_record_, sizeof record);
-    may_have_fault_ = false;
-    if (record[0] == 0) return;
-    driver_->upload(fault_record_, FaultRecord{}.data(), sizeof record);
-    const Fault& fault = faults_.at(record[0] - 1);
-    if (fault.kind == Fault::Kind::Index) fail_on_index(fault.op, record[1], record[2]);
-    if (fault.kind == Fault::Kind::Label) fail_on_label(record[1], record[2], record[3]);
+void Gpu::throw_reported_fault(FaultRecord& record) {
+    if (!record.may_be_set) return;
+    FaultWords words{};
+    driver_->download(words.data(), record.memory, sizeof words);
+    record.may_be_set = false;
+    if (words[0] == 0) return;
+    driver_->upload(record.memory, FaultWords().data(), sizeof words);
+    const Fault& fault = faults_.at(words[0] - 1);
+    if (fault.kind == Fault::Kind::Index) fail_on_index(fault.op, words[1], words[2]);
+    if (fault.kind == Fault::Kind::Label) fail_on_label(words[1], words[2], words[3]);
     fail(fault.op, "{}", fault.message);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <thread>
 #include <unordered_map>
 
 #include "tilegrad/backends/gpu/runtime/memory_pool.hpp"
@@ -16,7 +17,8 @@ struct Step {
     std::int64_t groups = 0;
     int group_size = 0;
     SmallVector<std::int64_t, 64> values;
-    bool reports_faults = false;  ///< It takes the fault record after its operands.
+    bool sees_faults = false;     ///< It takes the fault record after its operands,
+    bool reports_faults = false;  ///< and may write it.
     const LibraryCall* library_call = nullptr;
 };
 
@@ -63,7 +65,8 @@ public:
     void submit(std::string_view op, const Step& step, std::vector<RecordedOperand> operands);
     /// Queues `step`. With `seconds`, it waits, and gives the time that the GPU took.
     void run(std::string_view op, const Step& step, Operands operands, double* seconds = nullptr);
-    /// Waits for the queue, and throws the first fault that a kernel has reported since the last time.
+    /// Waits for the queue, and throws the first fault that this thread's kernels have reported since the last
+    /// time.
     void wait();
     void release_cached_memory();
 
@@ -72,16 +75,26 @@ public:
     /// Gives the operands memory here, with their values where those are needed.
     Addresses locate(const Step& step, Operands operands);
     void enqueue(const Step& step, std::span<const Address> addresses);
+    /// Has the next download look at this thread's fault record.
+    void expect_faults() { own_faults().may_be_set = true; }
     /// Notes that the outputs are newest here.
-    void note_queued(std::string_view op, const Step& step, Operands operands);
+    void note_written(std::string_view op, Operands operands);
 
 private:
     class Copy;
 
+    /// Each thread has its own, so that it is not blamed for another's input.
+    struct FaultRecord {
+        Memory memory = nullptr;
+        bool may_be_set = false;
+    };
+
     [[noreturn]] void fail_on(std::string_view op, const DriverError& error) const;
-    Memory memory_of(Storage& storage);
-    void download(Memory memory, const Storage& storage);
-    void throw_reported_fault();
+    Copy& copy_of(Storage& storage);
+    void download(const Copy& copy, const Storage& storage);
+    FaultRecord& own_faults() { return fault_records_[std::this_thread::get_id()]; }
+    Memory fault_memory();
+    void throw_reported_fault(FaultRecord& record);
 
     std::string name_;
     std::unique_ptr<Driver> driver_;
@@ -89,8 +102,7 @@ private:
     MemoryPool pool_;
     std::unordered_map<std::string, void*> kernels_;
     std::vector<Fault> faults_;
-    Memory fault_record_ = nullptr;
-    bool may_have_fault_ = false;
+    std::unordered_map<std::thread::id, FaultRecord> fault_records_;
     std::string last_op_ = "gpu";  ///< It answers for a failure that shows only when the queue is awaited.
 };
 

@@ -87,9 +87,15 @@ Launch& Launch::number(std::string_view name, double value, DType dtype) {
     return add({Kind::Number, name, "", static_cast<std::int64_t>(dtype)});
 }
 
+Launch& Launch::sees_faults() {
+    step_.sees_faults = true;
+    return *this;
+}
+
 Launch& Launch::may_report(Fault::Kind kind, std::string_view message) {
     step_.reports_faults = true;
-    return index("fault", task_.gpu.fault_number({kind, std::string(task_.op), std::string(message)}));
+    return sees_faults().index("fault",
+                               task_.gpu.fault_number({kind, std::string(task_.op), std::string(message)}));
 }
 
 Launch& Launch::define(std::string_view name, std::int64_t value) { return add({Kind::Macro, name, "", value}); }
@@ -123,7 +129,7 @@ void Launch::run(std::int64_t groups, int threads) {
     std::string key;
     key.reserve(1024);
     key.append(file_).append(1, '/').append(kernel_).append(body_);
-    key.append({static_cast<char>(dtype_), static_cast<char>(is_wide_), static_cast<char>(step_.reports_faults)});
+    key.append({static_cast<char>(dtype_), static_cast<char>(is_wide_), static_cast<char>(step_.sees_faults)});
     for (const auto& [kind, name, suffix, detail] : parameters_) {
         key.append(1, static_cast<char>(kind)).append(name).append(suffix);
         key.append(reinterpret_cast<const char*>(&detail), sizeof detail);

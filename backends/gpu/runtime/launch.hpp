@@ -52,6 +52,8 @@ public:
     Launch& number(std::string_view name, double value, DType dtype);
     /// Lets the kernel REPORT `fault`.
     Launch& may_report(Fault::Kind kind, std::string_view message = "");
+    /// Lets it ask HAS_FAULT.
+    Launch& sees_faults();
 
     // Macros. Each other value is another kernel to compile.
     Launch& define(std::string_view name, std::int64_t value);

@@ -33,7 +33,11 @@ public:
             }
         } const at_end{*this};
         const RecordedStep& last = *pending_.steps.back().first;
-        last.gpu.with_driver(last.op, [this](Driver& driver) { enqueue_pending(driver); });
+        last.gpu.with_driver(last.op, [&](Driver& driver) {
+            const auto reports_faults = [](const auto& own) { return own.first->step.reports_faults; };
+            if (std::ranges::any_of(pending_.steps, reports_faults)) last.gpu.expect_faults();
+            enqueue_pending(driver);
+        });
     }
 
 private:
@@ -73,7 +77,7 @@ private:
             }
             pending_.addresses.insert(pending_.addresses.end(), addresses.begin(), addresses.end());
             pending_.steps.emplace_back(&recorded, addresses.size());
-            recorded.gpu.note_queued(recorded.op, recorded.step, launch.operands);
+            recorded.gpu.note_written(recorded.op, launch.operands);
         });
     }
 

@@ -107,7 +107,7 @@ std::string Launch::source() const {
             case Kind::TextMacro: macros += fmt::format("#define {} {}\n", name, suffix); break;
         }
     }
-    if (step_.reports_faults) add_pointer("long", "fault_record");
+    if (step_.sees_faults) add_pointer("long", "fault_record");
 
     const FileParts parts = parts_of(file_, kernel_);
     return fmt::format(
