@@ -39,6 +39,22 @@ target_link_libraries(gpu_check PRIVATE gpu_cases example_common nlohmann_json::
 set_source_files_properties(timings.cpp PROPERTIES COMPILE_OPTIONS -O1)
 set_target_properties(gpu_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Oclgrind prints what it finds, and exits with 0 all the same.
+find_program(OCLGRIND oclgrind)
+if(OCLGRIND AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  set(debugger ${OCLGRIND} --data-races --num-threads 1)
+  set(findings "data race|Invalid (read|write)|divergence|OCLGRIND|unaligned")
+  foreach(shard RANGE 1)
+    add_test(NAME gpu/oclgrind_${shard} COMMAND ${debugger} $<TARGET_FILE:gpu_check> --device opencl --size small --once
+                                                --shards 2 --shard ${shard})
+    set_tests_properties(gpu/oclgrind_${shard} PROPERTIES FAIL_REGULAR_EXPRESSION ${findings} COST 100)
+  endforeach()
+  foreach(fault IN ITEMS race overrun)
+    add_test(NAME gpu/oclgrind_finds_${fault} COMMAND ${debugger} $<TARGET_FILE:gpu_user_ops_test> [${fault}])
+    set_tests_properties(gpu/oclgrind_finds_${fault} PROPERTIES PASS_REGULAR_EXPRESSION ${findings})
+  endforeach()
+endif()
+
 # The script that times PyTorch, as one archive that Python runs.
 set(script ${CMAKE_CURRENT_BINARY_DIR}/time_pytorch)
 set(tools ${PROJECT_SOURCE_DIR}/tools)

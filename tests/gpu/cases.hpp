@@ -28,6 +28,6 @@ GpuCases training_cases();
 
 /// What is wrong with the result and the gradients of `tried` on `device`: they differ from the CPU's, or from one
 /// run to the next. Empty if nothing is.
-std::string fault_on(const Device& device, const GpuCase& tried);
+std::string fault_on(const Device& device, const GpuCase& tried, bool runs_twice = true);
 
 }  // namespace tilegrad::testing

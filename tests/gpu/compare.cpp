@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "gpu/cases.hpp"
 
@@ -68,7 +67,7 @@ std::string difference(const Tensor& actual, const Tensor& expected, double allo
     return "";
 }
 
-std::string compare(const Device& device, const GpuCase& tried) {
+std::string compare(const Device& device, const GpuCase& tried, bool runs_twice) {
     const Sample sample = [&] {
         const DeviceScope on_host{Device()};
         const SeedScope seed(1);
@@ -78,7 +77,7 @@ std::string compare(const Device& device, const GpuCase& tried) {
     const Tensors expected = results_on(Device(), sample);
     const std::int64_t downloads = detail::thread_transfers.downloads;
     const Tensors first = results_on(device, sample);
-    const Tensors second = results_on(device, sample);
+    const Tensors second = runs_twice ? results_on(device, sample) : first;
     if (first.size() != expected.size())
         return fmt::format("{} results; expected {}", first.size(), expected.size());
 
@@ -101,9 +100,9 @@ std::string compare(const Device& device, const GpuCase& tried) {
 
 }  // namespace
 
-std::string fault_on(const Device& device, const GpuCase& tried) {
+std::string fault_on(const Device& device, const GpuCase& tried, bool runs_twice) {
     try {
-        return compare(device, tried);
+        return compare(device, tried, runs_twice);
     } catch (const Error& error) {
         return error.what();
     }

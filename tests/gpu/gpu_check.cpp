@@ -19,6 +19,7 @@ struct Options {
     std::int64_t shard = 0;
     std::int64_t shards = 1;
     std::string size = "large";
+    bool once = false;
 };
 
 GpuCases all_cases(const std::string& size) {
@@ -42,7 +43,7 @@ void check(const Device& device, const Options& options) {
     for (std::int64_t turn = 0; const GpuCase& own : all_cases(options.size)) {
         if (own.name.find(options.only) == std::string::npos || turn++ % options.shards != options.shard) continue;
         ++tried;
-        const std::string fault = fault_on(device, own);
+        const std::string fault = fault_on(device, own, !options.once);
         if (!fault.empty()) std::cout << "FAILED " << own.name << ": " << fault << std::endl;
         failed += fault.empty() ? 0 : 1;
     }
@@ -68,6 +69,7 @@ int main(int argc, char** argv) {
              "small: each kernel. medium: the registry and training too. large: long work too")
         .add("--shard", options.shard, "Which share of the cases this process checks", 0)
         .add("--shards", options.shards, "The number of those shares")
+        .add("--once", options.once, "Do not run each case again to compare the bits, as under a slow debugger")
         .add("--nvrtc", tries_nvrtc, "Check on OpenCL as if on CUDA, and compile each kernel for sm_80 and sm_90")
         .add("--time", times, "Print times as lines of JSON, for time_pytorch")
         .add("--profile", profiles, "Print a profile of each timed job")

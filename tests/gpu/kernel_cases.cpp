@@ -101,6 +101,7 @@ void add_lines(Cases& cases, std::int64_t long_line) {
     cases.add("mse_loss", {{8 * long_line}, {8 * long_line}}, OF_X(mse_loss(x[0], x[1])));
     cases.add("embedding", {{40, 24}}, OF_X(embedding(randint(0, 40, {5, 70}), x[0])));
     cases.add("masked rows", {{4, 9}}, OF_X(softmax(with_row(x[0], 2, -infinite), 1)));
+    cases.add("unused infinite line", {{4, 9}}, OF_X(slice(rms_norm(with_row(x[0], 0, infinite), {9}), 0, 1, 4)));
     cases.add("far from 0", {{20, 100}}, OF_X(layer_norm(x[0] * 1e30 + 1e34, {100})));
     cases.add("NaN wins", {{4, 900}},
               OF_X(argmax(with_row(x[0], 1, NAN), 0) + sort(with_row(x[0], 1, NAN), 0).indices));
@@ -195,6 +196,10 @@ void add_windows(Cases& cases, std::int64_t side) {
     cases.add("outer axes", {{5, 3, 8}}, OF_X(resize(x[0], {.sizes = {9, 3, 5}, .mode = Interpolation::Linear})));
     cases.add("long window", {{1, 2, 20, 40}},
               OF_X(avg_pool(x[0], {.kernel = {20}}) + max_pool(x[0], {.kernel = {20}})));
+    cases.add(
+        "huge dilated window", {{1, 1, 100}},
+        OF_X(avg_pool(x[0],
+                      {.kernel = {1 << 30}, .stride = {INT32_MAX}, .padding = {INT32_MAX - 1}, .dilation = {2}})));
     cases.add("64-bit indices", {{1, 4, 9, 9}}, OF_X(max_pool(x[0], {.kernel = {2}, .stride = {1, 1 << 30}})));
     cases.add("batch_norm in parts", {{400 * side, 4}},
               OF_X(batch_norm(x[0], zeros({4}), ones({4}), {}, {}, {.training = true})));

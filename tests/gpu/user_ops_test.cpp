@@ -49,6 +49,12 @@ Function mirror_op(std::string_view forward_text, std::string_view backward_text
         [=](const Tensor& dy, const Tensors&, const Tensor&) { return Tensors{mirrored(dy, 3, backward_text)}; });
 }
 
+void run_text(const Tensor& x, const GpuKernel& kernel) {
+    const DeviceScope scope(Device::named("opencl"));
+    launch({.name = "mine", .operands = {updates(x)}, .gpu = kernel}, {});
+    current_device().wait();
+}
+
 }  // namespace
 
 TEST_CASE("a formula is one kernel on a GPU, and a chain of ops on the CPU or under a tape") {
@@ -119,13 +125,21 @@ TEST_CASE("a kernel's text may choose its groups, and share memory within them")
 }
 
 TEST_CASE("a kernel's text that cannot run is an error that names the op") {
-    const DeviceScope scope(Device::named("opencl"));
     const Tensor x = ones({4});
-    const auto run = [&](const GpuKernel& kernel) {
-        launch({.name = "mine", .operands = {updates(x)}, .gpu = kernel}, {});
-    };
-    CHECK_FAILS(run({"\nx[0] = missing;", {"x"}}), "mine", "does not compile", ":2:", "missing");
-    CHECK_FAILS(run({";", {"x", "y"}}), "mine", "names 2 operands, and the work has 1");
-    CHECK_FAILS(run({.body = ";", .operands = {"x"}, .group_size = 512}), "mine", "512 threads", "1 to 256");
+    CHECK_FAILS(run_text(x, {"\nx[0] = missing;", {"x"}}), "mine", "does not compile", ":2:", "missing");
+    CHECK_FAILS(run_text(x, {";", {"x", "y"}}), "mine", "names 2 operands, and the work has 1");
+    CHECK_FAILS(run_text(x, {.body = ";", .operands = {"x"}, .group_size = 512}), "mine", "512 threads",
+                "1 to 256");
     CHECK(has_values(x, {1, 1, 1, 1}));
+}
+
+// These two show that Oclgrind watches our launches. They run only under it.
+
+TEST_CASE("a kernel without its barrier", "[.][race]") {
+    run_text(ones({4}),
+             {"SHARED T row[4]; row[THREAD] = x[THREAD]; x[THREAD] = row[3 - THREAD];", {"x"}, {}, 1, 4});
+}
+
+TEST_CASE("a kernel that writes past its operand", "[.][overrun]") {
+    run_text(ones({4}), {"x[1000 + THREAD] = 0;", {"x"}});
 }

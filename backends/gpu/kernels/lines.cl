@@ -102,7 +102,7 @@ KERNEL(layer_norm_gradient) {
     FOR_LINES();
     STANDARDIZE();
     // A line that has no share in the loss gets zeros, whatever it holds.
-    bool is_unused = !IS_FINITE((T)of_input);
+    bool is_unused = !IS_FINITE((T)of_input) || of_input == 0;
     for (Index j = 0; is_unused && j < line_end; ++j) is_unused = dy[AT(j)] == 0;
     SUM(Wide, correlation, dy[AT(j)] * WEIGHT(j) * NORMALIZED(j));
     SUM(Wide, total, dy[AT(j)] * WEIGHT(j));

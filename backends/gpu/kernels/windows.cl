@@ -51,33 +51,41 @@ FUNCTION Span taps_inside(WindowAxis axis, Index window) {
     return inside;
 }
 
-// What to try for the windows that hold the input `at`: windows, or with a dilation, taps.
-FUNCTION Span candidates(WindowAxis axis, Index at) {
+// What to try for the windows that hold an input: windows, or taps where a dilation makes those fewer.
+typedef struct {
+    Index first, end;
+    bool are_taps;
+} Candidates;
+
+FUNCTION Candidates candidates(WindowAxis axis, Index at) {
     const Index padded = at + axis.pad;
-    Span found = {0, 0};
+    const Index extent = tap_distance(axis, axis.taps - 1) + 1;
+    Candidates found = {0, 0, false};
     if (IS_UNEVEN) {
         found.first = (long)at * axis.output / axis.input;
         found.end = ((long)(at + 1) * axis.output + axis.input - 1) / axis.input;
-    } else if (IS_DILATED) {
+    } else if (padded >= 0) {
+        found.first = padded < extent ? 0 : quotient(padded - extent, axis.stride) + 1;
+        found.end = LESSER(quotient(padded, axis.stride) + 1, axis.output);
+    }
+    if (IS_DILATED && axis.taps < found.end - found.first) {
         found.first = taps_before(axis, window_start(axis, axis.output - 1), at);
         found.end = taps_before(axis, -axis.pad, at + 1);
-    } else if (padded >= 0) {
-        found.first = padded < axis.taps ? 0 : quotient(padded - axis.taps, axis.stride) + 1;
-        found.end = LESSER(quotient(padded, axis.stride) + 1, axis.output);
+        found.are_taps = true;
     }
     return found;
 }
 
 // The window and the tap of a candidate. False if it does not hold `at` after all.
-FUNCTION bool covers(WindowAxis axis, Index at, Index candidate, Index* window, Index* tap) {
-    if (!IS_DILATED) {
-        *window = candidate;
-        *tap = at - window_start(axis, candidate);
-        return true;
+FUNCTION bool covers(WindowAxis axis, Index at, Index candidate, bool is_tap, Index* window, Index* tap) {
+    if (is_tap) {
+        *tap = candidate;
+        *window = at + axis.pad - candidate * axis.dilation.by;
+        return take_digit(window, axis.stride) == 0;
     }
-    *tap = candidate;
-    *window = at + axis.pad - candidate * axis.dilation.by;
-    return take_digit(window, axis.stride) == 0;
+    *window = candidate;
+    *tap = at - window_start(axis, candidate);
+    return !IS_DILATED || take_digit(tap, axis.dilation) == 0;
 }
 
 // Runs the next statement for each tap of the window `at` that lies in the data, at `place`.
@@ -92,10 +100,11 @@ FUNCTION bool covers(WindowAxis axis, Index at, Index candidate, Index* window, 
 // Runs the next statement for each `window` that holds the input `at`, with its `tap`.
 #define EACH_WINDOW_OF(i, at)                                          \
     for (Index c##i = tried[i].first; c##i < tried[i].end; ++c##i)     \
-        if (covers(axes[i], at[i], c##i, window + i, tap + i))
-#define EACH_WINDOW(at)                                                                                        \
-    const Span tried[] = {candidates(axes[0], at[0]), candidates(axes[1], at[1]), candidates(axes[2], at[2])}; \
-    Index window[3], tap[3];                                                                                   \
+        if (covers(axes[i], at[i], c##i, tried[i].are_taps, window + i, tap + i))
+#define EACH_WINDOW(at)                                                                   \
+    const Candidates tried[] = {candidates(axes[0], at[0]), candidates(axes[1], at[1]),   \
+                                candidates(axes[2], at[2])};                              \
+    Index window[3], tap[3];                                                              \
     EACH_WINDOW_OF(0, at) EACH_WINDOW_OF(1, at) EACH_WINDOW_OF(2, at)
 
 #define INPUT_NUMBER NUMBER_IN(inputs, place[0], place[1], place[2])
