@@ -13,7 +13,10 @@ set(two_ranks
     LSAN_OPTIONS=detect_leaks=0 ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2)
 # Catch2 3 would shuffle the cases, in another way on each rank.
 add_test(NAME mpi/replicas COMMAND ${two_ranks} $<TARGET_FILE:replicas_test> --order decl)
-set_tests_properties(mpi/replicas PROPERTIES PROCESSORS 2)
+add_test(NAME mpi/gpus COMMAND ${two_ranks} $<TARGET_FILE:replicas_test> [gpu])
+set_tests_properties(mpi/replicas mpi/gpus PROPERTIES PROCESSORS 2)
+# PoCL then offers two devices.
+set_tests_properties(mpi/gpus PROPERTIES ENVIRONMENT "POCL_DEVICES=basic basic")
 
 function(add_failure_test way message)
   add_test(NAME mpi/rank_${way}

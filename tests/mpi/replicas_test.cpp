@@ -77,6 +77,20 @@ TEST_CASE("two ranks on half batches follow one process on whole batches") {
     }
 }
 
+TEST_CASE("each rank takes a GPU of its own, and the two follow one process on the CPU", "[.gpu]") {
+    mpi::Replicas replicas;
+    const Training training{8, DType::Float32, sgd};
+    examples::Cnn alone = seeded_cnn(7);
+    examples::Cnn replica = seeded_cnn(7 + replicas.rank());
+    const Tensor expected = training.losses(alone, nullptr);
+
+    const DeviceScope scope(Device::named("opencl"));
+    CHECK(current_device().name().starts_with("opencl:" + std::to_string(replicas.rank())));
+    const std::int64_t downloads = detail::thread_transfers.downloads;
+    CHECK(max(abs(training.losses(replica, &replicas) - expected)).item<double>() <= 1e-5);
+    CHECK(detail::thread_transfers.downloads >= downloads + 20);
+}
+
 TEST_CASE("two ranks give the bits of one process that averages the halves itself") {
     mpi::Replicas replicas;
     const Training training{16, DType::Float32, adam};

@@ -21,17 +21,16 @@ constexpr std::uint32_t epilogue_bias = 4;
 constexpr std::uint32_t reduce_in_compute_type = 2;
 constexpr int status_not_supported = 15;
 
-struct Heuristic {
-    std::array<std::uint64_t, 8> algorithm;
-    std::size_t workspace_bytes;
-    int state;
-    float waves;
-    std::array<int, 4> reserved;
-};
-
 }  // namespace
 
 struct CublasApi {
+    struct Heuristic {
+        std::array<std::uint64_t, 8> algorithm;
+        std::size_t workspace_bytes;
+        int state;
+        float waves;
+        std::array<int, 4> reserved;
+    };
     using Setter = Imported<int(void*, int, const void*, std::size_t)>;
 
     SharedLibrary library;
@@ -138,7 +137,7 @@ LibraryCall Cublas::prepare(const Gemm& gemm) const {
     const auto b = layout_of(api, gemm.b, gemm.factors, gemm.batch, gemm.depth, gemm.columns);
     const auto c = layout_of(api, gemm.c, gemm.result, gemm.batch, gemm.rows, gemm.columns);
 
-    Heuristic best{};
+    CublasApi::Heuristic best{};
     int found = 0;
     const int status = api.heuristic(handle_, descriptor.get(), b.get(), a.get(), c.get(), c.get(),
                                      preference_for(api, gemm).get(), 1, &best, &found);
