@@ -211,9 +211,7 @@ void multiply(const Task& task, const Tensor& a, const Tensor& b, const Tensor& 
               StrongZeros zeros) {
     if (c.numel() == 0) return;
     const Product product(task, a, b, c, bias, zeros);
-    static const bool splits_first = std::getenv("TILEGRAD_SPLIT") != nullptr;  // EXPERIMENT
-    if (splits_first && multiply_in_stretches(product)) return;
-    if (!multiply_by_library(product) && !multiply_in_stretches(product)) multiply_in_tiles(product);
+    if (!multiply_in_stretches(product) && !multiply_by_library(product)) multiply_in_tiles(product);
 }
 
 void run_on_gpu(const Task& task, const Call& call, const primitive::Matmul& matmul) {

@@ -19,7 +19,7 @@
 #define op_subtract(V, a, b) ((V)((ulong)a - (ulong)b))
 #define op_multiply(V, a, b) ((V)((ulong)a * (ulong)b))
 // Oclgrind cannot run what a compiler makes of the usual form.
-#define op_abs(V, x) op_multiply(V, x, (x >> 63 | 1))
+#define op_abs(V, x) op_multiply(V, x, op_sign(V, x))
 #define op_floor(V, x) x
 #define op_round(V, x) x
 // A division by 0 has been reported, but its kernel still runs.
