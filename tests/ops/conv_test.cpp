@@ -11,6 +11,7 @@
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
+#include "tilegrad/ops/shape/concat.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 using namespace tilegrad;
@@ -184,6 +185,52 @@ TEST_CASE("3x3 convolutions of many channels are within 1e-5 of the largest valu
                Layout::ChannelsLast);
 }
 
+TEST_CASE("3x3 convolutions whose weights outweigh their images transform those a tile at a time") {
+    manual_seed(8);
+    check_case(three_by_three({1, 64, 4, 4}, 64), DType::Float32, 1e-5, Layout::ChannelsLast);
+    check_case(three_by_three({19, 70, 7, 6}, 83), DType::Float32, 1e-5, Layout::ChannelsFirst);
+    check_case(three_by_three({1, 65, 3, 545}, 66, {0, 3, 2, 0}), DType::Float32, 1e-5, Layout::ChannelsLast);
+    check_case(three_by_three({1, 150, 7, 7}, 130), DType::BFloat16, 8e-3, Layout::ChannelsLast);
+
+    const Tensor x = randn({3, 130, 20, 20}).to(Layout::ChannelsLast).set_requires_grad();
+    Tensor weight = randn({70, 130, 3, 3}).to(GENERATE(Layout::ChannelsFirst, Layout::ChannelsLast));
+    weight.set_requires_grad();
+    const auto results = [&](int workers) {
+        const DeviceScope scope(Device({.workers = workers}));
+        Tape tape;
+        const Tensor y = conv(x, weight, {}, {.padding = {1}});
+        const Tensors gradients = tape.gradient(y, {x, weight}, y.detach());
+        return concat({flatten(y.detach()), flatten(gradients[0]), flatten(gradients[1])});
+    };
+    Tensor alone;
+    // Each pass transforms its one or two images, and then multiplies.
+    std::vector<std::size_t> launches;
+    for (const auto& call : submitted<detail::primitive::Conv>([&] { alone = results(1); }))
+        launches.push_back(call.launches);
+    CHECK(launches == std::vector<std::size_t>{2, 3, 2});
+    CHECK(same_bits(results(3), alone));
+    const ExactConvolutions exact;
+    CHECK(near(alone, results(1).to(DType::Float64), 1e-5));
+}
+
+TEST_CASE("a huge weight or pixel of a deep layer reaches only the outputs that it has a share in") {
+    manual_seed(9);
+    const Case c = three_by_three({1, 70, 8, 8}, 66);
+    Tensor x = rand(c.input);
+    Tensor weight = rand(c.weight);
+    const Tensor bias = rand({66});
+    const Tensor dy = rand({1, 66, 8, 8});
+    const Tensor places[] = {x[0][68][5][6], weight[65][3][0][1], dy[0][65][2][2]};
+    places[GENERATE(0, 1, 2)].fill(1e30);
+    Tape tape;
+    const Tensor y = conv(x.set_requires_grad(), weight.set_requires_grad(), bias, c.options);
+    tape.backward(y, dy);
+    const Results expected = by_definition(c, x, weight, bias, dy);
+    CHECK(close(y, expected.y, 1e-4));
+    CHECK(close(x.grad(), expected.dx, 1e-4));
+    CHECK(close(weight.grad(), expected.dweight, 1e-4));
+}
+
 TEST_CASE("an infinite pixel reaches only the windows that hold it") {
     const DeviceScope scope(Device({.tile_memory = 65536, .isolated = GENERATE(false, true)}));
     const Case c = three_by_three({2, 8, 16, 16}, 8);
@@ -202,7 +249,7 @@ TEST_CASE("an infinite pixel reaches only the windows that hold it") {
 
 TEST_CASE("an infinite pixel that no used output sees adds nothing to the weight's gradient") {
     const bool transposed = GENERATE(false, true);
-    const std::int64_t channels = GENERATE(2, 8);
+    const std::int64_t channels = GENERATE(2, 8, 64);
     const auto gradient = [&](double pixel) {
         const Tensor x = ones_but_one({2, channels, 16, 16}, pixel);
         const Tensor weight = ones({channels, channels, 3, 3}).set_requires_grad();

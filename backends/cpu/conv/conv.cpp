@@ -59,8 +59,10 @@ void solve(const ConvProblem& problem, const Tensor& weight, const Tensor& bias,
         return copy(problem.op, strided_view(bias, y.shape(), {0, bias.strides()[0], bias.strides()[1], 0, 0, 0}),
                     y);
     }
+    const bool transforms = !exact && winograd::suits(problem);
+    if (transforms && winograd::is_deep(problem)) return winograd::convolve_deep(problem, weight, bias, flipped);
     const Tensor packed = pack_weights(problem.op, weight, y.dtype(), flipped);
-    (!exact && suits_winograd(problem) ? convolve_by_winograd : convolve_directly)(problem, packed, bias);
+    (transforms ? winograd::convolve : convolve_directly)(problem, packed, bias);
 }
 
 /// The inputs at `phase`, `phase + stride`, ... of one axis meet only some of the taps. For them, the way back is a
@@ -206,9 +208,11 @@ void weight_gradient_pass(const Call& call, const ConvGeometry& geometry, Strong
     const ConvProblem problem{
         call.name, grouped(x, 1, setup.groups), grouped(outputs, 1, setup.groups), setup.window, setup.depthwise,
         zeros};
+    const bool transforms = !geometry.exact && winograd::suits(problem);
+    if (transforms && winograd::is_deep(problem)) return winograd::correlate_deep(problem, grouped(weight, 0, 1));
     const Tensor target = permuted_view(grouped(weight, 0, setup.groups), {0, 3, 4, 5, 2, 1});
     const Tensor taps = new_tensor(call.name, target.shape(), setup.dtype);
-    (!geometry.exact && suits_winograd(problem) ? correlate_by_winograd : correlate_directly)(problem, taps);
+    (transforms ? winograd::correlate : correlate_directly)(problem, taps);
     copy(call.name, taps, target);
 }
 

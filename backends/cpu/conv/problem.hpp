@@ -40,12 +40,21 @@ void correlate_directly(const ConvProblem& problem, const Tensor& taps);
 bool is_pointwise(const Call& call, const primitive::Conv& conv);
 void convolve_pointwise(const Call& call, const primitive::Conv& conv);
 
+namespace winograd {
+
 /// Whether Winograd's method applies to the problem, and is the faster.
-bool suits_winograd(const ConvProblem& problem);
+bool suits(const ConvProblem& problem);
 /// As `convolve_directly`, with a quarter of the multiplications. Blocks with huge, infinite or NaN values go
 /// window by window, since the transforms would spread those.
-void convolve_by_winograd(const ConvProblem& problem, const Tensor& packed, const Tensor& bias);
+void convolve(const ConvProblem& problem, const Tensor& packed, const Tensor& bias);
 /// As `correlate_directly`, with a quarter of the multiplications.
-void correlate_by_winograd(const ConvProblem& problem, const Tensor& taps);
+void correlate(const ConvProblem& problem, const Tensor& taps);
 
+/// Whether the weights outweigh the images. Then the next two are faster. They take `weight` as it lies, which is
+/// (group, out, in, depth, height, width).
+bool is_deep(const ConvProblem& problem);
+void convolve_deep(const ConvProblem& problem, const Tensor& weight, const Tensor& bias, bool flipped);
+void correlate_deep(const ConvProblem& problem, const Tensor& weight);
+
+}  // namespace winograd
 }  // namespace tilegrad::detail

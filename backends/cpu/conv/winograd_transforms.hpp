@@ -32,12 +32,17 @@ struct WinogradTransforms {
     /// The pixels start from `bias` if there is one, or from themselves if `accumulates`.
     using Back = void (*)(const Spectrum& spectrum, const PixelGrid& grid, std::int64_t channels, const float* bias,
                           bool accumulates);
+    /// For `count` grids that lie `step` apart, and whose channels are whole vectors. Those follow each other in
+    /// the spectrum.
+    using Sixth = void (*)(const PixelGrid& first, std::int64_t count, std::int64_t step, const Spectrum& spectrum,
+                           std::int64_t channels);
 
     Forth from_inputs;
     Forth from_taps;
     Forth from_outputs;  ///< The transpose of `to_outputs`.
     Back to_outputs;
-    Back to_taps;  ///< The transpose of `from_taps`.
+    Back to_taps;               ///< The transpose of `from_taps`.
+    Sixth sixths_from_taps[6];  ///< Each gives six of the points of `from_taps`, in their order.
     std::int64_t lanes;
 };
 

@@ -142,6 +142,30 @@ template <class Transform>
     });
 }
 
+template <int Column>
+[[gnu::flatten]] void sixth(const PixelGrid& first, std::int64_t count, std::int64_t step, const Spectrum& spectrum,
+                            std::int64_t channels) {
+    const PixelGrid grid = first;
+    const std::int64_t point_step = spectrum.step;
+    float* points = spectrum.data;
+    for (std::int64_t i = 0; i < count; ++i) {
+        for (std::int64_t c = 0; c < channels; c += lanes<float>, points += lanes<float>) {
+            V halfway[3];
+            V result[6];
+#pragma GCC unroll 3
+            for (int row = 0; row < 3; ++row) {
+                const float* taps = grid.data + (grid.corner + i * step + row * grid.row_step + c);
+                FromTaps::apply({load(taps), load(taps + grid.column_step), load(taps + 2 * grid.column_step)},
+                                result);
+                halfway[row] = result[Column];
+            }
+            FromTaps::apply(halfway, result);
+#pragma GCC unroll 6
+            for (int row = 0; row < 6; ++row) store(points + row * point_step, result[row]);
+        }
+    }
+}
+
 template <class Transform>
 [[gnu::flatten]] void back(const Spectrum& spectrum, const PixelGrid& grid, std::int64_t channels,
                            const float* bias, bool accumulates) {
@@ -162,7 +186,9 @@ template <class Transform>
 }  // namespace
 
 TILEGRAD_KERNELS(WinogradTransforms) {
-    return {forth<FromInputs>, forth<FromTaps>, forth<FromOutputs>, back<ToOutputs>, back<ToTaps>, lanes<float>};
+    return {forth<FromInputs>, forth<FromTaps>, forth<FromOutputs>,
+            back<ToOutputs>,   back<ToTaps>,    {sixth<0>, sixth<1>, sixth<2>, sixth<3>, sixth<4>, sixth<5>},
+            lanes<float>};
 }
 
 }  // namespace tilegrad::detail
