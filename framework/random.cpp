@@ -5,6 +5,7 @@
 #include <cstring>
 #include <optional>
 
+#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/random_word.hpp"
@@ -126,6 +127,16 @@ Tensor rand(const Shape& shape, DType dtype) {
     // With more bits than the dtype has, a value could round up to 1.
     const int bits = std::countr_zero(static_cast<std::uint64_t>(exact_integers(dtype).begin));
     return sample("rand", shape, dtype, {Fill::Uniform{bits}});
+}
+
+Tensor randn_like(const Tensor& model) {
+    require_floating_dtype("randn_like", model.dtype());
+    return detail::converted(randn(model.shape(), model.dtype()), model.dtype(), model.layout());
+}
+
+Tensor rand_like(const Tensor& model) {
+    require_floating_dtype("rand_like", model.dtype());
+    return detail::converted(rand(model.shape(), model.dtype()), model.dtype(), model.layout());
 }
 
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype) {

@@ -42,6 +42,10 @@ private:
 Tensor randn(const Shape& shape, DType dtype = DType::Float32);
 /// Uniform values in [0, 1).
 Tensor rand(const Shape& shape, DType dtype = DType::Float32);
+/// As `randn`, with the shape, dtype and layout of `model`.
+Tensor randn_like(const Tensor& model);
+/// As `rand`, with the shape, dtype and layout of `model`.
+Tensor rand_like(const Tensor& model);
 /// Uniform integers in [low, high).
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype = DType::Int64);
 /// 0, ..., count - 1 in random order, as int64.

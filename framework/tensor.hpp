@@ -2,24 +2,28 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <iosfwd>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "tilegrad/framework/dtype.hpp"
 #include "tilegrad/framework/error.hpp"
+#include "tilegrad/framework/methods.hpp"
 #include "tilegrad/framework/shape.hpp"
 #include "tilegrad/framework/storage.hpp"
 
 namespace tilegrad {
 
+class Subscript;
 class Tensor;
 
 namespace detail {
 struct TensorBody;
-class IndexedCopy;
+class Indexed;
 /// A handle that takes over the one reference of a new body.
 inline Tensor adopt_body(TensorBody* body) noexcept;
 
@@ -30,9 +34,9 @@ void note_assignment(const Tensor& target, const Tensor& value) noexcept;
 
 /// A cheap handle to an n-dimensional array. Copies and views share the data.
 ///
-/// Tapes record `to`, `contiguous`, `clone`, `operator[]`, `copy_from` and `fill`. All other ops are free
-/// functions.
-class Tensor {
+/// Each op whose first argument is a tensor is a method too: `x.relu()` is `relu(x)`. A method takes a lone axis
+/// without braces, as in `x.sum(1)`. Tapes record all of them, and indexing, `to`, `clone` and writes.
+class Tensor : public detail::methods::Methods {
 public:
     /// An empty handle. Only `defined()` may be asked of it.
     Tensor() noexcept = default;
@@ -47,6 +51,9 @@ public:
         std::swap(body_, taken.body_);
         return *this;
     }
+    /// Assignment to a view, as in `x[0] = y`, overwrites its elements as `copy_from` does.
+    void operator=(const Tensor& source) &&;
+    void operator=(Number value) &&;
     ~Tensor();
 
     /// Whether the handle refers to a tensor.
@@ -78,10 +85,33 @@ public:
     Tensor clone() const;
     /// The view at `index` of the first axis; a negative index counts from the end.
     Tensor operator[](std::int64_t index) const;
-    /// A copy of the rows that an integer `index` names, or of the places where a bool `index` is true. A mask has
-    /// the shape of the first axes, which become one. The result is a Tensor, but writing straight into it is
-    /// refused.
-    detail::IndexedCopy operator[](const Tensor& index) const;
+    /// Python's `x[a, b, ...]`, by PyTorch's rules: a view, or a copy if there is a mask or an index tensor. The
+    /// result is a Tensor. `=`, `+=` and their kin, `fill` and `copy_from` straight on it write to `x` either way.
+    detail::Indexed operator[](std::initializer_list<Subscript> subscripts) const;
+    detail::Indexed operator[](const std::vector<Subscript>& subscripts) const;
+    detail::Indexed operator[](const Subscript& subscript) const;
+
+    /// PyTorch's name for `rank`.
+    int dim() const { return rank(); }
+    /// PyTorch's name for `reshape`. It too copies where it must.
+    Tensor view(const Shape& shape) const { return reshape(shape); }
+    /// `broadcast_to`, where a length of -1 stays as it is.
+    Tensor expand(const Shape& shape) const;
+    /// PyTorch's name for `tile`.
+    Tensor repeat(const Ints& counts) const { return tile(counts); }
+    /// The transpose of a matrix. A vector stays as it is.
+    Tensor t() const;
+    /// Drops every axis of length 1.
+    Tensor squeeze() const;
+    using Methods::squeeze;
+    /// PyTorch's name for `stddev`.
+    Tensor std(const detail::methods::Axes& axes = {}) const { return stddev(axes); }
+    Tensor std(const detail::methods::Axes& axes, const VarianceOptions& options) const {
+        return stddev(axes, options);
+    }
+    /// This tensor where `condition` holds, else `other`.
+    Tensor where(const Tensor& condition, const Tensor& other) const;
+    Tensor where(const Tensor& condition, Number other) const;
 
     /// The value of a tensor with one element, converted to `T`.
     template <class T>
@@ -123,6 +153,13 @@ public:
     void backward(const Arguments&... /*arguments*/) const {
         static_assert(Exists, "make a tilegrad::Tape before the forward pass, and call tape.backward(loss)");
     }
+    // `x.norm({1})` looks like `x.sum({1})`, but the first argument is p.
+    template <class P>
+    Tensor norm(const P (&p)[1]) const = delete;
+    using Methods::norm;
+    template <class P>
+    Tensor normalize(const P (&p)[1]) const = delete;
+    using Methods::normalize;
     // For the library's own use, like everything in `detail`.
     detail::TensorBody& body() const;
     /// @endcond
@@ -145,24 +182,96 @@ using NamedTensors = std::map<std::string, Tensor>;
 /// Prints the values, shape and dtype. The middle of long axes is left out.
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
+/// Python's `begin:end:step`. Negative ends count from the end, and `{}` leaves one out.
+class Slice {
+public:
+    explicit Slice(std::optional<std::int64_t> begin = {}, std::optional<std::int64_t> end = {},
+                   std::int64_t step = 1)
+        : begin_(begin.value_or(0)), end_(end.value_or(INT64_MAX)), step_(step) {}
+
+private:
+    friend class detail::Indexed;
+    std::int64_t begin_;
+    std::int64_t end_;
+    std::int64_t step_;
+};
+
+namespace detail::methods {
+enum class Mark { Ellipsis, NewAxis };
+}
+
+/// Python's `...`: all the axes that the other subscripts leave.
+inline constexpr auto Ellipsis = detail::methods::Mark::Ellipsis;  // NOLINT(readability-identifier-naming)
+/// Python's `None`: a new axis of length 1.
+inline constexpr auto NewAxis = detail::methods::Mark::NewAxis;  // NOLINT(readability-identifier-naming)
+
+/// One entry of `x[{...}]`: a position, a `Slice`, `Ellipsis`, `NewAxis`, a bool mask or a tensor of positions.
+class Subscript {
+public:
+    template <detail::methods::Integer T>
+    Subscript(T position) : kind_(Kind::Position), position_(static_cast<std::int64_t>(position)) {}
+    Subscript(Slice slice) : kind_(Kind::Range), slice_(slice) {}
+    Subscript(detail::methods::Mark mark) : kind_(mark == Ellipsis ? Kind::Rest : Kind::Insertion) {}
+    Subscript(Tensor index) : kind_(Kind::Index), index_(std::move(index)) {}
+
+private:
+    friend class detail::Indexed;
+    enum class Kind { Position, Range, Rest, Insertion, Index };
+
+    Kind kind_;
+    std::int64_t position_ = 0;
+    Slice slice_;
+    Tensor index_;
+};
+
 namespace detail {
 
-/// What `x[mask]` gives. `x[0].fill(0)` changes `x`, so the same words on a copy must not pass.
-class IndexedCopy : public Tensor {
+/// What `x[{...}]` gives. As a temporary it passes writes on to `x`. With a name it is a Tensor like any other.
+class Indexed : public Tensor {
 public:
-    explicit IndexedCopy(Tensor copy) noexcept : Tensor(std::move(copy)) {}
-    using Tensor::operator=;
+    Indexed(const Tensor& base, const Subscript* subscripts, std::size_t count);
+    Indexed(const Indexed& other) : Tensor(other) {}
+    Indexed(Indexed&& other) noexcept : Tensor(std::move(other)) {}
+    ~Indexed() = default;
+
+    Tensor& operator=(const Indexed& other) & noexcept { return Tensor::operator=(other); }
+    Tensor& operator=(const Tensor& other) & noexcept { return Tensor::operator=(other); }
+    void operator=(const Tensor& source) && { std::move(*this).copy_from(source); }
+    void operator=(Number value) && { std::move(*this).fill(value); }
 
     const Tensor& copy_from(const Tensor& source) const& { return Tensor::copy_from(source); }
     const Tensor& fill(Number value) const& { return Tensor::fill(value); }
-    template <bool ReachesBase = false>
-    void copy_from(const Tensor& /*source*/) const&& {
-        static_assert(ReachesBase, "x[index] is a copy; write x.copy_from(where(mask, value, x)), or use scatter");
-    }
-    template <bool ReachesBase = false>
-    void fill(Number /*value*/) const&& {
-        static_assert(ReachesBase, "x[index] is a copy; write x.copy_from(masked_fill(x, mask, value))");
-    }
+    void copy_from(const Tensor& source) &&;
+    void fill(Number value) &&;
+
+    void operator+=(const Tensor& b) &&;
+    void operator-=(const Tensor& b) &&;
+    void operator*=(const Tensor& b) &&;
+    void operator/=(const Tensor& b) &&;
+    void operator+=(Number b) &&;
+    void operator-=(Number b) &&;
+    void operator*=(Number b) &&;
+    void operator/=(Number b) &&;
+
+    /// A copy of the base, whose first axes tensors index, with `values` written or added at these places.
+    Tensor put(std::string_view op, const Tensor& values, bool adds) const;
+
+private:
+    struct Selection;
+
+    static Selection select_from(const Tensor& base, const Subscript* first, std::size_t count);
+    /// `arranged` with the indexed axes as one. It may be a copy.
+    Tensor joined(const Tensor& arranged) const;
+    /// `values`, broadcast to this shape, as the source of an index_copy to `table`.
+    Tensor source_for(std::string_view op, const Tensor& table, const Tensor& values) const;
+    void write_back(std::string_view op, const Tensor& values) const;
+    void update(std::string_view op, const Tensor& result);
+
+    // The handles are empty if this is a view.
+    Tensor target_;     ///< A view of the base with its indexed axes side by side.
+    Tensor positions_;  ///< Of the picks among those axes.
+    int first_axis_ = 0;
+    int axis_count_ = 0;
 };
 
 /// Why values that depend on a leaf count as constants, though the user has not asked for that.
@@ -237,6 +346,14 @@ inline const Ints& Tensor::strides() const { return body().strides; }
 inline std::int64_t Tensor::numel() const { return body().numel; }
 inline DType Tensor::dtype() const { return body().dtype; }
 inline bool Tensor::requires_grad() const { return body().requires_grad; }
+
+inline detail::Indexed Tensor::operator[](std::initializer_list<Subscript> subscripts) const {
+    return {*this, subscripts.begin(), subscripts.size()};
+}
+inline detail::Indexed Tensor::operator[](const std::vector<Subscript>& subscripts) const {
+    return {*this, subscripts.data(), subscripts.size()};
+}
+inline detail::Indexed Tensor::operator[](const Subscript& subscript) const { return {*this, &subscript, 1}; }
 
 template <class T>
 T Tensor::item() const {

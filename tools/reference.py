@@ -1,4 +1,4 @@
-"""Writes docs/reference/ from the `///` comments of the public headers, which Doxygen parses.
+"""Writes docs/reference/ from the `///` comments of the public headers, which Doxygen parses, and Tensor's methods.
 
 With --check it writes nothing, and fails if the pages are stale. A public name without a comment always fails.
 """
@@ -15,6 +15,8 @@ from itertools import takewhile
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
+
+import methods
 
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "docs" / "reference"
@@ -237,8 +239,8 @@ def main() -> int:
     page_of = page_of_each_header()
     items = public_items(sorted(page_of))
     faults = undocumented(items)
-    pages = all_pages(items, page_of)
-    written = {path: path.read_text() for path in OUTPUT.glob("*.md")}
+    pages = all_pages(items, page_of) | methods.files(sorted(h for h in page_of if page_of[h] == "ops"))
+    written = {path: path.read_text() for path in [*OUTPUT.glob("*.md"), *pages] if path.exists()}
     for path in sorted(path for path in pages | written if pages.get(path) != written.get(path)):
         if "--check" in sys.argv:
             faults.append(f"{path.relative_to(ROOT)} is stale; run ./run docs")

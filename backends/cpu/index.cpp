@@ -1,6 +1,7 @@
 // Index calls.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 #include "tilegrad/backends/cpu/primitives.hpp"
@@ -36,6 +37,17 @@ struct Add {
     using Element = T;
     static void move(T* in_table, const T* picks, std::int64_t count) {
         for (std::int64_t i = 0; i < count; ++i) in_table[i] += picks[i];
+    }
+};
+
+template <class T, bool Largest>
+struct KeepExtreme {
+    using Element = T;
+    static void move(T* in_table, const T* picks, std::int64_t count) {
+        for (std::int64_t i = 0; i < count; ++i) {
+            const T kept = Largest ? std::max(in_table[i], picks[i]) : std::min(in_table[i], picks[i]);
+            in_table[i] = std::isnan(picks[i]) ? picks[i] : kept;
+        }
     }
 };
 
@@ -99,7 +111,16 @@ Mover adder(DType dtype) {
     return dtype == DType::Float32 ? move_picks<Add<float>> : move_picks<Add<double>>;
 }
 
+template <bool Largest>
+Mover extreme_keeper(DType dtype) {
+    if (dtype == DType::Int64) return move_picks<KeepExtreme<std::int64_t, Largest>>;
+    return dtype == DType::Float32 ? move_picks<KeepExtreme<float, Largest>>
+                                   : move_picks<KeepExtreme<double, Largest>>;
+}
+
 Mover mover_for(IndexKind kind, DType dtype) {
+    if (kind == IndexKind::Max) return extreme_keeper<true>(dtype);
+    if (kind == IndexKind::Min) return extreme_keeper<false>(dtype);
     if (kind == IndexKind::Add) return adder(dtype);
     return kind == IndexKind::Take ? copier<Take>(dtype) : copier<Put>(dtype);
 }

@@ -14,7 +14,7 @@ Ints without_middle(const Ints& strides) { return {strides[0], 0, strides[2]}; }
 void run_on_gpu(const Task& task, const Call& call, const primitive::Index& index) {
     using Kind = primitive::Index::Kind;
     const bool takes = index.kind == Kind::Take;
-    const auto moved = [&](const Tensor& x) { return index.kind == Kind::Add ? x : as_bits(x); };
+    const auto moved = [&](const Tensor& x) { return takes || index.kind == Kind::Put ? as_bits(x) : x; };
     const Tensor table = moved(takes ? call.input() : call.output());
     const Tensor picks = moved(takes ? call.output() : call.input());
     if (index.background) fill(task.op, *index.background, call.output());
@@ -46,6 +46,8 @@ void run_on_gpu(const Task& task, const Call& call, const primitive::Index& inde
         .reads("picks", picks)
         .updates("table", table)
         .define("ADDS", index.kind == Kind::Add ? 1 : 0)
+        .define("KEEPS_LARGEST", index.kind == Kind::Max ? 1 : 0)
+        .define("KEEPS_SMALLEST", index.kind == Kind::Min ? 1 : 0)
         .strides("keys", {lines[0] > 1 ? lines[1] * lines[2] : 0, 0, lines[2] > 1 ? lines[1] : 0})
         .strides("picks", without_middle(picks.strides()))
         .index("pick_step", picks.strides()[1])

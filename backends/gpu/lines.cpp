@@ -115,10 +115,22 @@ void run_on_gpu(const Task& task, const Call& call, const primitive::Lines& line
         case LineKind::CumulativeSum:
             return lanes_of(x).run(
                 Launch(task, "scans", "cumulative_sum", x.dtype()).reads("x", x).writes("y", call.output()));
+        case LineKind::CumulativeProduct:
+        case LineKind::Recurrence:
+        case LineKind::CumulativeLogSumExp:
+            return Launch(task, "scans", "scan", x.dtype())
+                .reads("x", x)
+                .reads("factors", call.inputs.size() > 1 ? call.input(1) : Tensor())
+                .writes("y", call.output())
+                .define("MULTIPLIES", lines.kind == LineKind::CumulativeProduct ? 1 : 0)
+                .index("line_length", x.size(1))
+                .divisor("inner", x.size(2))
+                .run_for(x.size(0) * x.size(2));
         case LineKind::Search:
             return Launch(task, "scans", "search", x.dtype())
-                .reads("sums", x)
-                .reads("shares", call.input(1))
+                .reads("sorted", x)
+                .reads("sought", call.input(1))
+                .index("above", lines.largest ? 1 : 0)
                 .writes("positions", call.output())
                 .index("line_length", x.size(1))
                 .divisor("draws", call.output().size(1))

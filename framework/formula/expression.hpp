@@ -89,6 +89,7 @@ TILEGRAD_OF_ONE(sin, "sin")
 TILEGRAD_OF_ONE(sqrt, "sqrt")
 TILEGRAD_OF_ONE(tan, "tan")
 TILEGRAD_OF_ONE(tanh, "tanh")
+TILEGRAD_OF_TWO(bitwise_and, "bitwise_and")  // Of integers. Floats give 0.
 TILEGRAD_OF_TWO(floor_divide, "floor_divide")
 TILEGRAD_OF_TWO(fmod, "fmod")
 TILEGRAD_OF_TWO(pow, "pow")

@@ -12,7 +12,10 @@ struct Index {
     enum class Kind {
         Take,  ///< table, index; picks.
         Put,   ///< picks, index; table. Of picks that share a position, the last stays.
-        Add,   ///< As `Put`, but they are added in order. For float32, float64 and int64.
+        // As `Put`, but they are combined in order. For float32, float64 and int64.
+        Add,
+        Max,  ///< NaN wins, as in `Min`.
+        Min,
     };
 
     Kind kind;

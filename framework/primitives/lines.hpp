@@ -22,7 +22,13 @@ struct Lines {
         Extreme,        ///< x; the first largest or smallest of each line, its position.
         Sort,           ///< x; the positions of the first elements in sorted order. NaN is the largest.
         CumulativeSum,  ///< x; y.
-        Search,         ///< float64 running sums, shares of their total; the first position above each. Inner is 1.
+        Search,  ///< sorted lines, values; the first position that is not below each, or above it if `largest`.
+                 ///< Inner is 1.
+
+        // These take float64, and but for the last also int64.
+        CumulativeProduct,  ///< x; y.
+        Recurrence,  ///< terms, factors; y[i] = terms[i] + factors[i] * y[i - 1], where a 0 wins in a product.
+        CumulativeLogSumExp,  ///< x; y.
     };
 
     // Each kind reads only its own options.

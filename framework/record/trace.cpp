@@ -81,15 +81,18 @@ void Trace::record(RecordedCall& call) {
     calls.push_back(std::move(call));
 }
 
+bool Trace::is_hosts(const Tensor& x, bool writes) {
+    const TracedBuffer& buffer = buffers[buffer_of(x)];
+    return buffer.origin != Origin::Outside && !buffer.is_input && !(writes ? buffer.is_used : buffer.is_written);
+}
+
 void Trace::note_host_access(const Tensor& x, bool writes) {
-    TracedBuffer& buffer = buffers[buffer_of(x)];
-    const bool is_hosts =
-        buffer.origin != Origin::Outside && !buffer.is_input && !(writes ? buffer.is_used : buffer.is_written);
-    require(is_hosts, "Program",
+    require(is_hosts(x, writes), "Program",
             "the values of a tensor ({} {}) were {} during the trace, but the function runs only once, and without "
             "values. Return the tensor as an output, and use item(), to_vector(), data() or printing after run()",
             x.dtype(), x.shape(), writes ? "written from the host" : "read");
     if (!writes) return;
+    TracedBuffer& buffer = buffers[buffer_of(x)];
     buffer.origin = Origin::Host;
     buffer.kept = alias(x);
 }

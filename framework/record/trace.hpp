@@ -74,7 +74,9 @@ public:
     void note_input(const Tensor& x) { buffers[buffer_of(x)].is_input = true; }
     void note_new_storage(Storage& storage);
     void record(RecordedCall& call) override;
-    /// Fails unless the values of `x` are the host's own.
+    /// Whether the values of `x` are the host's own, to read or to write.
+    bool is_hosts(const Tensor& x, bool writes);
+    /// Fails unless they are.
     void note_host_access(const Tensor& x, bool writes);
     /// Whether the storage of `x` is older than the trace.
     bool is_outside(const Tensor& x) const noexcept;

@@ -9,6 +9,7 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 
@@ -80,6 +81,13 @@ void require_everywhere(const Tensor& condition, std::string_view op, std::strin
     const Tensor flags =
         flat_view(dense_in(condition, memory_order(condition.shape(), condition.strides()), DType::Bool));
     submit(op, primitive::Check{message}, {flags}, {});
+}
+
+void require_readable(std::string_view op, const Tensor& x, std::string_view cure) {
+    require(active_trace == nullptr || active_trace->is_hosts(x, false), op,
+            "the shape of its result depends on values, but a Program has the same shapes in every run. {}, or do "
+            "this outside the Program",
+            cure);
 }
 
 void require_integers(std::string_view op, std::string_view role, const Tensor& x) {

@@ -36,6 +36,8 @@ Shape reduced_shape(const Shape& shape, const Ints& axes, bool keep_axes);
 /// Fails in the name of `op` unless the Bool `condition` holds everywhere. A kernel checks it, so replays do too.
 /// Both texts must live for ever.
 void require_everywhere(const Tensor& condition, std::string_view op, std::string_view message);
+/// Fails inside a Program, whose shapes are fixed, unless the host may read `x`. `cure` says what to write instead.
+void require_readable(std::string_view op, const Tensor& x, std::string_view cure);
 /// Fails in the name of `op` unless `x` holds integers. `role` is "index", "target" and so on.
 void require_integers(std::string_view op, std::string_view role, const Tensor& x);
 

@@ -1,8 +1,22 @@
 #include "tilegrad/ops/common/folding.hpp"
 
+#include <algorithm>
+#include <span>
+
 #include "tilegrad/framework/copy.hpp"
 
 namespace tilegrad::detail {
+
+Tensor Folding::fold_index(const Tensor& index) const {
+    Shape distinct = index.shape();
+    const auto* const middle = std::ranges::find(order_, axis_);
+    for (const auto side : {std::span(order_.begin(), middle), std::span(middle + 1, order_.end())}) {
+        const auto repeats = [&](std::int64_t axis) { return index.strides()[axis] == 0 || distinct[axis] == 1; };
+        if (index.numel() == 0 || !std::ranges::all_of(side, repeats)) continue;
+        for (const std::int64_t axis : side) distinct[axis] = 1;
+    }
+    return fold(strided_view(index, distinct, index.strides()), DType::Int64);
+}
 
 bool lines_fit(const Tensor& x, int axis) {
     bool is_innermost = true;

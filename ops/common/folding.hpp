@@ -44,6 +44,8 @@ public:
         return strided_view(arranged(x, dtype), shape, {shape[1] * shape[2], shape[2], 1});
     }
     Tensor fold(const Tensor& x) const { return fold(x, x.dtype()); }
+    /// `fold` for an int64 index. Where it only repeats along all outer or all inner axes, those get length 1.
+    Tensor fold_index(const Tensor& index) const;
 
 private:
     Ints order_;

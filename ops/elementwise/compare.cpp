@@ -7,6 +7,7 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare_formulas.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
@@ -27,6 +28,32 @@ struct Predicate {
                  {sample_values({2, 3, 4}), randint(0, 3, {2, 3, 4}), randint(0, 3, {3, 1})}}};
     }
 };
+
+template <class Formula>
+struct Bitwise {
+    static constexpr std::string_view name = Formula::name;
+    static constexpr Saves saves = save::nothing;
+
+    static Tensor forward(const Tensor& a, const Tensor& b) { return map<Formula>(name, {}, a, b); }
+    static Samples samples() {
+        return {{[](const Tensors& x) { return x[0] + run_op(Bitwise{}, x[1], x[2]); },
+                 {sample_values({2, 3, 4}), randint(-4, 4, {2, 3, 4}), randint(-4, 4, {3, 1})}}};
+    }
+};
+
+void require_bits(std::string_view op, const Tensor& x) {
+    require(!is_floating(x.dtype()), op,
+            "got {}; expected bools or integers. Put each comparison in parentheses, as in (a > 0) & (b > 0)",
+            x.dtype());
+}
+
+template <class Formula, class OnBools>
+Tensor bitwise(std::string_view op, const Tensor& a, const Tensor& b) {
+    require_bits(op, a);
+    require_bits(op, b);
+    if (a.dtype() == DType::Bool && b.dtype() == DType::Bool) return run_op(Predicate<OnBools>{}, a, b);
+    return run_op(Bitwise<Formula>{}, a, b);
+}
 
 struct Where {
     static constexpr std::string_view name = "where";
@@ -61,7 +88,8 @@ Tensor alternative(const Tensor& x, Number number) { return full({}, number, dty
 }  // namespace
 
 TILEGRAD_REGISTER_OPS(compare, Predicate<Equal>, Predicate<NotEqual>, Predicate<Less>, Predicate<LessEqual>,
-                      Predicate<LogicalAnd>, Predicate<LogicalOr>, Predicate<LogicalXor>, Where);
+                      Predicate<LogicalAnd>, Predicate<LogicalOr>, Predicate<LogicalXor>, Bitwise<BitwiseAnd>,
+                      Bitwise<BitwiseOr>, Bitwise<BitwiseXor>, Where);
 
 }  // namespace tilegrad::detail
 
@@ -103,6 +131,23 @@ Tensor logical_or(const Tensor& a, const Tensor& b) { return run_op(Predicate<de
 Tensor logical_xor(const Tensor& a, const Tensor& b) { return run_op(Predicate<detail::LogicalXor>{}, a, b); }
 Tensor logical_not(const Tensor& x) { return x == 0; }
 
+#define TILEGRAD_BITWISE(sign, Name)                                                             \
+    Tensor operator sign(const Tensor& a, const Tensor& b) {                                     \
+        return detail::bitwise<detail::Bitwise##Name, detail::Logical##Name>(#sign, a, b);       \
+    }                                                                                            \
+    Tensor operator sign(const Tensor& a, Number b) { return a sign detail::alternative(a, b); } \
+    Tensor operator sign(Number a, const Tensor& b) { return b sign a; }
+
+TILEGRAD_BITWISE(&, And)
+TILEGRAD_BITWISE(|, Or)
+TILEGRAD_BITWISE(^, Xor)
+#undef TILEGRAD_BITWISE
+
+Tensor operator~(const Tensor& x) {
+    detail::require_bits("~", x);
+    return x.dtype() == DType::Bool ? logical_not(x) : x ^ (x.dtype() == DType::UInt8 ? 255 : -1);
+}
+
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
     return run_op(detail::Where{}, condition, a, b);
 }
@@ -114,6 +159,13 @@ Tensor where(const Tensor& condition, Number a, const Tensor& b) {
 }
 Tensor where(const Tensor& condition, Number a, Number b) {
     return where(condition, full({}, a, a.is_integer() && b.is_integer() ? DType::Int64 : DType::Float32), b);
+}
+
+Tensor Tensor::where(const Tensor& condition, const Tensor& other) const {
+    return tilegrad::where(condition, *this, other);
+}
+Tensor Tensor::where(const Tensor& condition, Number other) const {
+    return tilegrad::where(condition, *this, other);
 }
 
 Tensor masked_fill(const Tensor& x, const Tensor& mask, Number value) {

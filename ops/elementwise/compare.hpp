@@ -51,6 +51,27 @@ Tensor logical_xor(const Tensor& a, const Tensor& b);
 /// Where `x` is zero.
 Tensor logical_not(const Tensor& x);
 
+/// Where both of two masks hold. Of integers, the bits that both have, in their promoted dtype.
+Tensor operator&(const Tensor& a, const Tensor& b);
+Tensor operator&(const Tensor& a, Number b);
+Tensor operator&(Number a, const Tensor& b);
+/// As `&`, for either.
+Tensor operator|(const Tensor& a, const Tensor& b);
+Tensor operator|(const Tensor& a, Number b);
+Tensor operator|(Number a, const Tensor& b);
+/// As `&`, for just one.
+Tensor operator^(const Tensor& a, const Tensor& b);
+Tensor operator^(const Tensor& a, Number b);
+Tensor operator^(Number a, const Tensor& b);
+/// Where a mask does not hold. Of integers, each bit flipped.
+Tensor operator~(const Tensor& x);
+/// Overwrites `a` with `a & b`, as `+=` does with a sum.
+Tensor& operator&=(Tensor& a, const Tensor& b);
+/// As `&=`, with `a | b`.
+Tensor& operator|=(Tensor& a, const Tensor& b);
+/// As `&=`, with `a ^ b`.
+Tensor& operator^=(Tensor& a, const Tensor& b);
+
 /// `a` where the Bool `condition` holds, else `b`, in their promoted dtype.
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
 Tensor where(const Tensor& condition, const Tensor& a, Number b);

@@ -55,6 +55,32 @@ struct LogicalXor : PredicateFormula {
 };
 TILEGRAD_FORMULA(LogicalXor);
 
+struct BitwiseAnd {
+    static constexpr std::string_view name = "bitwise_and";
+    static constexpr int inputs = 2;
+    static constexpr bool integers = true;
+    static auto at(auto a, auto b) { return bitwise_and(a, b); }
+};
+TILEGRAD_FORMULA(BitwiseAnd);
+
+struct BitwiseOr : BitwiseAnd {
+    static constexpr std::string_view name = "bitwise_or";
+    static auto at(auto a, auto b) { return a + (b - bitwise_and(a, b)); }
+};
+TILEGRAD_FORMULA(BitwiseOr);
+
+struct BitwiseXor : BitwiseAnd {
+    static constexpr std::string_view name = "bitwise_xor";
+    static auto at(auto a, auto b) { return (a - bitwise_and(a, b)) + (b - bitwise_and(a, b)); }
+};
+TILEGRAD_FORMULA(BitwiseXor);
+
+/// Whether an element is the extreme that was found, which any NaN is.
+struct IsWinner : PredicateFormula {
+    static auto at(auto x, auto winner) { return truth(x, (x == winner) | is_nan(x)); }
+};
+TILEGRAD_FORMULA(IsWinner);
+
 struct Choice {
     static constexpr int inputs = 3;
     static constexpr bool integers = true;

@@ -33,6 +33,8 @@ Tensor log1p(const Tensor& x);
 Tensor log2(const Tensor& x);
 /// The logarithm to base 10.
 Tensor log10(const Tensor& x);
+/// log(exp(a) + exp(b)), without overflow.
+Tensor logaddexp(const Tensor& a, const Tensor& b);
 /// `base` to the power `exponent`. Two integers give an integer.
 Tensor pow(const Tensor& base, const Tensor& exponent);
 Tensor pow(const Tensor& base, Number exponent);
@@ -50,8 +52,26 @@ Tensor asin(const Tensor& x);
 Tensor acos(const Tensor& x);
 /// The inverse of `tan`.
 Tensor atan(const Tensor& x);
+/// The angle of the point (`x`, `y`), from -pi to pi. Its gradient at the origin is 0.
+Tensor atan2(const Tensor& y, const Tensor& x);
+
+/// The hyperbolic sine. `tanh` is among the activations.
+Tensor sinh(const Tensor& x);
+/// The hyperbolic cosine.
+Tensor cosh(const Tensor& x);
+/// The inverse of `sinh`.
+Tensor asinh(const Tensor& x);
+/// The inverse of `cosh`.
+Tensor acosh(const Tensor& x);
+/// The inverse of `tanh`.
+Tensor atanh(const Tensor& x);
+
 /// The error function.
 Tensor erf(const Tensor& x);
+/// The logarithm of the magnitude of the gamma function.
+Tensor lgamma(const Tensor& x);
+/// The derivative of `lgamma`.
+Tensor digamma(const Tensor& x);
 
 /// Rounds down. Like `ceil`, `round` and `trunc`, it keeps the dtype and has a gradient of zero.
 Tensor floor(const Tensor& x);
@@ -74,9 +94,22 @@ Tensor fmod(const Tensor& a, Number b);
 
 /// The smaller of each pair, or NaN if either is. A tie splits the gradient evenly.
 Tensor minimum(const Tensor& a, const Tensor& b);
+Tensor minimum(const Tensor& a, Number b);
 /// The larger of each pair, or NaN if either is. A tie splits the gradient evenly.
 Tensor maximum(const Tensor& a, const Tensor& b);
+Tensor maximum(const Tensor& a, Number b);
 /// min(max(x, low), high). Either bound may be `std::nullopt`. At a bound itself the gradient is 0.
 Tensor clamp(const Tensor& x, std::optional<Number> low, std::optional<Number> high = std::nullopt);
+/// `clamp` where a bound is a tensor. It is made of `maximum` and `minimum`, and has their gradients.
+Tensor clamp(const Tensor& x, detail::GivenTensor low, std::optional<Number> high = std::nullopt);
+Tensor clamp(const Tensor& x, std::optional<Number> low, detail::GivenTensor high);
+Tensor clamp(const Tensor& x, detail::GivenTensor low, detail::GivenTensor high);
+
+/// start + weight * (end - start), which is exact at the weights 0 and 1.
+Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight);
+Tensor lerp(const Tensor& start, const Tensor& end, double weight);
+/// `x` with other values in place of NaN and the infinities, which by default become the dtype's finite ends.
+Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> positive = std::nullopt,
+                  std::optional<double> negative = std::nullopt);
 
 }  // namespace tilegrad

@@ -1,4 +1,5 @@
-// The functions in math.hpp that take two operands: powers, remainders and bounds.
+// The functions in math.hpp that take more than one operand.
+#include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/elementwise/math_binary_formulas.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
@@ -52,10 +53,33 @@ Tensor with_number(const Tensor& a, Number b) {
     return run_op(Binary<Formula>{}, x, operand_for(x, b)).to(dtype_with(a, b));
 }
 
+double largest_finite(DType dtype) {
+    if (dtype == DType::Float16) return 65504;
+    if (dtype == DType::BFloat16) return 0x1.FEp127;
+    return dtype == DType::Float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+}
+
+struct LerpSamples {
+    static constexpr std::string_view name = "lerp";
+    static Samples samples() {
+        return {{[](const Tensors& x) { return lerp(x[0], x[1], x[2]); },
+                 {sample_values({2, 3, 4}), sample_values({3, 1}), sample_between(0, 1, {2, 1, 4})}}};
+    }
+};
+
+struct NanToNumSamples {
+    static constexpr std::string_view name = "nan_to_num";
+    static Samples samples() {
+        return {{[](const Tensors& x) { return nan_to_num(masked_fill(x[0], x[1], infinite), 0, 2); },
+                 {sample_values({2, 3, 4}), rand({3, 4}) < 0.5}}};
+    }
+};
+
 }  // namespace
 
 TILEGRAD_REGISTER_OPS(math_binary, Binary<Pow>, Binary<Fmod>, Binary<Remainder>, Binary<FloorDivide>,
-                      Binary<Bound<true>>, Binary<Bound<false>>, Unary<Clamp>);
+                      Binary<Bound<true>>, Binary<Bound<false>>, Unary<Clamp>, Binary<Atan2>, Binary<LogAddExp>,
+                      LerpSamples, NanToNumSamples);
 
 }  // namespace tilegrad::detail
 
@@ -72,6 +96,10 @@ Tensor fmod(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::Fmo
 Tensor fmod(const Tensor& a, Number b) { return with_number<detail::Fmod>(a, b); }
 Tensor minimum(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::Bound<false>>{}, a, b); }
 Tensor maximum(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::Bound<true>>{}, a, b); }
+Tensor minimum(const Tensor& a, Number b) { return with_number<detail::Bound<false>>(a, b); }
+Tensor maximum(const Tensor& a, Number b) { return with_number<detail::Bound<true>>(a, b); }
+Tensor atan2(const Tensor& y, const Tensor& x) { return run_op(Binary<detail::Atan2>{}, y, x); }
+Tensor logaddexp(const Tensor& a, const Tensor& b) { return run_op(Binary<detail::LogAddExp>{}, a, b); }
 Tensor pow(const Tensor& base, const Tensor& exponent) { return run_op(Binary<detail::Pow>{}, base, exponent); }
 
 Tensor pow(const Tensor& base, Number exponent) {
@@ -101,8 +129,40 @@ Tensor clamp(const Tensor& x, std::optional<Number> low, std::optional<Number> h
                                                 {low.value_or(-unbounded).real(), high.value_or(unbounded).real()});
     }
     // A formula's constants are doubles, which cannot hold every int64.
-    const Tensor raised = low ? with_number<detail::Bound<true>>(x, *low) : x;
-    return high ? with_number<detail::Bound<false>>(raised, *high) : raised;
+    const Tensor raised = low ? maximum(x, *low) : x;
+    return high ? minimum(raised, *high) : raised;
+}
+
+Tensor clamp(const Tensor& x, detail::GivenTensor low, std::optional<Number> high) {
+    const Tensor raised = maximum(x, low.tensor);
+    return high ? minimum(raised, *high) : raised;
+}
+Tensor clamp(const Tensor& x, std::optional<Number> low, detail::GivenTensor high) {
+    return minimum(low ? maximum(x, *low) : x, high.tensor);
+}
+Tensor clamp(const Tensor& x, detail::GivenTensor low, detail::GivenTensor high) {
+    return minimum(maximum(x, low.tensor), high.tensor);
+}
+
+Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight) {
+    detail::broadcast_shapes("lerp", detail::broadcast_shapes("lerp", start.shape(), end.shape()), weight.shape());
+    const DType dtype = detail::floating_dtype(detail::result_dtype(start, end));
+    const auto wide = [&](const Tensor& x) { return x.to(detail::compute_dtype(dtype)); };
+    // From the nearer end, a weight of 0 or 1 adds nothing.
+    const Tensor is_near_start = weight < 0.5;
+    const Tensor share = where(is_near_start, wide(weight), wide(weight) - 1);
+    return (wide(where(is_near_start, start, end)) + share * (wide(end) - wide(start))).to(dtype);
+}
+Tensor lerp(const Tensor& start, const Tensor& end, double weight) {
+    return lerp(start, end, full({}, weight, DType::Float64));
+}
+
+Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> positive, std::optional<double> negative) {
+    if (!is_floating(x.dtype())) return x.clone();
+    const double largest = detail::largest_finite(x.dtype());
+    return x.masked_fill(isnan(x), nan)
+        .masked_fill(x == detail::infinite, positive.value_or(largest))
+        .masked_fill(x == -detail::infinite, negative.value_or(-largest));
 }
 
 }  // namespace tilegrad

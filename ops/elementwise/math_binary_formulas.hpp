@@ -1,5 +1,7 @@
-// Powers, remainders and bounds, each with its gradients.
+// Powers, angles, remainders and bounds, each with its gradients.
 #pragma once
+
+#include <numbers>
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/ops/elementwise/unary.hpp"
@@ -56,6 +58,53 @@ TILEGRAD_FORMULA(PowGradient<false>);
 
 /// An operand in the dtype that its op was computed in, since a quotient may overflow 16 bits.
 inline Tensor as_computed(const Tensor& operand, const Tensor& dy) { return operand.to(compute_dtype(dy.dtype())); }
+
+struct Atan2 {
+    static constexpr std::string_view name = "atan2";
+    static constexpr int inputs = 2;
+    static constexpr double cost = 10;
+
+    static auto at(auto y, auto x) {
+        const auto is_steep = abs(y) > abs(x);
+        const auto slope = where(is_steep, abs(x), abs(y)) / where(is_steep, abs(y), abs(x));
+        const auto flat = atan(where(abs(x) == abs(y), where(x == 0, constant(x, 0), 1), slope));
+        const auto acute = where(is_steep, constant(x, std::numbers::pi / 2) - flat, flat);
+        const auto is_left = with_sign_of(x, constant(x, 1)) < 0;
+        return with_sign_of(y, where(is_left, constant(x, std::numbers::pi) - acute, acute));
+    }
+    /// x / (x^2 + y^2), from shares of the larger, whose square may overflow.
+    static Tensor first_gradient(const Tensor& dy, const Tensor& y, const Tensor& x) {
+        const Tensor up = as_computed(y, dy);
+        const Tensor across = as_computed(x, dy);
+        const Tensor larger = maximum(abs(up.detach()), abs(across.detach()));
+        const Tensor is_flat = (larger == 0) | isinf(larger);
+        const Tensor scale = where(is_flat, 1, larger);
+        const Tensor cosine = where(is_flat, 0, across) / scale;
+        const Tensor sine = where(is_flat, 1, up) / scale;
+        return weighted(widened(dy), cosine / (square(cosine) + square(sine)) / scale);
+    }
+    static Tensor second_gradient(const Tensor& dy, const Tensor& y, const Tensor& x) {
+        return -first_gradient(dy, x, y);
+    }
+};
+TILEGRAD_FORMULA(Atan2);
+
+struct LogAddExp {
+    static constexpr std::string_view name = "logaddexp";
+    static constexpr int inputs = 2;
+    static constexpr double cost = 10;
+
+    static auto at(auto a, auto b) { return where(a < b, b, a) + log1p(exp(where(a == b, 0, -abs(a - b)))); }
+    /// Equal infinities share it evenly.
+    static Tensor first_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        const Tensor lead = where((a == b) & isinf(a), 0, as_computed(a, dy) - as_computed(b, dy));
+        return weighted(widened(dy), sigmoid(lead));
+    }
+    static Tensor second_gradient(const Tensor& dy, const Tensor& a, const Tensor& b) {
+        return first_gradient(dy, b, a);
+    }
+};
+TILEGRAD_FORMULA(LogAddExp);
 
 struct Fmod : BinaryFormula {
     static constexpr std::string_view name = "fmod";

@@ -1,11 +1,13 @@
-// Compound assignment. Without a tape it writes. Under one, pointing the handle at the result is cheaper and leaves
-// saved tensors alone, so it writes only where other views are there to see it.
+// Assignment to views, and compound assignment. Without a tape the latter writes. Under one, pointing the handle at
+// the result is cheaper and leaves saved tensors alone, so it writes only where other views are there to see it.
 #include "tilegrad/autograd/recording.hpp"
 #include "tilegrad/autograd/saved_index.hpp"
+#include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
 
 namespace tilegrad {
 namespace detail {
@@ -68,24 +70,37 @@ bool is_tracked_operand(Number /*b*/) { return false; }
 /// Asked before the op runs, since a tape may save `a`.
 void require_reachable(std::string_view op, const Tensor& a) {
     require(!is_sole_owner(a), op,
-            "the left side is a temporary copy, such as x[mask], so nothing would see the write. Write "
-            "x.copy_from(where(mask, x {} b, x)), or use scatter",
-            op.front());
+            "the left side is a temporary copy, so nothing would see the write; expected a named tensor, or a part "
+            "of one such as x[0] or x[mask]");
 }
 
-Tensor& assign(const Assignment& assignment, Tensor& a, const Tensor& result) {
-    const std::string_view op = assignment.op;
+void require_assignable(std::string_view op, const Tensor& a, const Tensor& result) {
     require(result.shape() == a.shape(), op, "the result has shape {}; expected that of the left side, {}",
             result.shape(), a.shape());
     require(is_floating(a.dtype()) || !is_floating(result.dtype()), op,
             "the result is {}, which the left side, of {}, cannot hold; convert it with to() first", result.dtype(),
             a.dtype());
+}
+
+void require_no_leaf(std::string_view op, const Tensor& a, bool is_part) {
+    require(!a.requires_grad() && !(is_part && active_recording->is_source_data(a)), op,
+            "the left side is {}a leaf that the running tape tracks; update it inside a NoGrad scope, or after the "
+            "tape has ended",
+            a.requires_grad() ? "" : "a view of ");
+}
+
+/// `source` without the leading axes of length 1 that it has beyond `rank`, which Python's assignment allows.
+Tensor without_spare_axes(Tensor source, int rank) {
+    while (source.rank() > rank && source.size(0) == 1) source = source.squeeze(0);
+    return source;
+}
+
+Tensor& assign(const Assignment& assignment, Tensor& a, const Tensor& result) {
+    const std::string_view op = assignment.op;
+    require_assignable(op, a, result);
     const bool is_temporary = assignment.caller == nullptr;
     if (is_tracked(result)) {
-        require(!a.requires_grad() && !(is_temporary && active_recording->is_source_data(a)), op,
-                "the left side is {}a leaf that the running tape tracks; update it inside a NoGrad scope, or after "
-                "the tape has ended",
-                a.requires_grad() ? "" : "a view of ");
+        require_no_leaf(op, a, is_temporary);
         // Converted first, since the next op runs the check that `should_write` may defer.
         const Tensor converted = result.to(a.dtype());
         if (!is_temporary && !should_write(assignment, a)) return a = converted;
@@ -97,7 +112,42 @@ Tensor& assign(const Assignment& assignment, Tensor& a, const Tensor& result) {
 }
 
 }  // namespace
+
+void Indexed::copy_from(const Tensor& source) && {
+    const Tensor values = without_spare_axes(source, rank());
+    if (target_.defined()) return write_back("=", values);
+    Tensor::copy_from(values);
+}
+
+void Indexed::fill(Number value) && {
+    if (target_.defined()) return write_back("=", full({}, value, dtype()));
+    Tensor::fill(value);
+}
+
+void Indexed::update(std::string_view op, const Tensor& result) {
+    if (!target_.defined()) {
+        assign({op, nullptr}, *this, result);
+        return;
+    }
+    require_assignable(op, *this, result);
+    if (is_tracked(result)) {
+        require_no_leaf(op, target_, true);
+        active_recording->saved().copy_saved_values(target_);
+    }
+    write_back(op, result);
+}
+
 }  // namespace detail
+
+void Tensor::operator=(const Tensor& source) && {
+    detail::require_reachable("=", *this);
+    copy_from(detail::without_spare_axes(source, rank()));
+}
+
+void Tensor::operator=(Number value) && {
+    detail::require_reachable("=", *this);
+    fill(value);
+}
 
 #define TILEGRAD_ASSIGNMENT(sign, Right)                                                                  \
     Tensor& operator sign##=(Tensor & a, Right b) {                                                       \
@@ -107,7 +157,8 @@ Tensor& assign(const Assignment& assignment, Tensor& a, const Tensor& result) {
     Tensor operator sign##=(Tensor&& a, Right b) {                                                        \
         detail::require_reachable(#sign "=", a);                                                          \
         return detail::assign({#sign "=", nullptr}, a, a sign b);                                         \
-    }
+    }                                                                                                     \
+    void detail::Indexed::operator sign##=(Right b)&& { update(#sign "=", *this sign b); }
 
 TILEGRAD_ASSIGNMENT(+, const Tensor&)
 TILEGRAD_ASSIGNMENT(-, const Tensor&)
@@ -117,5 +168,15 @@ TILEGRAD_ASSIGNMENT(+, Number)
 TILEGRAD_ASSIGNMENT(-, Number)
 TILEGRAD_ASSIGNMENT(*, Number)
 TILEGRAD_ASSIGNMENT(/, Number)
+
+Tensor& operator&=(Tensor& a, const Tensor& b) {
+    return detail::assign({"&=", __builtin_return_address(0)}, a, a & b);
+}
+Tensor& operator|=(Tensor& a, const Tensor& b) {
+    return detail::assign({"|=", __builtin_return_address(0)}, a, a | b);
+}
+Tensor& operator^=(Tensor& a, const Tensor& b) {
+    return detail::assign({"^=", __builtin_return_address(0)}, a, a ^ b);
+}
 
 }  // namespace tilegrad

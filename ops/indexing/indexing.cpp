@@ -9,6 +9,7 @@
 #include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/indexing/picks.hpp"
 #include "tilegrad/ops/shape/rearrange.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
@@ -20,9 +21,9 @@ void take(std::string_view op, const Tensor& table, const Tensor& index, const T
     submit(op, Index{Index::Kind::Take}, {table, index}, {picks});
 }
 
-/// Writes or adds the picks to the table, in order.
-void put(std::string_view op, const Tensor& table, const Tensor& index, const Tensor& picks, bool add) {
-    submit(op, Index{add ? Index::Kind::Add : Index::Kind::Put}, {picks, index}, {table});
+/// Combines the picks with the table, in order.
+void put(std::string_view op, const Tensor& table, const Tensor& index, const Tensor& picks, Index::Kind kind) {
+    submit(op, Index{kind}, {picks, index}, {table});
 }
 
 void require_positions(std::string_view op, const Tensor& index) {
@@ -31,23 +32,6 @@ void require_positions(std::string_view op, const Tensor& index) {
         "the index is bool, but must hold positions. To pick the places where a mask is true, write x[mask]; to "
         "change them, where(mask, a, b)");
     require_integers(op, "index", index);
-}
-
-/// Fails unless `index` holds integers and lies within `x` on every axis but `skipped`.
-void require_within(std::string_view op, const Tensor& index, std::string_view role, const Tensor& x, int skipped) {
-    require_positions(op, index);
-    bool fits = index.rank() == x.rank();
-    for (int axis = 0; fits && axis < x.rank(); ++axis) fits = axis == skipped || index.size(axis) <= x.size(axis);
-    require(fits, op, "the index has shape {}, but needs as many axes as the {} of shape {}, and {} may be longer",
-            index.shape(), role, x.shape(), skipped < 0 ? "none" : "only the indexed one");
-}
-
-/// The corner of `x` that is as long as `shape` on every axis but `skipped`.
-Tensor corner(Tensor x, const Shape& shape, int skipped = -1) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-        if (axis != skipped && shape[axis] != x.size(axis)) x = slice(x, axis, 0, shape[axis]);
-    }
-    return x;
 }
 
 struct Gather {
@@ -59,8 +43,7 @@ struct Gather {
         require_within(name, index, "input", x, axis);
         const Folding folding(x, axis);
         Tensor y = folding.allocate(name, index.shape(), x.dtype());
-        take(name, folding.fold(corner(x, index.shape(), axis)), folding.fold(index, DType::Int64),
-             folding.fold(y));
+        take(name, folding.fold(corner(x, index.shape(), axis)), folding.fold_index(index), folding.fold(y));
         return y;
     }
     void backward(BackwardStep& step) const {
@@ -74,6 +57,14 @@ struct Gather {
     }
 };
 
+/// Where no later element of `index` names the same place of a tensor with `shape`.
+Tensor stays(const Tensor& index, int axis, const Shape& shape) {
+    Shape line(shape.size(), 1);
+    line[axis] = index.size(axis);
+    const Tensor turn = broadcast_to(reshape(arange(line[axis]), line), index.shape());
+    return gather(scatter(zeros(shape, DType::Int64), axis, index, turn), axis, index) == turn;
+}
+
 template <bool Adds>
 struct Scatter {
     static constexpr std::string_view name = Adds ? "scatter_add" : "scatter";
@@ -81,19 +72,7 @@ struct Scatter {
     int axis;
 
     Tensor forward(const Tensor& x, const Tensor& index, const Tensor& source) const {
-        require_within(name, index, "input", x, axis);
-        require_within(name, index, "source", source, -1);
-        const DType result = promote(x.dtype(), source.dtype());
-        const DType dtype = Adds ? compute_dtype(result) : result;
-        const Folding folding(x, axis);
-        const Tensor y = folding.allocate(name, x.shape(), dtype);
-        copy(name, x, y);
-        const Tensor touched = corner(y, index.shape(), axis);
-        const Tensor table = folding.arranged(touched, dtype);
-        put(name, folding.fold(table), folding.fold(index, DType::Int64),
-            folding.fold(corner(source, index.shape()), dtype), Adds);
-        if (table.body().data != touched.body().data) copy(name, table, touched);
-        return converted(y, result);
+        return scattered(name, x, axis, index, source, Adds ? Index::Kind::Add : Index::Kind::Put);
     }
 
     void backward(BackwardStep& step) const {
@@ -102,21 +81,13 @@ struct Scatter {
         if (step.needs(0)) step.give(0, Adds ? dy : scatter(dy, axis, index, zeros(index.shape(), dy.dtype())));
         if (!step.needs(2)) return;
         Tensor gradient = gather(dy, axis, index);
-        if (!Adds) gradient = where(stays(index, dy.shape()), gradient, 0);
+        if (!Adds) gradient = where(stays(index, axis, dy.shape()), gradient, 0);
         Ints padding;
         for (int i = index.rank() - 1; i >= 0; --i) {
             padding.push_back(0);
             padding.push_back(step.input_shape(2)[i] - index.size(i));
         }
         step.give(2, index.shape() == step.input_shape(2) ? gradient : pad(gradient, padding));
-    }
-
-    /// Where no later element of the source goes to the same place.
-    Tensor stays(const Tensor& index, const Shape& shape) const {
-        Shape line(shape.size(), 1);
-        line[axis] = index.size(axis);
-        const Tensor turn = broadcast_to(reshape(arange(line[axis]), line), index.shape());
-        return gather(scatter(zeros(shape, DType::Int64), axis, index, turn), axis, index) == turn;
     }
 
     Attributes attributes() const { return {{"axis", axis}}; }
@@ -154,7 +125,7 @@ struct IndexSum {
         const Tensor picks = reshape(dy, picked);
         const Folding folding(picks, axis);
         const Tensor dx = folding.allocate(name, shape, compute_dtype(dy.dtype())).fill(0);
-        put(name, folding.fold(dx), shared_index(index), folding.fold(picks, dx.dtype()), true);
+        put(name, folding.fold(dx), shared_index(index), folding.fold(picks, dx.dtype()), Index::Kind::Add);
         return converted(dx, dy.dtype());
     }
     void backward(BackwardStep& step) const { step.give(0, index_select(step.dy(), axis, step.input(1))); }
@@ -178,6 +149,47 @@ struct IndexSelect {
     static Samples samples() {
         return {{[](const Tensors& x) { return index_select(x[0], 1, x[1]); },
                  {sample_values({2, 4, 3}), randint(0, 4, {2, 3})}}};
+    }
+};
+
+/// Writes or adds whole positions of `source` to a copy of `x`.
+template <bool Adds>
+struct IndexPut {
+    static constexpr std::string_view name = Adds ? "index_add" : "index_copy";
+    static constexpr Saves saves = save::input(1);
+    int axis;
+
+    Tensor forward(const Tensor& x, const Tensor& index, const Tensor& source) const {
+        require_positions(name, index);
+        Shape picked = x.shape();
+        picked[axis] = index.numel();
+        require(index.rank() <= 1 && source.shape() == picked, name,
+                "the index has shape {} and the source {}; expected a vector and, for the input {}, {}",
+                index.shape(), source.shape(), x.shape(), picked);
+        const DType result = promote(x.dtype(), source.dtype());
+        const Folding folding(x, axis);
+        const Tensor y = folding.allocate(name, x.shape(), Adds ? compute_dtype(result) : result);
+        copy(name, x, y);
+        put(name, folding.fold(y), shared_index(index), folding.fold(source, y.dtype()),
+            Adds ? Index::Kind::Add : Index::Kind::Put);
+        return converted(y, result);
+    }
+    void backward(BackwardStep& step) const {
+        const Tensor& dy = step.dy();
+        const Tensor index = flatten(step.input(1));
+        Shape picked = dy.shape();
+        picked[axis] = index.numel();
+        if (step.needs(0)) step.give(0, Adds ? dy : index_copy(dy, axis, index, zeros(picked, dy.dtype())));
+        if (!step.needs(2)) return;
+        const Tensor gradient = index_select(dy, axis, index);
+        Shape line(dy.rank(), 1);
+        line[axis] = index.numel();
+        step.give(2, Adds ? gradient : where(reshape(stays(index, 0, {dy.size(axis)}), line), gradient, 0));
+    }
+    Attributes attributes() const { return {{"axis", axis}}; }
+    static Samples samples() {
+        return {{[](const Tensors& x) { return run_op(IndexPut{1}, x[0], x[2], x[1]); },
+                 {sample_values({2, 4, 3}), sample_values({2, 5, 3}), randint(0, 4, {5})}}};
     }
 };
 
@@ -217,7 +229,7 @@ struct OneHot {
         const Shape per_line{index.numel(), 1, 1};
         put(name, strided_view(y, {index.numel(), classes, 1}, {classes, 1, 1}),
             strided_view(shared_index(index), per_line, {1, 1, 1}), broadcast_view(name, ones({}, dtype), per_line),
-            false);
+            Index::Kind::Put);
         return y;
     }
     Attributes attributes() const { return {{"classes", classes}, {"dtype", std::string(to_string(dtype))}}; }
@@ -229,7 +241,47 @@ struct OneHot {
 
 }  // namespace
 
-TILEGRAD_REGISTER_OPS(indexing, Gather, Scatter<false>, Scatter<true>, IndexSelect, IndexSum, Embedding, OneHot);
+void require_within(std::string_view op, const Tensor& index, std::string_view role, const Tensor& x, int skipped) {
+    require_positions(op, index);
+    bool fits = index.rank() == x.rank();
+    for (int axis = 0; fits && axis < x.rank(); ++axis) fits = axis == skipped || index.size(axis) <= x.size(axis);
+    require(fits, op, "the index has shape {}, but needs as many axes as the {} of shape {}, and {} may be longer",
+            index.shape(), role, x.shape(), skipped < 0 ? "none" : "only the indexed one");
+}
+
+Tensor corner(Tensor x, const Shape& shape, int skipped) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+        if (axis != skipped && shape[axis] != x.size(axis)) x = slice(x, axis, 0, shape[axis]);
+    }
+    return x;
+}
+
+Tensor scattered(std::string_view op, const Tensor& x, int axis, const Tensor& index, const Tensor& source,
+                 Index::Kind kind) {
+    require_within(op, index, "input", x, axis);
+    require_within(op, index, "source", source, -1);
+    const DType result = promote(x.dtype(), source.dtype());
+    const DType dtype = kind == Index::Kind::Put ? result : compute_dtype(result);
+    const Folding folding(x, axis);
+    const Tensor y = folding.allocate(op, x.shape(), dtype);
+    copy(op, x, y);
+    const Tensor touched = corner(y, index.shape(), axis);
+    const Tensor table = folding.arranged(touched, dtype);
+    put(op, folding.fold(table), folding.fold_index(index), folding.fold(corner(source, index.shape()), dtype),
+        kind);
+    if (table.body().data != touched.body().data) copy(op, table, touched);
+    return converted(y, result);
+}
+
+void put_in_place(std::string_view op, const Tensor& dense, int axis, const Tensor& index, const Tensor& source) {
+    const Folding folding(dense, axis);
+    const Tensor picks = folding.fold(source, dense.dtype());
+    note_write(op, dense);
+    put(op, folding.fold(dense), shared_index(index), picks, Index::Kind::Put);
+}
+
+TILEGRAD_REGISTER_OPS(indexing, Gather, Scatter<false>, Scatter<true>, IndexSelect, IndexSum, IndexPut<false>,
+                      IndexPut<true>, Embedding, OneHot);
 
 }  // namespace tilegrad::detail
 
@@ -253,29 +305,13 @@ Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& index) {
     return run_op(detail::IndexSelect{checked_axis("index_select", axis, x.rank())}, x, index);
 }
 
-detail::IndexedCopy Tensor::operator[](const Tensor& index) const {
-    constexpr std::string_view op = "operator[]";
-    detail::require(
-        index.dtype() != DType::UInt8, op,
-        "the index is uint8, which could be a mask or positions; convert it to Bool or Int64 with to()");
-    if (index.dtype() != DType::Bool) {
-        detail::require_integers(op, "index", index);
-        detail::require(rank() > 0, op, "the tensor has no axes; expected at least one");
-        return detail::IndexedCopy(
-            index_select(*this, 0, where(index < 0, index.to(DType::Int64) + size(0), index)));
-    }
-    detail::require(
-        index.rank() <= rank() && std::equal(index.shape().begin(), index.shape().end(), shape().begin()), op,
-        "the mask has shape {}; expected that of the first axes of {}", index.shape(), shape());
-    const std::vector<std::uint8_t> mask = index.to_vector<std::uint8_t>();
-    std::vector<std::int64_t> positions;
-    for (std::int64_t i = 0; i < std::ssize(mask); ++i) {
-        if (mask[i] != 0) positions.push_back(i);
-    }
-    Shape rows{index.numel()};
-    rows.insert(rows.end(), shape().begin() + index.rank(), shape().end());
-    return detail::IndexedCopy(
-        index_select(reshape(*this, rows), 0, from_vector(positions, {std::ssize(positions)})));
+Tensor index_copy(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& source) {
+    return run_op(detail::IndexPut<false>{checked_axis("index_copy", axis, x.rank())}, x, index, source);
+}
+
+Tensor index_add(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& source, Number alpha) {
+    return run_op(detail::IndexPut<true>{checked_axis("index_add", axis, x.rank())}, x, index,
+                  alpha.real() == 1 ? source : source * alpha);
 }
 
 Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<std::int64_t> padding_index) {

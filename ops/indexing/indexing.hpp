@@ -14,8 +14,22 @@ Tensor scatter(const Tensor& x, std::int64_t axis, const Tensor& index, const Te
 /// As `scatter`, but adds. Repeats are added in order, so the bits are the same in every run.
 Tensor scatter_add(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& source);
 
+/// How `scatter_reduce` combines what meets in one place.
+enum class ScatterReduce { Sum, Prod, Mean, Amax, Amin };
+/// As `scatter`, but combines. Without `include_self`, `x` counts only where nothing goes. Ties share the gradient
+/// evenly, and a mean of integers is rounded down.
+Tensor scatter_reduce(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& source,
+                      ScatterReduce reduce, bool include_self = true);
+
 /// The positions `index` of `axis`. The axes of `index`, however many, take the place of `axis`.
 Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& index);
+/// A copy of `x` where position `index[i]` of `axis` is position i of `source`. Of repeats, the last stays.
+Tensor index_copy(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& source);
+/// As `index_copy`, but adds `alpha` times the source.
+Tensor index_add(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& source, Number alpha = 1);
+/// A copy of `x` after `x[{indices...}] = values`, where negative positions count from the end. With `accumulate`,
+/// the values are added, and repeats add up.
+Tensor index_put(const Tensor& x, const Tensors& indices, const Tensor& values, bool accumulate = false);
 
 /// The rows of `weight` (count, features) at `index`. The row `padding_index` gets no gradient.
 Tensor embedding(const Tensor& index, const Tensor& weight,

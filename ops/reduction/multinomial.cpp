@@ -3,11 +3,11 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
-#include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/dropout.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/indexing/searching.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/reduction/statistics.hpp"
 #include "tilegrad/ops/shape/views.hpp"
@@ -20,11 +20,8 @@ constexpr std::string_view multinomial_name = "multinomial";
 /// For each of `draws` (rows, count), which lie in [0, 1), the first position of its row of `running_sums`
 /// (rows, length) that exceeds that share of the total.
 Tensor search(const Tensor& running_sums, const Tensor& draws) {
-    Tensor positions = detail::new_tensor(multinomial_name, draws.shape(), DType::Int64);
-    using detail::with_axis;
-    detail::submit(multinomial_name, detail::Lines{detail::Lines::Kind::Search},
-                   {with_axis(running_sums, 2), with_axis(draws, 2)}, {with_axis(positions, 2)});
-    return positions;
+    const std::int64_t last = running_sums.size(1) - 1;
+    return minimum(searchsorted(running_sums, draws * slice(running_sums, 1, last, last + 1), true), last);
 }
 
 }  // namespace

@@ -5,11 +5,9 @@
 
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
-#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/framework/primitives/call.hpp"
-#include "tilegrad/ops/common/folding.hpp"
+#include "tilegrad/ops/common/common.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
@@ -89,26 +87,6 @@ struct Variance {
     }
 };
 
-struct CumulativeSum {
-    static constexpr std::string_view name = "cumsum";
-    static constexpr Saves saves = save::nothing;
-    int axis;
-
-    Tensor forward(const Tensor& x) const {
-        const DType dtype = compute_dtype(x.dtype());
-        const Folding folding(x, axis);
-        const Tensor lines = folding.fold(x, dtype);
-        const Tensor y = folding.allocate(name, x.shape(), dtype);
-        submit(name, Lines{Lines::Kind::CumulativeSum}, {lines}, {folding.fold(y)});
-        return is_floating(dtype) ? converted(y, x.dtype()) : y;
-    }
-    void backward(BackwardStep& step) const { step.give(0, flip(cumsum(flip(step.dy(), {axis}), axis), {axis})); }
-    Attributes attributes() const { return {{"axis", axis}}; }
-    static Samples samples() {
-        return {{[](const Tensors& x) { return cumsum(x[0], 1); }, {sample_values({2, 4, 3})}}};
-    }
-};
-
 /// Multiplies the halves of `axis` until one position is left. Nothing is divided, so zeros get right gradients.
 Tensor product_along(Tensor x, std::int64_t axis) {
     while (x.size(axis) != 1) {
@@ -124,7 +102,7 @@ Tensor product_along(Tensor x, std::int64_t axis) {
 
 }  // namespace
 
-TILEGRAD_REGISTER_OPS(statistics, PowerNorm, Variance, CumulativeSum);
+TILEGRAD_REGISTER_OPS(statistics, PowerNorm, Variance);
 
 }  // namespace tilegrad::detail
 
@@ -171,10 +149,6 @@ Tensor prod(const Tensor& x, const Ints& axes, bool keep_axes) {
     for (const std::int64_t axis : over) product = detail::product_along(product, axis);
     product = reshape(product, detail::reduced_shape(x.shape(), over, keep_axes));
     return is_floating(x.dtype()) ? product.to(x.dtype()) : product;
-}
-
-Tensor cumsum(const Tensor& x, std::int64_t axis) {
-    return run_op(detail::CumulativeSum{detail::checked_axis("cumsum", axis, x.rank())}, x);
 }
 
 }  // namespace tilegrad

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 
 #include "tilegrad/framework/tensor.hpp"
 
@@ -62,10 +63,28 @@ Tensor norm(const Tensor& x, const P (&p)[1]) {
 Tensor prod(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);
 /// The running sum along `axis`. Integers and bools give int64.
 Tensor cumsum(const Tensor& x, std::int64_t axis);
+/// The running product along `axis`. Integers and bools give int64.
+Tensor cumprod(const Tensor& x, std::int64_t axis);
+/// log(cumsum(exp(x))) along `axis`, without overflow.
+Tensor logcumsumexp(const Tensor& x, std::int64_t axis);
 
 /// Sorts along `axis`. Equal elements keep their order, and NaN counts as the largest.
 ValuesAndIndices sort(const Tensor& x, std::int64_t axis = -1, bool descending = false);
 /// The first `k` of `sort`: the largest elements unless `largest` is off.
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis = -1, bool largest = true);
+
+/// The middle element, or the lower of the two middle ones, or NaN if there is one. Ties share the gradient evenly.
+Tensor median(const Tensor& x);
+/// The medians along `axis`, and where they are. Of a tie, the one that a stable sort puts in the middle wins.
+ValuesAndIndices median(const Tensor& x, std::int64_t axis, bool keep_axis = false);
+
+/// What `quantile` gives between two elements. `Nearest` takes the even position of two that are as near.
+enum class QuantileInterpolation { Linear, Lower, Higher, Nearest, Midpoint };
+/// The value at the share `q`, from 0 to 1, of the sorted `axis`, or of all elements; NaN if there is one. A vector
+/// `q` adds a first axis.
+Tensor quantile(const Tensor& x, const Tensor& q, std::optional<std::int64_t> axis = std::nullopt,
+                bool keep_axis = false, QuantileInterpolation interpolation = QuantileInterpolation::Linear);
+Tensor quantile(const Tensor& x, double q, std::optional<std::int64_t> axis = std::nullopt, bool keep_axis = false,
+                QuantileInterpolation interpolation = QuantileInterpolation::Linear);
 
 }  // namespace tilegrad

@@ -95,9 +95,17 @@ Tensor repeat(std::string_view op, const Tensor& x, const Ints& counts, bool int
     return reshape(broadcast_to(reshape(x, spaced), repeated).contiguous(), merged).to(x.layout());
 }
 
+struct RepeatSamples {
+    static constexpr std::string_view name = "repeat_interleave";
+    static Samples samples() {
+        return {{[](const Tensors& x) { return repeat_interleave(x[0], arange(3), 1, 3); },
+                 {sample_values({2, 3, 4})}}};
+    }
+};
+
 }  // namespace
 
-TILEGRAD_REGISTER_OPS(rearrange, Split, Flip);
+TILEGRAD_REGISTER_OPS(rearrange, Split, Flip, RepeatSamples);
 
 }  // namespace tilegrad::detail
 
@@ -172,6 +180,29 @@ Tensor repeat_interleave(const Tensor& x, std::int64_t count, std::int64_t axis)
     Ints per_axis(x.rank(), 1);
     per_axis[checked_axis("repeat_interleave", axis, x.rank())] = count;
     return detail::repeat("repeat_interleave", x, per_axis, true);
+}
+
+Tensor repeat_interleave(const Tensor& x, std::int64_t count) { return repeat_interleave(flatten(x), count, 0); }
+
+Tensor repeat_interleave(const Tensor& x, const Tensor& counts, std::optional<std::int64_t> axis,
+                         std::optional<std::int64_t> output_size) {
+    constexpr std::string_view op = "repeat_interleave";
+    const Tensor source = axis ? x : flatten(x);
+    const std::int64_t length = source.size(checked_axis(op, axis.value_or(0), source.rank()));
+    detail::require_integers(op, "tensor of counts", counts);
+    require(counts.rank() <= 1 && (counts.numel() == 1 || counts.numel() == length), op,
+            "the counts have shape {}; expected one count, or {}", counts.shape(), length);
+    detail::require_everywhere((counts >= 0) & (counts < detail::max_elements), op,
+                               "a count is negative or too large");
+    const Tensor each = broadcast_to(counts, {length});
+    const Tensor total = each.sum();
+    if (output_size) {
+        detail::require_everywhere(total == *output_size, op, "the counts do not add up to output_size");
+    } else {
+        detail::require_readable(op, total, "Give output_size");
+    }
+    const Tensor places = arange(output_size ? *output_size : total.item<std::int64_t>());
+    return index_select(source, axis.value_or(0), each.cumsum(0).searchsorted(places, true));
 }
 
 Tensor tril(const Tensor& x, std::int64_t diagonal) {

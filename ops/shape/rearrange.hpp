@@ -1,12 +1,21 @@
 // Ops that join, cut, repeat or move elements. Negative axes count from the end.
 #pragma once
 
+#include <optional>
+
 #include "tilegrad/framework/tensor.hpp"
+#include "tilegrad/ops/shape/concat.hpp"
 
 namespace tilegrad {
 
 /// Joins tensors of one shape along a new axis, which becomes `axis` of the result.
 Tensor stack(const Tensors& parts, std::int64_t axis = 0);
+/// `stack(a, b, c)` or `stack(a, b, c, axis)`, which C++ finds without a namespace.
+template <class... Rest>
+Tensor stack(const Tensor& first, const Tensor& second, const Rest&... rest) {
+    const detail::Parts parts(first, second, rest...);
+    return stack(parts.tensors, parts.axis);
+}
 /// The view at each position of `axis`: the inverse of `stack`.
 Tensors unbind(const Tensor& x, std::int64_t axis = 0);
 
@@ -36,6 +45,12 @@ Tensor roll(const Tensor& x, const Ints& shifts, const Ints& axes);
 Tensor tile(const Tensor& x, const Ints& counts);
 /// Each position of `axis`, `count` times in a row.
 Tensor repeat_interleave(const Tensor& x, std::int64_t count, std::int64_t axis);
+/// Each element of `x`, `count` times in a row, as a vector.
+Tensor repeat_interleave(const Tensor& x, std::int64_t count);
+/// Position i of `axis`, or without one element i, `counts[i]` times in a row. The host reads the total, which a
+/// Program refuses, unless it is given as `output_size`.
+Tensor repeat_interleave(const Tensor& x, const Tensor& counts, std::optional<std::int64_t> axis = std::nullopt,
+                         std::optional<std::int64_t> output_size = std::nullopt);
 
 /// Zeroes the last two axes above the main diagonal, or above the one `diagonal` places to its right.
 Tensor tril(const Tensor& x, std::int64_t diagonal = 0);

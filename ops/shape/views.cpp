@@ -117,7 +117,7 @@ struct Positions {
     }
 };
 
-struct Slice {
+struct SliceView {
     static constexpr std::string_view name = "slice";
     static constexpr Saves saves = save::nothing;
     Positions positions;
@@ -151,13 +151,13 @@ struct SliceBackward {
         copy(name, part, positions.view_of(whole));
         return whole;
     }
-    void backward(BackwardStep& step) const { step.give(0, run_op(Slice{positions}, step.dy())); }
+    void backward(BackwardStep& step) const { step.give(0, run_op(SliceView{positions}, step.dy())); }
     static Samples samples() {
         return sample_of(SliceBackward{{1, 1, 3, 2}, {2, 7, 4}, Layout::ChannelsFirst}, {2, 3, 4});
     }
 };
 
-void Slice::backward(BackwardStep& step) const {
+void SliceView::backward(BackwardStep& step) const {
     // Padding each of many slices with zeros would take their number times the size of the whole.
     if (const Tensor* total = Pass::own_total(step, 0)) {
         const Tensor part = positions.view_of(*total);
@@ -177,9 +177,39 @@ struct Broadcast {
     static Samples samples() { return sample_of(Broadcast{{2, 3, 4, 5}}, {3, 1, 5}); }
 };
 
+struct Diagonal {
+    static constexpr std::string_view name = "diagonal";
+    static constexpr Saves saves = save::nothing;
+    std::int64_t offset;
+
+    /// Of the last two axes.
+    Tensor forward(const Tensor& x) const {
+        Shape shape = x.shape();
+        Ints strides = x.strides();
+        const std::size_t rows = shape.size() - 2;
+        const std::int64_t shift = std::clamp(offset, -shape[rows], shape.back());
+        const std::int64_t row = std::max<std::int64_t>(-shift, 0);
+        const std::int64_t column = std::max<std::int64_t>(shift, 0);
+        const std::int64_t start = row * strides[rows] + column * strides.back();
+        shape[rows] = std::min(shape[rows] - row, shape.back() - column);
+        strides[rows] += strides.back();
+        shape.pop_back();
+        strides.pop_back();
+        return strided_view(x, shape, strides, shape.back() == 0 ? 0 : start);
+    }
+    void backward(BackwardStep& step) const {
+        const Tensor dx = zeros(step.input_shape(), step.dy().dtype());
+        run_op(*this, dx).copy_from(step.dy());
+        // An outer tape records no write of nothing.
+        step.give(0, step.dy().numel() == 0 ? dx + sum(step.dy()) : dx);
+    }
+    Attributes attributes() const { return {{"offset", offset}}; }
+    static Samples samples() { return sample_of(Diagonal{-1}, {2, 3, 4, 5}); }
+};
+
 }  // namespace
 
-TILEGRAD_REGISTER_OPS(views, Reshape, Permute, Slice, SliceBackward, Broadcast);
+TILEGRAD_REGISTER_OPS(views, Reshape, Permute, SliceView, SliceBackward, Broadcast, Diagonal);
 
 }  // namespace detail
 
@@ -234,7 +264,7 @@ Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t begin, std::int64_
         return std::clamp<std::int64_t>(position < 0 ? position + length : position, 0, length);
     };
     const std::int64_t count = detail::ceil_div(std::max<std::int64_t>(clipped(end) - clipped(begin), 0), step);
-    return run_op(detail::Slice{{along, clipped(begin), count, step}, begin, end}, x);
+    return run_op(detail::SliceView{{along, clipped(begin), count, step}, begin, end}, x);
 }
 
 Tensor select(const Tensor& x, std::int64_t axis, std::int64_t index) {
@@ -244,8 +274,48 @@ Tensor select(const Tensor& x, std::int64_t axis, std::int64_t index) {
     return squeeze(slice(x, axis, index, index == -1 ? INT64_MAX : index + 1), axis);
 }
 
-Tensor Tensor::operator[](std::int64_t index) const { return select(*this, 0, index); }
+Tensor movedim(const Tensor& x, std::int64_t source, std::int64_t destination) {
+    Ints order = detail::axis_numbers(x.rank());
+    const int moved = checked_axis("movedim", source, x.rank());
+    order.erase(order.begin() + moved);
+    order.insert(order.begin() + checked_axis("movedim", destination, x.rank()), moved);
+    return permute(x, order);
+}
+
+Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t a, std::int64_t b) {
+    const Ints pair = detail::checked_axes("diagonal", {a, b}, x.rank());
+    Ints order;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+        if (axis != pair[0] && axis != pair[1]) order.push_back(axis);
+    }
+    order.insert(order.end(), pair.begin(), pair.end());
+    return run_op(detail::Diagonal{offset}, permute(x, order));
+}
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) { return run_op(detail::Broadcast{shape}, x); }
+
+Tensor Tensor::operator[](std::int64_t index) const { return select(0, index); }
+
+Tensor Tensor::expand(const Shape& shape) const {
+    Shape stated = shape;
+    for (int back = 1; back <= std::min<std::int64_t>(rank(), std::ssize(shape)); ++back) {
+        if (std::int64_t& length = stated[stated.size() - back]; length == -1) length = size(-back);
+    }
+    return broadcast_to(stated);
+}
+
+Tensor Tensor::t() const {
+    require(rank() <= 2, "t", "the tensor has shape {}; expected at most two axes. transpose() swaps the last two",
+            shape());
+    return rank() == 2 ? transpose() : *this;
+}
+
+Tensor Tensor::squeeze() const {
+    Shape kept;
+    for (const std::int64_t length : shape()) {
+        if (length != 1) kept.push_back(length);
+    }
+    return reshape(kept);
+}
 
 }  // namespace tilegrad

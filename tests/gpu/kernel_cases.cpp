@@ -67,9 +67,9 @@ void add_elementwise(Cases& cases) {
     const auto integers = [](const Tensors&) {
         const Tensor a = randint(-1000, 1000, {900});
         const Tensor b = randint(1, 9, {900}) * (randint(0, 2, {900}) * 2 - 1);
-        return stack({floor_divide(a, b), remainder(a, b), fmod(a, b), pow(a, b), abs(a) * INT64_MAX, -a,
-                      cumsum(a, 0), sort(a).indices, a * 0 + sum(a), a * 0 + argmin(a),
-                      matmul(reshape(a, {900, 1}), unsqueeze(b, 0))[7]});
+        return stack({floor_divide(a, b), remainder(a, b), fmod(a, b), pow(a, b), abs(a) * INT64_MAX, -a, a & b,
+                      a ^ b, cumprod(b, 0), searchsorted(sort(a).values, b), cumsum(a, 0), sort(a).indices,
+                      a * 0 + sum(a), a * 0 + argmin(a), matmul(reshape(a, {900, 1}), unsqueeze(b, 0))[7]});
     };
     cases.add("integers", {}, integers);
     cases.add("draws", {},
@@ -95,6 +95,16 @@ void add_lines(Cases& cases, std::int64_t long_line) {
         cases.add("gather", {shape}, OF_X(gather(x[0], 1, randint(0, shape[1], {shape[0], 150, shape[2]}))));
         cases.add("scatter", {shape, shape}, OF_X(scatter(x[0], 1, randint(0, shape[1], shape), x[1])));
     }
+    for (const Shape& shape : Shapes{{300, 7, 1}, {3, 40, 70}}) {
+        cases.add("cumprod", {shape}, OF_X(cumprod(x[0] / 9 + 1, 1)));
+        cases.add("logcumsumexp", {shape}, OF_X(logcumsumexp(x[0], 1)));
+        for (const auto way : {ScatterReduce::Amax, ScatterReduce::Amin}) {
+            cases.add(way == ScatterReduce::Amax ? "scatter_amax" : "scatter_amin", {shape, shape},
+                      OF_X(scatter_reduce(x[0], 1, randint(0, shape[1], shape), with_row(x[1], 2, NAN), way)));
+        }
+    }
+    cases.add("searchsorted", {{3, 70}, {3, 400}},
+              OF_X(searchsorted(sort(round(x[0] * 4)).values, round(x[1] * 4), true)));
     cases.add("sum of two axes", {{6, 5, 7, 30}}, OF_X(mean(x[0], {0, 2}) + norm(x[0], 2, {1, 3})[0][0]));
     cases.add("sum in parts", {{2 * long_line, 3}}, OF_X(mean(x[0] + 1, {0})));
     cases.add("sum that overflows on the way", {}, OF_X(sum(from_vector<float>({3e38F, 3e38F, -3e38F}, {3}))));

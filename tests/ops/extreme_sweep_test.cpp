@@ -119,7 +119,7 @@ Limits limits_of(const std::string& op) {
     Limits limits{.saturates =
                       op == "sigmoid" || op == "tanh" || op.starts_with("softmax") || is_any({"attention", "glu"})};
     if (is_any({"conv", "_norm"})) limits.first_weight = op == "conv_weight_backward" ? 0 : 1;
-    if (is_any({"conv", "matmul", "linear", "avg_pool", "fmod", "remainder"}) || op == "divide")
+    if (is_any({"conv", "matmul", "einsum", "linear", "avg_pool", "fmod", "remainder"}) || op == "divide")
         limits.largest_input = 1e35;
     if (is_any({"attention"})) limits.largest_input = 1e18;
     return limits;

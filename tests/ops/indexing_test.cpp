@@ -149,20 +149,76 @@ TEST_CASE("rearranging and indexing explain what they refuse") {
     CHECK_FAILS(topk(x, 4), "topk", "4", "3");
 }
 
-TEST_CASE("a mask or a list of rows indexes a tensor") {
-    const Tensor x = reshape(arange(6, DType::Float32), {3, 2}).set_requires_grad();
-    const Tensor rows = from_vector<bool>({true, false, true}, {3});
-    CHECK(close(x[rows], floats({0, 1, 4, 5}, {2, 2})));
-    CHECK(close(x[from_vector({-1, 0}, {2})], floats({4, 5, 0, 1}, {2, 2})));
-    CHECK(close(transpose(x)[transpose(x) > 2], floats({4, 3, 5}, {3})));
-    CHECK(x[x > 9].shape() == Shape{0});
-    Tape tape;
-    CHECK(has_values(tape.gradient(sum(x[x > 2] * 2), {x})[0], {0, 0, 0, 2, 2, 2}));
-    CHECK_FAILS(index_select(x, 0, rows), "index_select", "bool", "x[mask]");
-    CHECK_FAILS(x[rows] += 1, "+=", "temporary", "where");
-    CHECK_FAILS(x[slice(rows, 0, 0, 2)], "mask has shape (2)", "(3, 2)");
-    CHECK_FAILS(x[rows.to(DType::UInt8)], "uint8");
-    CHECK_FAILS(x[from_vector({3}, {1})], "3");
+TEST_CASE("scatter_reduce on tables that are larger than a tile") {
+    manual_seed(4);
+    const Tensors x = {randn({2, 20, 150}), randint(0, 20, {2, 30, 150}), randn({2, 30, 150})};
+    // (2, 150, 20, 31): what meets in each place, filled up with `neutral`.
+    const auto meeting = [](const Tensors& v, double neutral) {
+        const Tensor arriving = where(selector(v[1], 20) != 0, unsqueeze(v[2], 3), neutral);
+        return concat(arriving.permute({0, 2, 3, 1}), v[0].transpose().unsqueeze(3), 3);
+    };
+    const auto reduced = [](ScatterReduce way) {
+        return [way](const Tensors& v) { return scatter_reduce(v[0], 1, v[1], v[2], way); };
+    };
+    using enum ScatterReduce;
+    check_large_call(reduced(Amax), [&](const Tensors& v) { return meeting(v, -99).amax(3).transpose(); }, x);
+    check_large_call(reduced(Amin), [&](const Tensors& v) { return meeting(v, 99).amin(3).transpose(); }, x);
+    check_large_call(reduced(Prod), [&](const Tensors& v) { return meeting(v, 1).prod(3).transpose(); }, x);
+}
+
+TEST_CASE("a NaN wins in scatter_reduce, wherever it comes") {
+    const Tensor index = from_vector({0, 0, 1, 1, 2}, {5});
+    const Tensor source = floats({nan, 0, 2, nan, 3}, {5});
+    for (const auto way : {ScatterReduce::Amax, ScatterReduce::Amin, ScatterReduce::Prod})
+        CHECK(has_values(isnan(scatter_reduce(floats({1, 1, 1, 1}, {4}), 0, index, source, way)), {1, 1, 0, 0}));
+}
+
+TEST_CASE("searchsorted agrees with the standard library on long lines") {
+    manual_seed(5);
+    const Tensor ascending = sort(randint(-900, 900, {3000})).values;
+    const Tensor values = randint(-1000, 1000, {20'000});
+    const auto line = ascending.to_vector<double>();
+    std::vector<double> before;
+    std::vector<double> after;
+    for (const double value : values.to_vector<double>()) {
+        before.push_back(static_cast<double>(std::ranges::lower_bound(line, value) - line.begin()));
+        after.push_back(static_cast<double>(std::ranges::upper_bound(line, value) - line.begin()));
+    }
+    CHECK(has_values(searchsorted(ascending, values), before));
+    CHECK(has_values(searchsorted(ascending.to(DType::Float32), values, true), after));
+    CHECK(has_values(searchsorted(floats({-0.0F, 1, nan}, {3}), floats({0, 5, nan}, {3})), {0, 2, 2}));
+}
+
+TEST_CASE("bad input to the ops that search and combine is named") {
+    const Tensor x = ones({2, 3});
+    const Tensor two = arange(2);
+    CHECK_FAILS(masked_select(x, x), "masked_select", "float32", "bool");
+    CHECK_FAILS(masked_select(x, two > 0), "masked_select", "(2, 3)", "(2)");
+    CHECK_FAILS(bincount(two - 1), "bincount", "-1");
+    CHECK_FAILS(bincount(two, x), "bincount", "(2, 3)", "(2)");
+    CHECK_FAILS(searchsorted(x, ones({3, 3})), "searchsorted", "(2, 3)", "(3, 3)");
+    CHECK_FAILS(index_add(x, 1, two, x), "index_add", "(2, 3)", "(2, 2)");
+    CHECK_FAILS(index_put(x, {}, x), "index_put", "no indices");
+    CHECK_FAILS(scatter_reduce(x, 1, two, x, ScatterReduce::Sum), "scatter_reduce", "(2)");
+    CHECK_FAILS(repeat_interleave(x, two, 1), "repeat_interleave", "(2)", "3");
+    CHECK_FAILS(repeat_interleave(x, two - 1, 0), "repeat_interleave", "negative");
+    CHECK_FAILS(repeat_interleave(x, two, 0, 5), "repeat_interleave", "output_size");
+    CHECK_FAILS(unfold(x, 1, 4, 1), "unfold", "size 4", "(2, 3)");
+    CHECK_FAILS(fold(ones({1, 4, 5}), {3, 3}, {.kernel = {2}}), "fold", "(1, 4, 5)", "(N, C * 4, 4)");
+}
+
+TEST_CASE("a Program refuses a shape that depends on values, and says what to write") {
+    const auto trace = [](const Function& function) {
+        const Program program({{"x", {{4}}}},
+                              [&](const NamedTensors& in) { return NamedTensors{{"y", function({in.at("x")})}}; });
+    };
+    const auto counts = [](const Tensors& x) { return x[0].to(DType::Int64); };
+    CHECK_FAILS(trace([](const Tensors& x) { return nonzero(x[0]); }), "nonzero", "Program", "where(");
+    CHECK_FAILS(trace([](const Tensors& x) { return masked_select(x[0], x[0] > 0); }), "masked_select", "where(");
+    CHECK_FAILS(trace([](const Tensors& x) { return x[0][x[0] > 0]; }), "operator[]", "where(");
+    CHECK_FAILS(trace([](const Tensors& x) { return unique(x[0]); }), "unique", "index_add");
+    CHECK_FAILS(trace([&](const Tensors& x) { return bincount(counts(x)); }), "bincount", "index_add");
+    CHECK_FAILS(trace([&](const Tensors& x) { return repeat_interleave(x[0], counts(x)); }), "output_size");
 }
 
 }  // namespace

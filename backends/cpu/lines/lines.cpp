@@ -88,8 +88,11 @@ void run_on_tiles(const Call& call, const primitive::Lines& lines) {
     switch (lines.kind) {
         case LineKind::Extreme: return find_extremes(call, lines.largest);
         case LineKind::Sort: return sort_positions(call, lines.largest);
-        case LineKind::CumulativeSum: return sum_cumulatively(call);
-        case LineKind::Search: return search_sums(call);
+        case LineKind::CumulativeSum:
+        case LineKind::CumulativeProduct:
+        case LineKind::Recurrence:
+        case LineKind::CumulativeLogSumExp: return scan_lines(call, lines.kind);
+        case LineKind::Search: return search_lines(call, lines.largest);
         default: return launch_whole_lines(call, lines, *line_kernel(lines.kind));
     }
 }

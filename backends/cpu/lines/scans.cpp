@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
+#include <numbers>
 #include <utility>
 
 #include "tilegrad/backends/cpu/lines/kernels.hpp"
@@ -76,39 +78,88 @@ void sort_lines(const Block& block, bool descending) {
     }
 }
 
-/// Running sums of (x; y, the totals so far). `Total` is wider than float32, and wraps around for integers.
-template <class T, class Total>
-void add_along_lines(const Block& block) {
+struct RunningSum {
+    static constexpr double start = 0;
+    static auto next(auto total, auto x, auto /*factor*/) { return total + x; }
+};
+
+struct RunningProduct {
+    static constexpr double start = 1;
+    static auto next(auto total, auto x, auto /*factor*/) { return total * x; }
+};
+
+struct RunningRecurrence {
+    static constexpr double start = 0;
+    static auto next(auto total, auto x, auto factor) {
+        return x + (total == 0 || factor == 0 ? 0 : factor * total);
+    }
+};
+
+struct RunningLogSumExp {
+    static constexpr double start = -std::numeric_limits<double>::infinity();
+    static double next(double total, double x, double /*factor*/) {
+        return total == x ? x + std::numbers::ln2 : std::max(total, x) + std::log1p(std::exp(-std::abs(total - x)));
+    }
+};
+
+/// Scans (x, factors; y, the totals so far). `Total` is wider than float32, and wraps around for integers.
+template <class Step, class T, class Total>
+void scan_block(const Block& block) {
+    const View& terms = block.views[0];
+    const View& factors = block.views[1].bytes == nullptr ? terms : block.views[1];
     const std::int64_t first = block.ranges[2].begin;
     const std::int64_t width = block.ranges[2].size();
     for (std::int64_t outer = block.ranges[0].begin; outer < block.ranges[0].end; ++outer) {
-        Total* totals = &block.views[2].at<Total>(outer, 0, first);
-        if (block.first) std::fill_n(totals, width, 0);
+        Total* totals = &block.views[3].at<Total>(outer, 0, first);
+        if (block.first) std::fill_n(totals, width, static_cast<Total>(Step::start));
         if (width == 1) {
             // In a register, the total need not wait for its own store.
             Total total = *totals;
             for (std::int64_t position = block.ranges[1].begin; position < block.ranges[1].end; ++position) {
-                total += block.views[0].at<T>(outer, position, first);
-                block.views[1].at<T>(outer, position, first) = static_cast<T>(total);
+                total =
+                    Step::next(total, terms.at<T>(outer, position, first), factors.at<T>(outer, position, first));
+                block.views[2].at<T>(outer, position, first) = static_cast<T>(total);
             }
             *totals = total;
             continue;
         }
         for (std::int64_t position = block.ranges[1].begin; position < block.ranges[1].end; ++position) {
-            const T* x = &block.views[0].at<T>(outer, position, first);
-            T* y = &block.views[1].at<T>(outer, position, first);
-            for (std::int64_t i = 0; i < width; ++i) y[i] = static_cast<T>(totals[i] += x[i]);
+            const T* x = &terms.at<T>(outer, position, first);
+            const T* factor = &factors.at<T>(outer, position, first);
+            T* y = &block.views[2].at<T>(outer, position, first);
+            for (std::int64_t i = 0; i < width; ++i)
+                y[i] = static_cast<T>(totals[i] = Step::next(totals[i], x[i], factor[i]));
         }
     }
 }
 
-void search_block(const Block& block) {
-    const std::int64_t last = block.views[0].shape[1] - 1;
+using Scanner = void (*)(const Block&);
+
+template <class Step>
+Scanner wide_scanner(DType dtype) {
+    return is_floating(dtype) ? scan_block<Step, double, double> : scan_block<Step, std::int64_t, std::uint64_t>;
+}
+
+Scanner scanner_for(primitive::Lines::Kind kind, DType dtype) {
+    using enum primitive::Lines::Kind;
+    if (kind == CumulativeProduct) return wide_scanner<RunningProduct>(dtype);
+    if (kind == Recurrence) return wide_scanner<RunningRecurrence>(dtype);
+    if (kind == CumulativeLogSumExp) return scan_block<RunningLogSumExp, double, double>;
+    return dtype == DType::Float32 ? scan_block<RunningSum, float, double> : wide_scanner<RunningSum>(dtype);
+}
+
+template <class T>
+void search_block(const Block& block, bool above) {
+    const std::int64_t length = block.views[0].shape[1];
     for (std::int64_t row = block.ranges[0].begin; row < block.ranges[0].end; ++row) {
-        const double* sums = &block.views[0].at<double>(row, 0, 0);
+        const T* line = &block.views[0].at<T>(row, 0, 0);
         for (std::int64_t i = block.ranges[1].begin; i < block.ranges[1].end; ++i) {
-            const double share = block.views[1].at<double>(row, i, 0) * sums[last];
-            block.views[2].at<std::int64_t>(row, i, 0) = std::upper_bound(sums, sums + last, share) - sums;
+            const auto key = sort_key(block.views[1].at<T>(row, i, 0));
+            const auto comes_before = [&](T other) {
+                return above ? sort_key(other) <= key : sort_key(other) < key;
+            };
+            block.views[2].at<std::int64_t>(row, i, 0) =
+                std::partition_point(line, line + length, comes_before) - line;
         }
     }
 }
@@ -147,25 +198,26 @@ void sort_positions(const Call& call, bool descending) {
            [sort, descending](const Block& block) { sort(block, descending); });
 }
 
-void sum_cumulatively(const Call& call) {
+void scan_lines(const Call& call, primitive::Lines::Kind kind) {
     const Tensor& x = call.input();
+    const Tensor factors = call.inputs.size() > 1 ? call.input(1) : Tensor();
     const Tensor totals =
         new_tensor(call.name, {x.size(0), 1, x.size(2)}, is_floating(x.dtype()) ? DType::Float64 : x.dtype());
     launch({.name = call.name,
             .space = {{x.size(0)}, {.length = x.size(1), .grain = 16, .summed = true}, {x.size(2), 16}},
-            .operands = {reads(x), writes(call.output()), writes(totals, per_line())},
-            .cost = 4},
-           by_dtype(x, &add_along_lines<float, double>, &add_along_lines<double, double>,
-                    &add_along_lines<std::int64_t, std::uint64_t>));
+            .operands = {reads(x), reads(factors), writes(call.output()), writes(totals, per_line())},
+            .cost = kind == primitive::Lines::Kind::CumulativeLogSumExp ? 64.0 : 4.0},
+           scanner_for(kind, x.dtype()));
 }
 
-void search_sums(const Call& call) {
-    const Tensor& shares = call.input(1);
+void search_lines(const Call& call, bool above) {
+    const Tensor& values = call.input(1);
+    const auto search = by_dtype(values, &search_block<float>, &search_block<double>, &search_block<std::int64_t>);
     launch({.name = call.name,
-            .space = {{shares.size(0)}, {shares.size(1)}, {1}},
-            .operands = {reads(call.input(0), per_line()), reads(shares), writes(call.output())},
+            .space = {{values.size(0)}, {values.size(1)}, {1}},
+            .operands = {reads(call.input(0), per_line()), reads(values), writes(call.output())},
             .cost = 64},
-           search_block);
+           [search, above](const Block& block) { search(block, above); });
 }
 
 }  // namespace tilegrad::detail

@@ -7,7 +7,7 @@ namespace tilegrad::detail {
 
 void find_extremes(const Call& call, bool largest);
 void sort_positions(const Call& call, bool descending);
-void sum_cumulatively(const Call& call);
-void search_sums(const Call& call);
+void scan_lines(const Call& call, primitive::Lines::Kind kind);
+void search_lines(const Call& call, bool above);
 
 }  // namespace tilegrad::detail

@@ -39,6 +39,12 @@ V lane_by_lane(V a, V b, auto function) {
     return a;
 }
 
+template <Vector V>
+V bitwise_and(V a, V b) {
+    if constexpr (holds_integers<V>) return a & b;
+    return V{};
+}
+
 /// Wraps around on overflow. A negative exponent gives the fraction, rounded toward zero.
 inline std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
     if (exponent < 0 && base != 1 && base != -1) return 0;

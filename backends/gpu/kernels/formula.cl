@@ -7,6 +7,7 @@
 #define op_subtract(V, a, b) (a - b)
 #define op_multiply(V, a, b) (a * b)
 #define op_abs(V, x) fabs(x)
+#define op_bitwise_and(V, a, b) 0
 #define op_floor(V, x) floor(x)
 #define op_round(V, x) rint(x)
 #define op_fmod(V, a, b) fmod(a, b)
@@ -20,6 +21,7 @@
 #define op_multiply(V, a, b) ((V)((ulong)a * (ulong)b))
 // Oclgrind cannot run what a compiler makes of the usual form.
 #define op_abs(V, x) op_multiply(V, x, op_sign(V, x))
+#define op_bitwise_and(V, a, b) (a & b)
 #define op_floor(V, x) x
 #define op_round(V, x) x
 // A division by 0 has been reported, but its kernel still runs.

@@ -32,6 +32,8 @@ KERNEL(scatter) {
     T value = table[at];
     for (Index j = position[1]; j < lengths[1].by && keys[line + j] == key; ++j) {
         const T pick = picks[OFFSET(picks) + (Index)turns[line + j] * pick_step];
+        if ((KEEPS_LARGEST && pick <= value) || (KEEPS_SMALLEST && pick >= value)) continue;
+        if ((KEEPS_LARGEST || KEEPS_SMALLEST) && IS_NAN(value)) break;
         value = ADDS ? value + pick : pick;
     }
     table[at] = value;

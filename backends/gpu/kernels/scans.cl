@@ -104,17 +104,38 @@ KERNEL(cumulative_sum) {
     for (Index j = lane * stretch; j < end; ++j) y[AT(j)] = total += x[AT(j)];
 }
 
+// A thread walks each line.
+KERNEL(scan) {
+    if (THREAD_INDEX >= count) return;
+    Index outer = THREAD_INDEX;
+    const Index column = take_digit(&outer, inner);
+    const Index line_start = outer * line_length * inner.by + column;
+    T total = y[line_start] = x[line_start];
+    for (Index j = 1; j < line_length; ++j) {
+        const T term = x[AT(j)];
+#if MULTIPLIES
+        total *= term;
+#elif has_factors
+        total = term + (total == 0 || factors[AT(j)] == 0 ? 0 : factors[AT(j)] * total);
+#else
+        total = GREATER(total, term) + log1p(exp(total == term ? 0 : -fabs(total - term)));
+#endif
+        y[AT(j)] = total;
+    }
+}
+
 KERNEL(search) {
     if (THREAD_INDEX >= count) return;
-    GLOBAL const T* line = sums + quotient(THREAD_INDEX, draws) * line_length;
-    const T share = shares[THREAD_INDEX] * line[line_length - 1];
+    GLOBAL const T* line = sorted + quotient(THREAD_INDEX, draws) * line_length;
+    const ulong key = sort_key(sought[THREAD_INDEX]);
     Index low = 0;
-    for (Index high = line_length - 1; low < high;) {
+    for (Index high = line_length; low < high;) {
         const Index middle = (low + high) / 2;
-        if (share < line[middle]) {
-            high = middle;
-        } else {
+        const ulong found = sort_key(line[middle]);
+        if (found < key || (found == key && above)) {
             low = middle + 1;
+        } else {
+            high = middle;
         }
     }
     positions[THREAD_INDEX] = low;

@@ -21,6 +21,7 @@ T argument(const Tensors& inputs, const Json& value) {
 Tensors listed(const Tensor& y) { return {y}; }
 Tensors listed(const Tensors& y) { return y; }
 Tensors listed(const ValuesAndIndices& y) { return {y.values, y.indices}; }
+Tensors listed(const UniqueValues& y) { return {y.values, y.inverse, y.counts}; }
 
 /// With the option "second", the gradient of sum(sin(y)) for that input, which the harness differentiates again.
 Outputs run(const Tensors& inputs, const Json& options, const std::function<Tensors()>& call) {
@@ -42,6 +43,7 @@ Call call(Result (*function)(Parameters...)) {
 using In = const Tensor&;
 using List = const Ints&;
 using Int = std::int64_t;
+using MaybeInt = std::optional<Int>;
 
 /// Picks the overload with these parameters.
 template <class... Parameters>
@@ -87,6 +89,21 @@ Tensor spread_out(In x, In weight, In bias, List stride, List padding, List extr
     return conv_transpose(x, weight, bias, {stride, padding, extra, dilation, groups});
 }
 
+Tensor clamp_between(In x, In low, In high) {
+    if (!low.defined()) return clamp(x, std::nullopt, high);
+    return high.defined() ? clamp(x, low, high) : clamp(x, low);
+}
+
+Tensor quantiles(In x, In q, MaybeInt axis, bool keep_axis, QuantileInterpolation interpolation) {
+    return quantile(x, q.detach(), axis, keep_axis, interpolation);
+}
+
+Tensor einsum_of(const std::string& equation, In a, In b, In c) {
+    Tensors operands{a, b, c};
+    std::erase_if(operands, [](In x) { return !x.defined(); });
+    return einsum(equation, operands);
+}
+
 #define PLAIN(name) {"ops." #name, call(name)}
 #define ONE(name) {"ops." #name, overload<In>(name)}
 #define TWO(name) \
@@ -104,7 +121,8 @@ const Calls elementwise = {
     PLAIN(abs), PLAIN(sign), PLAIN(square), PLAIN(sqrt), PLAIN(rsqrt), PLAIN(reciprocal), PLAIN(exp), PLAIN(expm1),
     PLAIN(log), PLAIN(log1p), PLAIN(log2), PLAIN(log10), PLAIN(sin), PLAIN(cos), PLAIN(tan), PLAIN(asin),
     PLAIN(acos), PLAIN(atan), PLAIN(erf), PLAIN(floor), PLAIN(ceil), PLAIN(round), PLAIN(trunc),
-    TWO(pow), TWO(floor_divide), TWO(remainder), TWO(fmod), PLAIN(minimum), PLAIN(maximum), PLAIN(clamp),
+    TWO(pow), TWO(floor_divide), TWO(remainder), TWO(fmod), TWO(minimum), TWO(maximum),
+    {"ops.clamp", overload<In, std::optional<Number>, std::optional<Number>>(clamp)},
     COMPARISON(eq, ==), COMPARISON(ne, !=), COMPARISON(lt, <), COMPARISON(le, <=), COMPARISON(gt, >),
     COMPARISON(ge, >=), PLAIN(isnan), PLAIN(isinf), PLAIN(isfinite), PLAIN(logical_and), PLAIN(logical_or),
     PLAIN(logical_xor), PLAIN(logical_not), PLAIN(masked_fill),
@@ -114,7 +132,8 @@ const Calls elementwise = {
 const Calls along_axes = {
     PLAIN(amax), PLAIN(amin), PLAIN(any), PLAIN(all), PLAIN(prod), PLAIN(cumsum), PLAIN(sort),
     PLAIN(topk), PLAIN(softmax), PLAIN(log_softmax), PLAIN(logsumexp),
-    PLAIN(unbind), PLAIN(chunk), PLAIN(pad), PLAIN(flip), PLAIN(roll), PLAIN(tile), PLAIN(repeat_interleave),
+    PLAIN(unbind), PLAIN(chunk), PLAIN(pad), PLAIN(flip), PLAIN(roll), PLAIN(tile),
+    {"ops.repeat_interleave", overload<In, Int, Int>(repeat_interleave)},
     PLAIN(tril), PLAIN(triu), PLAIN(gather), PLAIN(scatter), PLAIN(scatter_add), PLAIN(index_select),
     PLAIN(embedding),
     {"ops.max", call<ValuesAndIndices, In, Int, bool>(max)},
@@ -127,6 +146,37 @@ const Calls along_axes = {
     {"ops.split", call(+[](In x, Int length, Int axis) { return split(x, length, axis); })},
     {"ops.stack", call(+[](In a, In b, Int axis) { return stack({a, b, a}, axis); })},
     {"ops.one_hot", call(+[](In index, Int classes) { return one_hot(index, classes); })},
+};
+
+const Calls functions = {
+    PLAIN(sinh), PLAIN(cosh), PLAIN(asinh), PLAIN(acosh), PLAIN(atanh), PLAIN(lgamma), PLAIN(digamma), PLAIN(atan2),
+    PLAIN(logaddexp), PLAIN(nan_to_num), COMPARISON(bitwise_and, &), COMPARISON(bitwise_or, |),
+    COMPARISON(bitwise_xor, ^),
+    {"ops.bitwise_not", overload<In>(operator~)},
+    {"ops.lerp", overload<In, In, In>(lerp)},
+    {"ops.lerp_number", overload<In, In, double>(lerp)},
+    {"ops.clamp_tensors", call(clamp_between)},
+    {"ops.arange", call(+[](Number begin, Number end, Number step) { return arange(begin, end, step); })},
+};
+
+const Calls searches = {
+    PLAIN(nonzero), PLAIN(masked_select), PLAIN(unique_all), PLAIN(bincount), PLAIN(searchsorted),
+    PLAIN(scatter_reduce), PLAIN(index_add), PLAIN(index_copy), PLAIN(cumprod), PLAIN(logcumsumexp),
+    {"ops.index_put", call(+[](In x, In i, In j, In values, bool adds) { return index_put(x, {i, j}, values, adds); })},
+    {"ops.median", call<ValuesAndIndices, In, Int, bool>(median)},
+    {"ops.median_of_all", overload<In>(median)},
+    {"ops.quantile", overload<In, double, MaybeInt, bool, QuantileInterpolation>(quantile)},
+    {"ops.quantiles", call(quantiles)},
+    {"ops.repeat_each", overload<In, In, MaybeInt, MaybeInt>(repeat_interleave)},
+};
+
+const Calls arrangements = {
+    PLAIN(outer), PLAIN(cdist), PLAIN(diag), PLAIN(diag_embed), PLAIN(diagonal), PLAIN(movedim),
+    {"ops.einsum", call(einsum_of)},
+    {"ops.meshgrid", call(+[](In a, In b, In c, GridIndexing order) { return stack(meshgrid({a, b, c}, order)); })},
+    {"ops.windows", overload<In, Int, Int, Int>(unfold)},
+    {"ops.unfold", call(+[](In x, List k, List d, List p, List s) { return unfold(x, {k, d, p, s}); })},
+    {"ops.fold", call(+[](In x, List size, List k, List d, List p, List s) { return fold(x, size, {k, d, p, s}); })},
 };
 
 const Calls layers = {

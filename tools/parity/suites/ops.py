@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from harness import Case, Context
 
-from suites import _ops_axes, _ops_elementwise, _ops_layers
+from suites import _ops_arrangements, _ops_axes, _ops_elementwise, _ops_functions, _ops_layers, _ops_searches
 from suites._ops_draw import Draw, Maker
 
 
@@ -26,6 +26,9 @@ def run(context: Context) -> None:
         "axes": _ops_axes.MAKERS,
         "layers": _ops_layers.MAKERS,
         "products": _ops_layers.PRODUCT_MAKERS,
+        "functions": _ops_functions.MAKERS,
+        "searches": _ops_searches.MAKERS,
+        "arrangements": _ops_arrangements.MAKERS,
     }
     for name, makers in families.items():
         context.compare(f"ops_{name}", cases(context, makers), sample_bytes=100_000)

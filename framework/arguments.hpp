@@ -1,0 +1,37 @@
+// Types of parameters that say what a call may pass.
+#pragma once
+
+#include <concepts>
+
+#include "tilegrad/framework/shape.hpp"
+
+namespace tilegrad {
+
+class Tensor;
+
+namespace detail {
+
+/// A tensor that `{}` does not stand for, so that `clamp(x, {}, 1)` has one meaning.
+struct GivenTensor {
+    GivenTensor(const Tensor& given) : tensor(given) {}
+    const Tensor& tensor;  // NOLINT(cppcoreguidelines-avoid-const-or-ref-data-members)
+};
+
+// Tensor's base is here, so calls on tensors look into this namespace, and not into all of `detail`.
+namespace methods {
+
+template <class T>
+concept Integer = std::integral<T> && !std::same_as<T, bool>;
+
+/// A list of axes, or a lone one.
+struct Axes : Ints {
+    Axes() = default;
+    Axes(Integer auto axis) : Ints{static_cast<std::int64_t>(axis)} {}
+    Axes(std::initializer_list<std::int64_t> axes) : Ints(axes) {}
+    Axes(const Ints& axes) : Ints(axes) {}
+    Axes(const std::vector<std::int64_t>& axes) : Ints(axes) {}
+};
+
+}  // namespace methods
+}  // namespace detail
+}  // namespace tilegrad
