@@ -13,6 +13,8 @@ dependencies:
   - python
   - xtensor>=0.27
   - xsimd
+  - eigen
+  - dlpack
   - fmt
   - nlohmann_json
   - zlib

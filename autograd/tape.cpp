@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tilegrad/autograd/autocast.hpp"
 #include "tilegrad/autograd/cut_paths.hpp"
 #include "tilegrad/autograd/pass.hpp"
 #include "tilegrad/framework/creation.hpp"
@@ -65,6 +66,7 @@ Tape::~Tape() { recording_->leave(*this); }
 void Tape::backward(const Tensor& loss) { backward(loss, unit_gradient("backward", loss)); }
 
 void Tape::backward(const Tensor& y, const Tensor& dy) {
+    const Autocast as_recorded(std::nullopt);
     const Slot& start = start_of_pass("backward", *this, *recording_, y, dy);
     detail::Pass(*recording_, pass_options("backward", *this, *recording_, first_entry_)).into_leaves(start, dy);
 }
@@ -74,6 +76,7 @@ Tensors Tape::gradient(const Tensor& y, const Tensors& inputs) {
 }
 
 Tensors Tape::gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy) {
+    const Autocast as_recorded(std::nullopt);
     const Slot& start = start_of_pass("gradient", *this, *recording_, y, dy);
     SmallVector<Slot*> slots;
     for (const Tensor& input : inputs) {

@@ -1,4 +1,5 @@
 // One call of an op, forward and backward. The job is JSON, as tools/bench/calls.py writes it.
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -58,11 +59,46 @@ Op op_named(const std::string& name) {
         {"index_select", [](A a) { return tg::index_select(a.x[0], a.axis(), a.x[1]); }},
         {"gather", [](A a) { return tg::gather(a.x[0], a.axis(), a.x[1]); }},
         {"embedding", [](A a) { return tg::embedding(a.x[1], a.x[0]); }},
+        {"grid_sample", [](A a) { return tg::grid_sample(a.x[0], a.x[1]); }},
+        {"roi_align",
+         [](A a) { return tg::roi_align(a.x[0], a.x[1], {a["size"]}, {1.0 / 16, a["samples"], true}); }},
+        {"LSTM",
+         [](A a) {
+             const tg::Tensors state(2, tg::zeros({a.x[0].size(1), a.x[2].size(1)}));
+             return recurrent_layer(tg::detail::CellKind::Lstm, a.x[0], {a.x[1], a.x[2], a.x[3], a.x[4]}, state)[0];
+         }},
+        {"ctc_loss",
+         [](A a) {
+             const auto all = [&](std::int64_t length) {
+                 return tg::full({a.x[1].size(0)}, length, tg::DType::Int64);
+             };
+             return tg::ctc_loss(a.x[0].log_softmax(2), a.x[1] + 1, all(a.x[0].size(0)), all(a.x[1].size(1)));
+         }},
+        {"scatter_reduce",
+         [](A a) {
+             const tg::Tensor index = a.x[2].unsqueeze(1).expand(a.x[1].shape());
+             return tg::scatter_reduce(a.x[0], 0, index, a.x[1], static_cast<tg::ScatterReduce>(a["reduction"]));
+         }},
+        {"cholesky", [](A a) { return tg::linalg::cholesky(a.x[0]); }},
+        {"stft",
+         [](A a) { return tg::fft::stft(a.x[0], a["n_fft"], {a["hop"], {}, tg::fft::hann_window(a["n_fft"])}); }},
         {"multiply", [](A a) { return a.x[0] * a.x[1]; }},
         {"gelu", [](A a) { return tg::gelu(a.x[0]); }},
         {"tanh", [](A a) { return tg::tanh(a.x[0]); }},
     };
     return ops.at(name);
+}
+
+/// Normal values, made into the kind that an op needs.
+tg::Tensor as_kind(const tg::Tensor& x, const std::string& kind) {
+    if (kind == "weights") return x / std::sqrt(x.size(-1));
+    if (kind == "positive definite") return x.matmul(x.transpose()) / x.size(-1) + tg::eye(x.size(-1));
+    if (kind == "flow")
+        return x / 20 + tg::affine_grid(tg::eye(x.rank() - 1)[tg::Slice(0, -1)].expand({x.size(0), -1, -1}),
+                                        x.movedim(-1, 1).shape());
+    if (kind != "boxes") return x;
+    const tg::Tensor corners = tg::rand({x.size(0), 2}) * 400;
+    return concat(tg::zeros({x.size(0), 1}), corners, corners + tg::rand_like(corners) * 400, 1);
 }
 
 tg::Tensor input_for(const Json& input) {
@@ -71,7 +107,9 @@ tg::Tensor input_for(const Json& input) {
     if (input.contains("below")) return tg::randint(0, input.at("below"), shape);
     const std::string layout = input.value("layout", "");
     if (layout == "transposed") std::swap(shape[shape.size() - 2], shape.back());
-    tg::Tensor x = tg::randn(shape);
+    tg::Tensor x = as_kind(tg::randn(shape), input.value("kind", ""));
+    if (input.value("kind", "") == "boxes") return x;
+    x = x.contiguous();
     if (layout == "transposed") x = tg::transpose(x);
     if (layout == "channels-last") x = x.to(tg::Layout::ChannelsLast);
     return x.detach().set_requires_grad();
@@ -83,7 +121,7 @@ benchmarks::Job job_for(const std::string& text) {
     tg::Tensors leaves;
     for (const Json& input : call.at("inputs")) {
         inputs.push_back(input_for(input));
-        if (!input.contains("below")) leaves.push_back(inputs.back());
+        if (inputs.back().requires_grad()) leaves.push_back(inputs.back());
     }
     const auto forward = [inputs, op = op_named(call.at("op")), options = call.at("options")] {
         return op({inputs, options});

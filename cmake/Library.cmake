@@ -6,6 +6,7 @@ if(NOT TARGET xtl)
   add_library(xtl INTERFACE IMPORTED)
 endif()
 find_package(xsimd REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -51,7 +52,10 @@ target_include_directories(tilegrad PUBLIC "$<BUILD_INTERFACE:${include_folders}
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(
   tilegrad PRIVATE OpenMP::OpenMP_CXX Threads::Threads fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG
-                   libzip::zip ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:xsimd> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+                   libzip::zip ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:xsimd> $<BUILD_INTERFACE:Eigen3::Eigen>
+                   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+# The tiles share out the work. Under another name, our Eigen cannot be mixed up with a program's own.
+target_compile_definitions(tilegrad PRIVATE EIGEN_DONT_PARALLELIZE Eigen=tilegrad_eigen)
 set_target_properties(tilegrad PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                           POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
 if(NOT PROJECT_IS_TOP_LEVEL)

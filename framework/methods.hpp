@@ -21,6 +21,8 @@ struct AttentionOptions;
 enum class Reduction;
 struct CrossEntropyOptions;
 struct BinaryCrossEntropyOptions;
+struct FocalLossOptions;
+struct CtcOptions;
 struct BatchNormOptions;
 struct PoolOptions;
 enum class IndexNumbering;
@@ -30,8 +32,11 @@ struct VarianceOptions;
 enum class QuantileInterpolation;
 struct ResizeOptions;
 struct InterpolateOptions;
+struct RotaryOptions;
 enum class PadMode;
 struct UnfoldOptions;
+struct RoiAlignOptions;
+struct GridSampleOptions;
 /// @endcond
 
 namespace detail::methods {
@@ -177,6 +182,10 @@ public:
     Tensor binary_cross_entropy(const Tensor& target, const BinaryCrossEntropyOptions& options) const;
     Tensor kl_div(const Tensor& target) const;
     Tensor kl_div(const Tensor& target, Reduction reduction) const;
+    Tensor sigmoid_focal_loss(const Tensor& target) const;
+    Tensor sigmoid_focal_loss(const Tensor& target, const FocalLossOptions& options) const;
+    Tensor ctc_loss(const Tensor& targets, const Tensor& input_lengths, const Tensor& target_lengths) const;
+    Tensor ctc_loss(const Tensor& targets, const Tensor& input_lengths, const Tensor& target_lengths, const CtcOptions& options) const;
     Tensor batch_norm(const Tensor& running_mean, const Tensor& running_var) const;
     Tensor batch_norm(const Tensor& running_mean, const Tensor& running_var, const Tensor& weight) const;
     Tensor batch_norm(const Tensor& running_mean, const Tensor& running_var, const Tensor& weight, const Tensor& bias) const;
@@ -256,6 +265,9 @@ public:
     Tensor from_blocked(std::int64_t channels) const;
     Tensor resize(const ResizeOptions& options) const;
     Tensor interpolate(const InterpolateOptions& options) const;
+    Tensor rotary_embedding() const;
+    Tensor rotary_embedding(const Tensor& positions) const;
+    Tensor rotary_embedding(const Tensor& positions, const RotaryOptions& options) const;
     Tensor diag_embed(std::int64_t offset = 0) const;
     Tensor diag(std::int64_t offset = 0) const;
     Tensors unbind(std::int64_t axis = 0) const;
@@ -286,6 +298,17 @@ public:
     Tensor select(std::int64_t axis, std::int64_t index) const;
     Tensor diagonal(std::int64_t offset = 0, std::int64_t a = 0, std::int64_t b = 1) const;
     Tensor broadcast_to(const Shape& shape) const;
+    Tensor box_area() const;
+    Tensor box_iou(const Tensor& b) const;
+    Tensor nms(const Tensor& scores, double iou_threshold) const;
+    Tensor batched_nms(const Tensor& scores, const Tensor& classes, double iou_threshold) const;
+    Tensor roi_align(const Tensor& boxes, const Ints& size) const;
+    Tensor roi_align(const Tensor& boxes, const Ints& size, const RoiAlignOptions& options) const;
+    Tensor roi_align(const Tensors& boxes, const Ints& size) const;
+    Tensor roi_align(const Tensors& boxes, const Ints& size, const RoiAlignOptions& options) const;
+    Tensor grid_sample(const Tensor& grid) const;
+    Tensor grid_sample(const Tensor& grid, const GridSampleOptions& options) const;
+    Tensor affine_grid(const Shape& size, bool align_corners = false) const;
 };
 
 }  // namespace detail::methods

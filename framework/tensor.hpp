@@ -84,12 +84,12 @@ public:
     /// A copy with data of its own.
     Tensor clone() const;
     /// The view at `index` of the first axis; a negative index counts from the end.
-    Tensor operator[](std::int64_t index) const;
+    Tensor operator[](std::int64_t index) const&;
     /// Python's `x[a, b, ...]`, by PyTorch's rules: a view, or a copy if there is a mask or an index tensor. The
     /// result is a Tensor. `=`, `+=` and their kin, `fill` and `copy_from` straight on it write to `x` either way.
-    detail::Indexed operator[](std::initializer_list<Subscript> subscripts) const;
-    detail::Indexed operator[](const std::vector<Subscript>& subscripts) const;
-    detail::Indexed operator[](const Subscript& subscript) const;
+    detail::Indexed operator[](std::initializer_list<Subscript> subscripts) const&;
+    detail::Indexed operator[](const std::vector<Subscript>& subscripts) const&;
+    detail::Indexed operator[](const Subscript& subscript) const&;
 
     /// PyTorch's name for `rank`.
     int dim() const { return rank(); }
@@ -153,6 +153,11 @@ public:
     void backward(const Arguments&... /*arguments*/) const {
         static_assert(Exists, "make a tilegrad::Tape before the forward pass, and call tape.backward(loss)");
     }
+    // These note that a write to the result would be lost with a temporary copy.
+    Tensor operator[](std::int64_t index) &&;
+    detail::Indexed operator[](std::initializer_list<Subscript> subscripts) &&;
+    detail::Indexed operator[](const std::vector<Subscript>& subscripts) &&;
+    detail::Indexed operator[](const Subscript& subscript) &&;
     // `x.norm({1})` looks like `x.sum({1})`, but the first argument is p.
     template <class P>
     Tensor norm(const P (&p)[1]) const = delete;
@@ -229,13 +234,16 @@ namespace detail {
 /// What `x[{...}]` gives. As a temporary it passes writes on to `x`. With a name it is a Tensor like any other.
 class Indexed : public Tensor {
 public:
-    Indexed(const Tensor& base, const Subscript* subscripts, std::size_t count);
+    Indexed(const Tensor& base, const Subscript* subscripts, std::size_t count, bool is_of_temporary = false);
     Indexed(const Indexed& other) : Tensor(other) {}
     Indexed(Indexed&& other) noexcept : Tensor(std::move(other)) {}
     ~Indexed() = default;
 
-    Tensor& operator=(const Indexed& other) & noexcept { return Tensor::operator=(other); }
-    Tensor& operator=(const Tensor& other) & noexcept { return Tensor::operator=(other); }
+    Tensor& operator=(const Indexed& other) & noexcept { return *this = static_cast<const Tensor&>(other); }
+    Tensor& operator=(const Tensor& other) & noexcept {
+        target_ = Tensor();
+        return Tensor::operator=(other);
+    }
     void operator=(const Tensor& source) && { std::move(*this).copy_from(source); }
     void operator=(Number value) && { std::move(*this).fill(value); }
 
@@ -296,8 +304,9 @@ struct TensorBody {
     bool requires_grad = false;
     bool is_declared = false;  ///< `set_requires_grad` has been called on it, to train it or to freeze it.
     bool is_view = false;
-    bool awaits_program = false;  ///< It has no gradient yet, but the first run of a Program will give it one.
-    std::uint32_t family = 0;     ///< Tensors of one family see each other's recorded writes. `detach` starts one.
+    bool is_of_temporary = false;  ///< It is a subscript of a tensor that had no name and shared nothing.
+    bool awaits_program = false;   ///< It has no gradient yet, but the first run of a Program will give it one.
+    std::uint32_t family = 0;      ///< Tensors of one family see each other's recorded writes. `detach` starts one.
     std::int64_t numel = 0;
     std::byte* data = nullptr;
     Storage* storage = nullptr;
@@ -347,13 +356,13 @@ inline std::int64_t Tensor::numel() const { return body().numel; }
 inline DType Tensor::dtype() const { return body().dtype; }
 inline bool Tensor::requires_grad() const { return body().requires_grad; }
 
-inline detail::Indexed Tensor::operator[](std::initializer_list<Subscript> subscripts) const {
+inline detail::Indexed Tensor::operator[](std::initializer_list<Subscript> subscripts) const& {
     return {*this, subscripts.begin(), subscripts.size()};
 }
-inline detail::Indexed Tensor::operator[](const std::vector<Subscript>& subscripts) const {
+inline detail::Indexed Tensor::operator[](const std::vector<Subscript>& subscripts) const& {
     return {*this, subscripts.data(), subscripts.size()};
 }
-inline detail::Indexed Tensor::operator[](const Subscript& subscript) const { return {*this, &subscript, 1}; }
+inline detail::Indexed Tensor::operator[](const Subscript& subscript) const& { return {*this, &subscript, 1}; }
 
 template <class T>
 T Tensor::item() const {

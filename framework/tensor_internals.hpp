@@ -51,6 +51,11 @@ inline bool is_sole_owner(const Tensor& x) {
     return body.references.is_sole() && body.storage->references.is_sole() && !body.storage->borrowed;
 }
 
+/// Whether nothing could see a write to the temporary `x`.
+inline bool is_unreachable(const Tensor& x) {
+    return is_sole_owner(x) || (x.body().is_of_temporary && x.body().references.is_sole());
+}
+
 /// The dtype of an op on both: `promote`, except that a 0-D tensor does not widen one of its own kind.
 DType result_dtype(const Tensor& a, const Tensor& b);
 

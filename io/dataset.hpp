@@ -31,6 +31,17 @@ public:
     virtual Example get(std::int64_t index) const = 0;
 };
 
+/// As a Dataset, for a NamedLoader: an example is any number of named tensors.
+class NamedDataset {
+public:
+    virtual ~NamedDataset() = default;
+
+    /// The number of examples. It may not change.
+    virtual std::int64_t size() const = 0;
+    /// The example at `index`. A loader calls it on its own threads, and seeds the random numbers for each call.
+    virtual NamedTensors get(std::int64_t index) const = 0;
+};
+
 /// The rows of tensors: example i is position i of their first axis.
 class TensorDataset : public Dataset {
 public:

@@ -32,6 +32,9 @@ Tensor load_image(const std::filesystem::path& path, const ImageOptions& options
 /// clamped to [0, 1], and integers to [0, 255].
 void save_png(const std::filesystem::path& path, const Tensor& image);
 
+/// As `save_png`, with 16 bits a value, as for depth maps. Integers are clamped to [0, 65535].
+void save_png16(const std::filesystem::path& path, const Tensor& image);
+
 /// The files in and below `folder` that end as PNG and JPEG files do (.png, .jpg, .jpeg, .jfif, ...) in any case,
 /// sorted. Hidden ones are left out. So are images of other formats, which are counted in a warning.
 std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder);

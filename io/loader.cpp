@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <span>
 
+#include "tilegrad/autograd/autocast.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
@@ -65,6 +67,24 @@ void warn_if_repeated(const LoaderOptions& options, std::int64_t examples) {
         "for all epochs, or give each its own seed, the same on every replica");
 }
 
+std::vector<double> running_sums(const Tensor& weights, std::int64_t examples) {
+    require(weights.shape() == Shape{examples}, loader_name,
+            "the weights have shape {}; expected ({}), one for each example. For weights by class, give "
+            "weights[labels]",
+            weights.shape(), examples);
+    std::vector<double> sums = weights.to_vector<double>();
+    const bool are_shares = std::ranges::all_of(sums, [](double weight) { return weight >= 0; });
+    std::partial_sum(sums.begin(), sums.end(), sums.begin());
+    require(are_shares && (sums.empty() || std::isnormal(sums.back())), loader_name,
+            "expected finite weights of 0 or more, of which some are above 0");
+    return sums;
+}
+
+std::shared_ptr<const Dataset> counting(const NamedDataset* dataset) {
+    require(dataset != nullptr, "NamedLoader", "the data set is a null pointer");
+    return std::make_shared<FunctionDataset>(dataset->size(), [](std::int64_t /*index*/) { return Example(); });
+}
+
 }  // namespace
 
 /// Everything that decides the batches of one epoch, so that any thread can make any of them.
@@ -75,11 +95,27 @@ struct detail::EpochPlan {
     std::vector<std::int64_t> order;
     Device device{{.workers = 1}};  ///< The other cores are for training.
 
-    EpochPlan(std::shared_ptr<const Dataset> data, const LoaderOptions& loader_options, std::int64_t epoch)
-        : dataset(std::move(data)),
-          options(loader_options),
-          key(random_word(random_word(*options.seed, std::uint64_t{0}), static_cast<std::uint64_t>(epoch))),
-          order(static_cast<std::size_t>(dataset->size())) {
+    std::shared_ptr<const NamedDataset> named;
+    Collate collate;
+    bool is_weighted;
+
+    explicit EpochPlan(const DataLoader& loader)
+        : dataset(loader.dataset_),
+          options(loader.options_),
+          key(random_word(random_word(*options.seed, std::uint64_t{0}), static_cast<std::uint64_t>(loader.epoch_))),
+          order(static_cast<std::size_t>(dataset->size())),
+          named(loader.named_),
+          collate(loader.collate_),
+          is_weighted(!loader.running_weights_.empty()) {
+        if (is_weighted) {
+            const std::vector<double>& sums = loader.running_weights_;
+            for (std::uint64_t i = 0; i < order.size(); ++i) {
+                // A share in (0, 1] never picks a weight of 0.
+                const double share = static_cast<double>((random_word(~key, i) >> 11U) + 1) * 0x1p-53;
+                order[i] = std::ranges::lower_bound(sums, share * sums.back()) - sums.begin();
+            }
+            return;
+        }
         std::iota(order.begin(), order.end(), 0);
         if (!options.shuffle) return;
         // Not std::shuffle, whose orders differ between standard libraries.
@@ -99,13 +135,30 @@ struct detail::EpochPlan {
         return {order.data() + begin, order.data() + end};
     }
 
-    Batch make(std::int64_t number) const {
+    /// The seed of a row of a batch. An example that weights draw twice gets other random numbers each time.
+    std::uint64_t seed_of(const std::int64_t& row) const {
+        return random_word(key, static_cast<std::uint64_t>(is_weighted ? &row - order.data() : row));
+    }
+
+    NamedTensors make_named(std::span<const std::int64_t> rows) const {
+        std::vector<NamedTensors> examples;
+        for (const std::int64_t& row : rows) {
+            const SeedScope seeded(seed_of(row));
+            examples.push_back(named->get(row));
+        }
+        const SeedScope seeded(~seed_of(rows[0]));
+        return collate(examples);
+    }
+
+    LoadedBatch make(std::int64_t number) const {
         const NoGrad unrecorded;
+        const Autocast exact(std::nullopt);
         const DeviceScope one_worker(device);
         const std::span<const std::int64_t> rows = indices(number);
-        Batch batch;
+        if (named != nullptr) return {{}, make_named(rows)};
+        LoadedBatch batch;
         for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
-            const SeedScope seeded(random_word(key, static_cast<std::uint64_t>(rows[row])));
+            const SeedScope seeded(seed_of(rows[row]));
             const Example example = dataset->get(rows[row]);
             require(example.input.defined(), loader_name, "the input of example {} is an empty handle", rows[row]);
             put_row(batch.input, row, rows, example.input, "input");
@@ -127,8 +180,13 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptio
     require(options.workers >= 1 && options.workers <= max_workers, loader_name,
             "workers is {}; expected 1 to {}. To load on the loop's own thread, set prefetch to 0", options.workers,
             max_workers);
-    may_repeat_ = !options.seed && options.shards > 1 && options.shuffle;
+    may_repeat_ = !options.seed && options.shards > 1;
     if (!options.seed) options_.seed = options.shards == 1 ? next_seed(options.shuffle) : 0;
+}
+
+void DataLoader::sample_by(const Tensor& weights) {
+    running_weights_ = running_sums(weights, dataset_->size());
+    options_.shuffle = true;
 }
 
 std::int64_t DataLoader::size() const {
@@ -137,7 +195,7 @@ std::int64_t DataLoader::size() const {
 }
 
 DataLoader::Iterator DataLoader::begin() {
-    if (may_repeat_ && loop_ == 0) warn_if_repeated(options_, dataset_->size());
+    if (may_repeat_ && options_.shuffle && loop_ == 0) warn_if_repeated(options_, dataset_->size());
     const bool left_early = !resuming_ && batches_done_ > 0;
     if (left_early) {
         ++epoch_;
@@ -146,7 +204,7 @@ DataLoader::Iterator DataLoader::begin() {
     Iterator iterator;
     iterator.loader_ = this;
     iterator.loop_ = ++loop_;
-    iterator.plan_ = std::make_shared<const detail::EpochPlan>(dataset_, options_, epoch_);
+    iterator.plan_ = std::make_shared<const detail::EpochPlan>(*this);
     if (options_.prefetch > 0) {
         iterator.prefetcher_ = std::make_shared<detail::Prefetcher>(
             [plan = iterator.plan_](std::int64_t number) { return plan->make(number); }, batches_done_, size(),
@@ -184,7 +242,7 @@ NamedTensors DataLoader::state_dict() const {
             {"seed", scalar(static_cast<std::int64_t>(*options_.seed))},
             {"dataset_size", scalar(dataset_->size())},
             {"examples_per_step", scalar(options_.batch_size * options_.shards)},
-            {"shuffle", scalar(options_.shuffle ? 1 : 0)}};
+            {"shuffle", scalar(!running_weights_.empty() ? 2 : (options_.shuffle ? 1 : 0))}};
 }
 
 void DataLoader::load_state_dict(const NamedTensors& state) {
@@ -199,6 +257,8 @@ void DataLoader::load_state_dict(const NamedTensors& state) {
     const std::int64_t seed = value(state, "seed");
     // Between epochs any loader can go on; inside one, a position means something only for the same batches.
     const NamedTensors own = state_dict();
+    require((value(state, "shuffle") == 2) != running_weights_.empty() || batches_done == 0, loader_name,
+            "the state was saved inside an epoch, and only one of the two loaders has weights from sample_by");
     for (const char* key : {"dataset_size", "examples_per_step", "shuffle"}) {
         require(value(state, key) == value(own, key) || batches_done == 0, loader_name,
                 "the state was saved inside an epoch with {} {}, but this loader has {}", key, value(state, key),
@@ -213,6 +273,19 @@ void DataLoader::load_state_dict(const NamedTensors& state) {
     options_.seed = static_cast<std::uint64_t>(seed);
     resuming_ = true;
     ++loop_;
+}
+
+NamedLoader::NamedLoader(std::shared_ptr<const NamedDataset> dataset, const LoaderOptions& options, Collate collate)
+    : DataLoader(counting(dataset.get()), options) {
+    require(collate != nullptr, "NamedLoader", "the collate function is empty");
+    named_ = std::move(dataset);
+    collate_ = std::move(collate);
+}
+
+NamedLoader::Iterator NamedLoader::begin() {
+    Iterator iterator;
+    iterator.place_ = DataLoader::begin();
+    return iterator;
 }
 
 }  // namespace tilegrad

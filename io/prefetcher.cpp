@@ -35,7 +35,7 @@ public:
         }
     }
 
-    Batch take() {
+    LoadedBatch take() {
         std::unique_lock lock(mutex_);
         std::optional<Outcome>& place = place_of(next_to_take_);
         changed_.wait(lock, [&] { return place.has_value(); });
@@ -49,7 +49,7 @@ public:
 
 private:
     struct Outcome {
-        Batch batch;
+        LoadedBatch batch;
         std::exception_ptr failure;
     };
 
@@ -99,7 +99,7 @@ Prefetcher::~Prefetcher() {
     if (process_ != getpid()) std::ignore = makers_.release();
 }
 
-Batch Prefetcher::take() {
+LoadedBatch Prefetcher::take() {
     const std::int64_t number = next_++;
     return process_ == getpid() ? makers_->take() : make_(number);
 }

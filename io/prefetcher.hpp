@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-#include "tilegrad/io/dataset.hpp"
+#include "tilegrad/io/loader.hpp"
 
 namespace tilegrad::detail {
 
@@ -15,7 +15,7 @@ namespace tilegrad::detail {
 /// A forked process has none of those threads, so there `take` makes each batch itself.
 class Prefetcher {
 public:
-    using Make = std::function<Batch(std::int64_t number)>;
+    using Make = std::function<LoadedBatch(std::int64_t number)>;
 
     Prefetcher(Make make, std::int64_t first, std::int64_t end, int ahead, int workers);
     Prefetcher(const Prefetcher&) = delete;
@@ -24,7 +24,7 @@ public:
     ~Prefetcher();
 
     /// The next batch in order, or what making it threw.
-    Batch take();
+    LoadedBatch take();
 
 private:
     class Makers;

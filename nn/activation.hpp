@@ -49,6 +49,7 @@ struct LogSoftmax : Lambda { explicit LogSoftmax(std::int64_t axis); };
 /// A leaky ReLU that learns its slopes: one for all, or one per channel.
 class PReLU : public Module {
 public:
+    TILEGRAD_ASSIGNABLE(PReLU);
     explicit PReLU(std::int64_t slopes = 1, double first_slope = 0.25);
 
     Tensor forward(Tensor x) override;

@@ -14,7 +14,7 @@ namespace tilegrad::nn {
 namespace {
 
 constexpr std::string_view attention_layer = "MultiheadAttention";
-constexpr double hidden = -std::numeric_limits<double>::infinity();
+constexpr double masked_score = -std::numeric_limits<double>::infinity();
 
 Tensor xavier_weight(std::int64_t out, std::int64_t in) {
     Tensor weight = empty({out, detail::checked_count(attention_layer, "the number of features", in)});
@@ -27,7 +27,7 @@ Tensor additive(std::string_view role, const Tensor& mask, DType dtype) {
     if (is_floating(mask.dtype())) return mask.to(dtype);
     detail::require(mask.dtype() == DType::Bool, attention_layer,
                     "the {} mask is {}, expected bool or a floating dtype", role, mask.dtype());
-    return masked_fill(zeros({}, dtype), mask, hidden);
+    return masked_fill(zeros({}, dtype), mask, masked_score);
 }
 
 /// All the masks as the options of one call, for `scores` of shape (N, heads, L, S).
@@ -80,6 +80,7 @@ MultiheadAttention::MultiheadAttention(std::int64_t features, std::int64_t heads
         in_proj_bias = zeros({3 * features}).set_requires_grad();
         out_proj.bias.fill(0);
     }
+    to(options.dtype);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,

@@ -21,11 +21,13 @@ struct MultiheadAttentionOptions {
     std::optional<std::int64_t> key_features{};    ///< Empty: those of the queries.
     std::optional<std::int64_t> value_features{};  ///< Empty: those of the queries.
     bool batch_first = false;                      ///< Sequences are (N, L, features), not (L, N, features).
+    DType dtype = DType::Float32;                  ///< Of the parameters.
 };
 
 /// Attention with `heads` heads over sequences of `features` values. A single sequence is (L, features).
 class MultiheadAttention : public Module {
 public:
+    TILEGRAD_ASSIGNABLE(MultiheadAttention);
     MultiheadAttention(std::int64_t features, std::int64_t heads, const MultiheadAttentionOptions& options = {});
 
     using Module::operator();

@@ -1,5 +1,9 @@
 #include "tilegrad/nn/containers.hpp"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
 #include "tilegrad/framework/fail.hpp"
 
 namespace tilegrad {
@@ -8,6 +12,13 @@ std::size_t detail::checked_child_index(std::int64_t index, std::size_t count) {
     const auto length = static_cast<std::int64_t>(count);
     require(index >= -length && index < length, "ModuleList", "there is no child {} among {}", index, count);
     return index < 0 ? index + length : index;
+}
+
+std::size_t detail::checked_child_key(const std::string& key, const std::vector<std::string>& keys) {
+    const auto found = std::ranges::find(keys, key);
+    require(found != keys.end(), "ModuleDict", "there is no child '{}'; its keys are: {}", key,
+            fmt::join(keys, ", "));
+    return found - keys.begin();
 }
 
 Tensor nn::Sequential::forward(Tensor x) {

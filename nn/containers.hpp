@@ -1,4 +1,4 @@
-// Modules that hold others under the names "0", "1", ...
+// Modules that hold others.
 #pragma once
 
 #include <concepts>
@@ -11,6 +11,8 @@
 namespace tilegrad::detail {
 /// `index` in [0, count); a negative one counts from the end.
 std::size_t checked_child_index(std::int64_t index, std::size_t count);
+/// The position of `key` among `keys`.
+std::size_t checked_child_key(const std::string& key, const std::vector<std::string>& keys);
 }  // namespace tilegrad::detail
 
 namespace tilegrad::nn {
@@ -75,9 +77,41 @@ private:
     std::vector<Item*> items_;
 };
 
+/// Children by name, each an `Item` or derived from it, for a `forward` of your own to call.
+template <std::derived_from<Module> Item = Module>
+class ModuleDict : public Module {
+public:
+    /// Takes over `child` under `key`, which must be new, and returns it in its new place.
+    template <std::derived_from<Item> Child>
+    Child& insert(const std::string& key, Child child) {
+        Child& placed = add(key, std::move(child));
+        keys_.push_back(key);
+        items_.push_back(&placed);
+        return placed;
+    }
+    /// The child under `key`.
+    Item& operator[](const std::string& key) const { return *items_[detail::checked_child_key(key, keys_)]; }
+    /// Whether a child has that key.
+    bool contains(const std::string& key) const {
+        for (const std::string& own : keys_) {
+            if (own == key) return true;
+        }
+        return false;
+    }
+    /// The keys, in the order of insertion.
+    const std::vector<std::string>& keys() const { return keys_; }
+
+    std::string describe() const override { return "ModuleDict"; }
+
+private:
+    std::vector<std::string> keys_;
+    std::vector<Item*> items_;
+};
+
 /// Feeds each child's output to the next.
 class Sequential : public ModuleList<> {
 public:
+    TILEGRAD_ASSIGNABLE(Sequential);
     /// Each of `layers` is a module, or a function from a tensor to a tensor.
     template <class... Layers>
     explicit Sequential(Layers... layers) {

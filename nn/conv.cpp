@@ -45,7 +45,9 @@ Conv<Rank>::Conv(std::int64_t in, std::int64_t out, const PerAxis& kernel, const
     : weight(add_parameter("weight", new_weight(conv_names[Rank], Rank, out, in, kernel, options.groups))),
       bias(add_parameter("bias", new_bias(options.bias, out, weight))),
       options_{options.stride, options.padding, options.dilation, options.groups, options.auto_pad},
-      padding_mode_(options.padding_mode) {}
+      padding_mode_(options.padding_mode) {
+    to(options.dtype);
+}
 
 template <int Rank>
 Tensor Conv<Rank>::forward(Tensor x) {
@@ -75,7 +77,9 @@ ConvTranspose<Rank>::ConvTranspose(std::int64_t in, std::int64_t out, const PerA
     : weight(add_parameter("weight", new_weight(transpose_names[Rank], Rank, in, out, kernel, options.groups))),
       bias(add_parameter("bias", new_bias(options.bias, out, weight))),
       options_{options.stride,   options.padding, options.output_padding,
-               options.dilation, options.groups,  options.auto_pad} {}
+               options.dilation, options.groups,  options.auto_pad} {
+    to(options.dtype);
+}
 
 template <int Rank>
 Tensor ConvTranspose<Rank>::forward(Tensor x) {

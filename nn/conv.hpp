@@ -16,12 +16,14 @@ struct ConvLayerOptions {
     bool bias = true;                          ///< Whether the layer has one.
     PadMode padding_mode = PadMode::Constant;  ///< What the padding holds. Constant is zeros.
     AutoPad auto_pad = AutoPad::NotSet;        ///< SameUpper is PyTorch's `padding="same"`.
+    DType dtype = DType::Float32;              ///< Of the parameters.
 };
 
 /// A convolution from `in` to `out` channels over `Rank` spatial axes.
 template <int Rank>
 class Conv : public Module {
 public:
+    TILEGRAD_ASSIGNABLE(Conv);
     Conv(std::int64_t in, std::int64_t out, const PerAxis& kernel, const ConvLayerOptions& options = {});
 
     Tensor forward(Tensor x) override;
@@ -47,12 +49,14 @@ struct ConvTransposeLayerOptions {
     bool bias = true;                    ///< Whether the layer has one.
     PerAxis dilation = 1;                ///< The step between the taps of a window.
     AutoPad auto_pad = AutoPad::NotSet;  ///< The Same modes give in * stride outputs.
+    DType dtype = DType::Float32;        ///< Of the parameters.
 };
 
 /// A transposed convolution from `in` to `out` channels over `Rank` spatial axes.
 template <int Rank>
 class ConvTranspose : public Module {
 public:
+    TILEGRAD_ASSIGNABLE(ConvTranspose);
     ConvTranspose(std::int64_t in, std::int64_t out, const PerAxis& kernel,
                   const ConvTransposeLayerOptions& options = {});
 

@@ -8,6 +8,7 @@ namespace tilegrad::nn {
 /// Drops each element with probability `p`.
 class Dropout : public Module {
 public:
+    TILEGRAD_ASSIGNABLE(Dropout);
     explicit Dropout(double p = 0.5);
 
     Tensor forward(Tensor x) override;

@@ -9,6 +9,7 @@ namespace tilegrad::nn {
 Embedding::Embedding(std::int64_t count, std::int64_t features, const EmbeddingOptions& options)
     : weight(add_parameter("weight", randn({detail::checked_count("Embedding", "count", count),
                                             detail::checked_count("Embedding", "features", features)}))) {
+    to(options.dtype);
     if (!options.padding_index) return;
     const std::int64_t row = *options.padding_index;
     detail::require(row >= -count && row < count, "Embedding", "padding_index is {}, but there are {} rows", row,

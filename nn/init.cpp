@@ -9,6 +9,7 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
+#include "tilegrad/ops/linalg/linalg.hpp"
 
 namespace tilegrad::nn::init {
 namespace {
@@ -84,6 +85,17 @@ void kaiming_uniform(const Tensor& weight, double negative_slope, Fan fan) {
 
 void kaiming_normal(const Tensor& weight, double negative_slope, Fan fan) {
     normal(weight, 0, kaiming_stddev("init::kaiming_normal", weight, negative_slope, fan));
+}
+
+void orthogonal(const Tensor& weight, double gain) {
+    constexpr std::string_view name = "init::orthogonal";
+    detail::require(weight.rank() >= 2, name, "the weight has shape {}, expected (out, in, ...)", weight.shape());
+    const Tensor draws = randn(weight.shape(), draw_dtype(name, weight)).flatten(1);
+    const bool is_wide = draws.size(0) < draws.size(1);
+    const auto [q, r] = linalg::qr(is_wide ? draws.t() : draws);
+    // The signs make every orthogonal matrix as likely.
+    const Tensor columns = q * r.diagonal().sign() * gain;
+    weight.copy_from((is_wide ? columns.t() : columns).reshape(weight.shape()));
 }
 
 }  // namespace tilegrad::nn::init

@@ -25,4 +25,7 @@ void kaiming_uniform(const Tensor& weight, double negative_slope = 0, Fan fan = 
 /// As `kaiming_uniform`, with normal values.
 void kaiming_normal(const Tensor& weight, double negative_slope = 0, Fan fan = Fan::In);
 
+/// Random orthonormal rows, or columns if those are fewer, times `gain`. The axes after the first count as one.
+void orthogonal(const Tensor& weight, double gain = 1);
+
 }  // namespace tilegrad::nn::init

@@ -11,7 +11,9 @@ using detail::fan_in_uniform;
 Linear::Linear(std::int64_t in, std::int64_t out, const LinearOptions& options)
     : weight(add_parameter(
           "weight", fan_in_uniform({checked_count("Linear", "out", out), checked_count("Linear", "in", in)}, in))),
-      bias(add_parameter("bias", options.bias ? fan_in_uniform({out}, in) : Tensor())) {}
+      bias(add_parameter("bias", options.bias ? fan_in_uniform({out}, in) : Tensor())) {
+    to(options.dtype);
+}
 
 Tensor Linear::forward(Tensor x) { return linear(x, weight, bias); }
 

@@ -19,6 +19,23 @@
 
 namespace tilegrad::detail {
 
+void ModuleTree::convert_in_place(const Tensor& tensor, DType dtype) {
+    if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) return;
+    const Tensor converted = detail::converted(tensor, dtype);
+    detail::TensorBody& body = tensor.body();
+    detail::TensorBody& other = converted.body();
+    std::swap(body.dtype, other.dtype);
+    std::swap(body.row_major, other.row_major);
+    std::swap(body.data, other.data);
+    std::swap(body.storage, other.storage);
+    std::swap(body.strides, other.strides);
+    other.storage->is_superseded = true;
+    body.storage->holds_weights = true;
+    body.storage->is_trained = body.requires_grad;
+    body.mark = {};
+    if (body.grad.defined()) body.grad = detail::converted(body.grad, dtype);
+}
+
 bool ModuleTree::adopt_assigned(Slot& slot) {
     if (!slot.is_parameter || slot.is_frozen || !slot.value.defined()) return true;
     const TensorBody& body = slot.value.body();
@@ -48,24 +65,6 @@ void each_parameter(const Module& root, const Visitor& visitor) {
         ModuleTree::adopt_assigned(slot);
         if (slot.is_parameter && seen.insert(&slot.value.body()).second) visitor(path, slot.value);
     });
-}
-
-/// Converts the body that all handles to `tensor` share, so that shared parameters stay shared.
-void convert_in_place(const Tensor& tensor, DType dtype) {
-    if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) return;
-    const Tensor converted = detail::converted(tensor, dtype);
-    detail::TensorBody& body = tensor.body();
-    detail::TensorBody& other = converted.body();
-    std::swap(body.dtype, other.dtype);
-    std::swap(body.row_major, other.row_major);
-    std::swap(body.data, other.data);
-    std::swap(body.storage, other.storage);
-    std::swap(body.strides, other.strides);
-    other.storage->is_superseded = true;
-    body.storage->holds_weights = true;
-    body.storage->is_trained = body.requires_grad;
-    body.mark = {};
-    if (body.grad.defined()) body.grad = detail::converted(body.grad, dtype);
 }
 
 /// Takes the keys of a shared parameter out of `own` where `state` has another of its keys instead.
@@ -181,6 +180,7 @@ StateMismatch Module::load_state_dict(const NamedTensors& state, const LoadOptio
 }
 
 void Module::train(bool training) {
+    if (place_.is_vacated) return;  // The mode went along with the module.
     if (detail::active_trace != nullptr) detail::active_trace->meets_first(training_.get());
     *training_ = training;
     for (const auto& child : children_) child->train(training);
@@ -220,8 +220,9 @@ void Module::zero_grad() {
 
 void Module::to(DType dtype) {
     detail::require(is_floating(dtype), "Module::to", "got {}, expected a floating dtype", dtype);
-    ModuleTree::each_slot(
-        *this, [=](const std::string& /*path*/, const Slot& slot) { convert_in_place(slot.value, dtype); });
+    ModuleTree::each_slot(*this, [=](const std::string& /*path*/, const Slot& slot) {
+        ModuleTree::convert_in_place(slot.value, dtype);
+    });
 }
 
 Tensor& Module::add_parameter(std::string name, Tensor value) {
@@ -244,14 +245,15 @@ Tensor& Module::add_buffer(std::string name, Tensor value, Persistence persisten
 
 Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
     require_free(name);
-    child->name_ = std::move(name);
+    child->place_.name = std::move(name);
     return *children_.emplace_back(std::move(child));
 }
 
 void Module::require_free(const std::string& name) const {
     detail::require(!name.empty(), "Module", "a child, parameter or buffer needs a name");
-    const bool taken = std::ranges::any_of(slots_, [&](const auto& slot) { return slot->name == name; }) ||
-                       std::ranges::any_of(children_, [&](const auto& child) { return child->name_ == name; });
+    const bool taken =
+        std::ranges::any_of(slots_, [&](const auto& slot) { return slot->name == name; }) ||
+        std::ranges::any_of(children_, [&](const auto& child) { return child->place_.name == name; });
     detail::require(!taken, "Module", "the name '{}' is already taken in this module", name);
 }
 

@@ -12,8 +12,10 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <typeinfo>
 #include <vector>
 
+#include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/state.hpp"
 #include "tilegrad/framework/tensor.hpp"
 
@@ -21,9 +23,29 @@
 /// members above it.
 #define TILEGRAD_CHILD(name, ...) decltype(__VA_ARGS__)& name = this->add(#name, __VA_ARGS__)
 
+/// Inside the class of a module, lets `model.child = Class(...)` put another in its place, as `nn::replace` does.
+#define TILEGRAD_ASSIGNABLE(Class)                                                        \
+    Class(Class&&) noexcept = default;                                                    \
+    Class& operator=(Class&& other) { /* NOLINT(performance-noexcept-move-constructor) */ \
+        return ::tilegrad::nn::replace(*this, std::move(other));                          \
+    }                                                                                     \
+    static_assert(true)
+
+namespace tilegrad::nn {
+class Module;
+}
+
 namespace tilegrad::detail {
 struct ModuleTree;
-}
+struct ModuleHook;
+/// Fails unless `old` and `fresh` are both of the class `stated`.
+void require_replaceable(const nn::Module& old, const nn::Module& fresh, const std::type_info& stated);
+/// Gives `fresh` what must outlive `old`, and returns the name of `old`.
+std::string hand_over(nn::Module& old, nn::Module& fresh);
+void set_name(nn::Module& module, std::string name);
+/// Gives `target` the values, dtypes and modes of `source`, and freezes and shares what that does.
+void copy_module(const nn::Module& source, nn::Module& target);
+}  // namespace tilegrad::detail
 
 namespace tilegrad::nn {
 
@@ -37,6 +59,17 @@ enum class Persistence {
 /// How `Module::load_state_dict` treats keys that do not match.
 struct LoadOptions {
     bool strict = true;  ///< If false, missing and extra keys are only reported. A wrong shape always fails.
+};
+
+/// Stands for a hook of a module. The hook stays when its handle is gone.
+class HookHandle {
+public:
+    /// Stops the hook.
+    void remove() const;
+
+private:
+    friend class Module;
+    std::weak_ptr<detail::ModuleHook> hook_;
 };
 
 /// The base of layers and models. It owns its children and tensors, so references to them survive a move.
@@ -87,6 +120,24 @@ public:
     /// Converts the floating parameters and buffers, for every handle to them. Call it before making an optimizer.
     void to(DType dtype);
 
+    /// Has each call of this module end with `hook(module, input, output)`. If that returns a tensor, it becomes
+    /// the output. A call with several inputs gives an empty handle for them. Calling `forward` itself runs no
+    /// hooks.
+    template <std::invocable<Module&, const Tensor&, const Tensor&> Function>
+    HookHandle register_forward_hook(Function hook) {
+        return add_hook(false, [hook](Module& module, const Tensor& input, const Tensor& output) mutable {
+            return result_of([&] { return hook(module, input, output); });
+        });
+    }
+    /// Has each call with one tensor start with `hook(module, input)`. If that returns a tensor, it becomes the
+    /// input.
+    template <std::invocable<Module&, const Tensor&> Function>
+    HookHandle register_forward_pre_hook(Function hook) {
+        return add_hook(true, [hook](Module& module, const Tensor& input, const Tensor& /*output*/) mutable {
+            return result_of([&] { return hook(module, input); });
+        });
+    }
+
 protected:
     /// Takes over `child` under `name`, and returns it in its new place.
     template <std::derived_from<Module> Child>
@@ -114,14 +165,64 @@ private:
         bool is_frozen = false;  ///< By `freeze`, which also holds for a tensor that is assigned later.
     };
 
+    /// A name belongs to a place in a model, so a move leaves it behind.
+    struct Place {
+        Place() = default;
+        Place(Place&& other) noexcept { other.is_vacated = !other.name.empty(); }
+
+        std::string name;  ///< In the parent.
+        bool is_vacated = false;
+    };
+
+    template <class Function>
+    static Tensor result_of(const Function& function) {
+        if constexpr (std::is_void_v<decltype(function())>) {
+            function();
+            return {};
+        } else {
+            return function();
+        }
+    }
+    HookHandle add_hook(bool runs_before, std::function<Tensor(Module&, const Tensor&, const Tensor&)> function);
+    Tensor run_hooks(bool before, const Tensor& input, Tensor value);
+    Tensor call_on(const Tensor& input, const std::function<Tensor()>& compute);
     Module& adopt(std::string name, std::unique_ptr<Module> child);
     void require_free(const std::string& name) const;
 
-    std::string name_;  ///< In its parent.
+    Place place_;
     // Programs watch the slots and the mode for changes, and may outlive the module.
     std::vector<std::shared_ptr<Slot>> slots_;
     const std::shared_ptr<bool> training_ = std::make_shared<bool>(true);
     std::vector<std::unique_ptr<Module>> children_;
+    std::vector<std::shared_ptr<detail::ModuleHook>> hooks_;
+    const std::shared_ptr<int> revision_ = std::make_shared<int>();  ///< Counts replacements and changes of hooks.
+    /// The emptied slots and children of earlier modules in this place, to which references may be left.
+    std::vector<std::shared_ptr<void>> replaced_;
 };
+
+/// Puts `fresh` in the place of a `child` of the same class, under its name, so that references to the child now
+/// find the new one. Make optimizers and Programs afterwards.
+template <std::derived_from<Module> Child>
+Child& replace(Child& child, std::type_identity_t<Child>&& fresh) {
+    detail::require_replaceable(child, fresh, typeid(Child));
+    Child taken(std::move(fresh));  // It may lie below `child`.
+    std::string name = detail::hand_over(child, taken);
+    // Members that are references cannot be assigned.
+    std::destroy_at(&child);
+    Child& placed = *std::construct_at(&child, std::move(taken));
+    detail::set_name(placed, std::move(name));
+    return placed;
+}
+
+/// A model of its own with the values, dtypes and modes of `source`, and no hooks. C++ cannot copy a model's
+/// members by itself, so the copy is built from `arguments`: those of its constructor, or a new model of the same
+/// kind.
+template <std::derived_from<Module> Model, class... Arguments>
+Model clone(const Model& source, Arguments&&... arguments) {
+    const SeedScope keeps_the_stream(0);
+    Model copy(std::forward<Arguments>(arguments)...);
+    detail::copy_module(source, copy);
+    return copy;
+}
 
 }  // namespace tilegrad::nn

@@ -1,4 +1,4 @@
-// What happens around a module's `forward`: errors get the layer's path, and stray layers are noticed.
+// What happens around a module's `forward`: hooks run, errors get the layer's path, and stray layers are noticed.
 #include <algorithm>
 #include <typeinfo>
 
@@ -87,6 +87,21 @@ void watch(detail::Trace& trace, const std::shared_ptr<Slot>& slot) {
     });
 }
 
+/// A run keeps the layer and the hooks that the trace has found.
+void watch_revision(detail::Trace& trace, const Module& module) {
+    const std::shared_ptr<int>& revision = detail::ModuleTree::revision_of(module);
+    if (!trace.meets_first(revision.get())) return;
+    trace.guards.emplace_back([revision, traced = *revision] {
+        if (*revision == traced) return;
+        detail::warn("Program",
+                     "a layer has been replaced, or its hooks have changed, since the Program was made. Its runs "
+                     "go on as before; make the Program again");
+    });
+}
+
+/// What a traced function does to hooks, it does in every call.
+void note_changed_hooks(int& revision) { revision += detail::active_trace == nullptr ? 1 : 0; }
+
 void check_slot(const Module& module, const std::shared_ptr<Slot>& slot) {
     if (detail::active_recording != nullptr && !detail::ModuleTree::adopt_assigned(*slot))
         report_borrowed_weight(module, *slot);
@@ -95,27 +110,59 @@ void check_slot(const Module& module, const std::shared_ptr<Slot>& slot) {
 
 }  // namespace
 
-Tensor Module::operator()(Tensor x) {
-    return call([&] { return forward(std::move(x)); });
+void HookHandle::remove() const {
+    const auto hook = hook_.lock();
+    if (hook != nullptr && !std::exchange(hook->is_removed, true)) note_changed_hooks(*hook->revision);
 }
 
-Tensor Module::call(const std::function<Tensor()>& compute) {
+HookHandle Module::add_hook(bool runs_before,
+                            std::function<Tensor(Module&, const Tensor&, const Tensor&)> function) {
+    std::erase_if(hooks_, [](const auto& hook) { return hook->is_removed; });
+    note_changed_hooks(*revision_);
+    HookHandle handle;
+    handle.hook_ = hooks_.emplace_back(
+        std::make_shared<detail::ModuleHook>(detail::ModuleHook{runs_before, std::move(function), revision_}));
+    return handle;
+}
+
+Tensor Module::run_hooks(bool before, const Tensor& input, Tensor value) {
+    // A hook may add another.
+    for (const auto& hook : std::vector(hooks_)) {
+        if (hook->runs_before != before || hook->is_removed) continue;
+        Tensor result = hook->function(*this, before ? value : input, value);
+        if (result.defined()) value = std::move(result);
+    }
+    return value;
+}
+
+Tensor Module::operator()(Tensor x) {
+    Tensor input;
+    if (!hooks_.empty()) input = x = run_hooks(true, {}, std::move(x));
+    return call_on(input, [&] { return forward(std::move(x)); });
+}
+
+Tensor Module::call(const std::function<Tensor()>& compute) { return call_on({}, compute); }
+
+Tensor Module::call_on(const Tensor& input, const std::function<Tensor()>& compute) {
+    detail::require(!place_.is_vacated, place_.name,
+                    "this layer has been moved out of its model, or was part of one that has been replaced");
     const Running running(*this);
-    if (name_.empty() && Running::outermost != this) require_harmless(*this, *Running::outermost);
+    if (detail::active_trace != nullptr) watch_revision(*detail::active_trace, *this);
+    if (place_.name.empty() && Running::outermost != this) require_harmless(*this, *Running::outermost);
     try {
         for (const auto& slot : slots_) check_slot(*this, slot);
-        Tensor y = compute();
+        Tensor y = hooks_.empty() ? compute() : run_hooks(false, input, compute());
         // Layers may have been called by their `forward`, which checks nothing. They may get their weights there
         // too.
         if (Running::outermost == this) detail::ModuleTree::each_owned_slot(*this, check_slot);
         if (detail::output_watcher != nullptr) (*detail::output_watcher)(*this, y);
         return y;
     } catch (const LayerError& error) {
-        throw LayerError(error.cause, detail::ModuleTree::joined(name_, error.path), error.layer);
+        throw LayerError(error.cause, detail::ModuleTree::joined(place_.name, error.path), error.layer);
     } catch (const Error& error) {
         // A class of the user's own must reach the handler that waits for it.
-        if (name_.empty() || typeid(error) != typeid(Error)) throw;
-        throw LayerError(error.what(), name_, describe());
+        if (place_.name.empty() || typeid(error) != typeid(Error)) throw;
+        throw LayerError(error.what(), place_.name, describe());
     }
 }
 

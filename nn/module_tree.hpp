@@ -8,6 +8,13 @@
 
 namespace tilegrad::detail {
 
+struct ModuleHook {
+    bool runs_before;
+    std::function<Tensor(nn::Module& module, const Tensor& input, const Tensor& output)> function;
+    std::shared_ptr<int> revision;  ///< Of its module.
+    bool is_removed = false;
+};
+
 struct ModuleTree {
     using Slot = nn::Module::Slot;
 
@@ -26,7 +33,7 @@ struct ModuleTree {
     static void each_module(Node& root, const Visitor& visitor, const Place& place) {
         visitor(place, root);
         for (const auto& child : root.children_) {
-            each_module<Node>(*child, visitor, {joined(place.path, child->name_), place.depth + 1});
+            each_module<Node>(*child, visitor, {joined(place.path, child->place_.name), place.depth + 1});
         }
     }
 
@@ -51,7 +58,13 @@ struct ModuleTree {
     /// Makes a leaf of a plain tensor that was assigned to a parameter. False if that is another weight's data.
     static bool adopt_assigned(Slot& slot);
 
-    static const std::string& name_of(const nn::Module& module) { return module.name_; }
+    /// Converts the body that all handles to `tensor` share, so that shared parameters stay shared.
+    static void convert_in_place(const Tensor& tensor, DType dtype);
+    static std::string hand_over(nn::Module& old, nn::Module& fresh);
+    static void set_name(nn::Module& module, std::string name) { module.place_.name = std::move(name); }
+    static const std::shared_ptr<int>& revision_of(const nn::Module& module) { return module.revision_; }
+
+    static const std::string& name_of(const nn::Module& module) { return module.place_.name; }
 };
 
 /// Told of each output of `Module::operator()` on this thread.

@@ -37,7 +37,9 @@ BatchNorm<Rank>::BatchNorm(std::int64_t channels, const BatchNormLayerOptions& o
                                      options.track_running_stats ? zeros({}, DType::Int64) : Tensor(),
                                      Persistence::Optional)),
       channels_(channels),
-      options_(options) {}
+      options_(options) {
+    to(options.dtype);
+}
 
 template <int Rank>
 Tensor BatchNorm<Rank>::forward(Tensor x) {
@@ -65,7 +67,9 @@ LayerNorm::LayerNorm(const PerAxis& shape, const NormOptions& options)
     : weight(add_parameter("weight", filled_if(options.affine, "LayerNorm", shape, 1))),
       bias(add_parameter("bias", options.affine && options.bias ? zeros(shape) : Tensor())),
       shape_(shape),
-      eps_(options.eps) {}
+      eps_(options.eps) {
+    to(options.dtype);
+}
 
 Tensor LayerNorm::forward(Tensor x) { return layer_norm(x, shape_, weight, bias, eps_); }
 
@@ -74,7 +78,9 @@ std::string LayerNorm::describe() const { return "LayerNorm" + to_string(shape_)
 RMSNorm::RMSNorm(const PerAxis& shape, const RMSNormOptions& options)
     : weight(add_parameter("weight", filled_if(options.affine, "RMSNorm", shape, 1))),
       shape_(shape),
-      eps_(options.eps) {}
+      eps_(options.eps) {
+    to(options.dtype);
+}
 
 Tensor RMSNorm::forward(Tensor x) { return rms_norm(x, shape_, weight, eps_); }
 
@@ -87,6 +93,7 @@ GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const NormOptio
       channels_(channels),
       eps_(options.eps) {
     detail::require(channels % groups == 0, "GroupNorm", "{} groups do not divide {} channels", groups, channels);
+    to(options.dtype);
 }
 
 Tensor GroupNorm::forward(Tensor x) {

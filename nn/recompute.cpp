@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "tilegrad/autograd/autocast.hpp"
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/recording.hpp"
 #include "tilegrad/autograd/registry.hpp"
@@ -106,12 +107,14 @@ struct Recompute {
     std::ptrdiff_t input_count;
     Recording* recording;
     RandomState random_state = tilegrad::random_state();
+    std::optional<DType> autocast = autocast_dtype();
     mutable std::vector<Captured> captured{};
 
     Tensor forward(const Tensors& tensors) const {
         const Tensors inputs(tensors.begin(), tensors.begin() + input_count);
         std::vector<std::uint32_t> versions;
         for (const Tensor& x : inputs) versions.push_back(x.defined() ? x.body().storage->version : 0);
+        const Autocast as_outside(autocast);
         FirstRun run(recording, tensors, inputs);
         Tensor output = function(inputs);
         captured = std::move(run).captured();
@@ -143,6 +146,7 @@ struct Recompute {
                 "clone(), or after the backward pass",
                 x.tensor.shape());
         }
+        const Autocast as_at_first(autocast);
         Tape tape;
         Tensor output = run_again(function, inputs, random_state);
         if (!is_tracked(output)) return;

@@ -46,3 +46,6 @@ PixelUnshuffle::PixelUnshuffle(std::int64_t factor)
              fmt::format("PixelUnshuffle({})", factor)) {}
 
 }  // namespace tilegrad::nn
+
+tilegrad::paddle::Upsample::Upsample(const InterpolateOptions& options)
+    : Lambda([=](const Tensor& x) { return paddle::interpolate(x, options); }, "paddle::Upsample") {}

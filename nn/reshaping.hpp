@@ -43,3 +43,12 @@ struct PixelUnshuffle : Lambda {
 };
 
 }  // namespace tilegrad::nn
+
+namespace tilegrad::paddle {
+
+/// Paddle's `interpolate` as a layer.
+struct Upsample : nn::Lambda {
+    explicit Upsample(const InterpolateOptions& options);
+};
+
+}  // namespace tilegrad::paddle

@@ -49,7 +49,9 @@ TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t features, std::int
       linear2(add("linear2", Linear(options.feedforward, features, {options.bias}))),
       norm1(add("norm1", new_norm(features, options))),
       norm2(add("norm2", new_norm(features, options))),
-      options_(options) {}
+      options_(options) {
+    to(options.dtype);
+}
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& x, const AttentionMasks& masks) {
     return call([&] { return encode(x, masks); });
@@ -69,7 +71,9 @@ TransformerDecoderLayer::TransformerDecoderLayer(std::int64_t features, std::int
       norm1(add("norm1", new_norm(features, options))),
       norm2(add("norm2", new_norm(features, options))),
       norm3(add("norm3", new_norm(features, options))),
-      options_(options) {}
+      options_(options) {
+    to(options.dtype);
+}
 
 Tensor TransformerDecoderLayer::operator()(const Tensor& x, const Tensor& memory, const AttentionMasks& masks,
                                            const AttentionMasks& memory_masks) {

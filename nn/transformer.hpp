@@ -17,11 +17,13 @@ struct TransformerOptions {
     bool batch_first = false;                    ///< Sequences are (N, L, features), not (L, N, features).
     bool norm_first = false;                     ///< Normalize what goes into each branch, not the sum after it.
     bool bias = true;                            ///< Whether the linear and normalization layers have biases.
+    DType dtype = DType::Float32;                ///< Of the parameters.
 };
 
 /// Self-attention, then a feed-forward network, each with a skip connection.
 class TransformerEncoderLayer : public Module {
 public:
+    TILEGRAD_ASSIGNABLE(TransformerEncoderLayer);
     TransformerEncoderLayer(std::int64_t features, std::int64_t heads, const TransformerOptions& options = {});
 
     using Module::operator();
@@ -44,6 +46,7 @@ private:
 /// Self-attention, attention to an encoder's output, then a feed-forward network, each with a skip connection.
 class TransformerDecoderLayer : public Module {
 public:
+    TILEGRAD_ASSIGNABLE(TransformerDecoderLayer);
     TransformerDecoderLayer(std::int64_t features, std::int64_t heads, const TransformerOptions& options = {});
 
     /// `masks` apply where `x` looks at itself, and `memory_masks` where it looks at `memory`.

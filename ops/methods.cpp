@@ -18,10 +18,13 @@
 #include "tilegrad/ops/reduction/statistics.hpp"
 #include "tilegrad/ops/resize/blocked.hpp"
 #include "tilegrad/ops/resize/resize.hpp"
+#include "tilegrad/ops/sequence/rotary.hpp"
 #include "tilegrad/ops/shape/grids.hpp"
 #include "tilegrad/ops/shape/rearrange.hpp"
 #include "tilegrad/ops/shape/unfold.hpp"
 #include "tilegrad/ops/shape/views.hpp"
+#include "tilegrad/ops/vision/boxes.hpp"
+#include "tilegrad/ops/vision/grid_sample.hpp"
 
 namespace tilegrad::detail::methods {
 namespace {
@@ -167,6 +170,10 @@ Tensor Methods::binary_cross_entropy(const Tensor& target) const { return tilegr
 Tensor Methods::binary_cross_entropy(const Tensor& target, const BinaryCrossEntropyOptions& options) const { return tilegrad::binary_cross_entropy(self(*this), target, options); }
 Tensor Methods::kl_div(const Tensor& target) const { return tilegrad::kl_div(self(*this), target); }
 Tensor Methods::kl_div(const Tensor& target, Reduction reduction) const { return tilegrad::kl_div(self(*this), target, reduction); }
+Tensor Methods::sigmoid_focal_loss(const Tensor& target) const { return tilegrad::sigmoid_focal_loss(self(*this), target); }
+Tensor Methods::sigmoid_focal_loss(const Tensor& target, const FocalLossOptions& options) const { return tilegrad::sigmoid_focal_loss(self(*this), target, options); }
+Tensor Methods::ctc_loss(const Tensor& targets, const Tensor& input_lengths, const Tensor& target_lengths) const { return tilegrad::ctc_loss(self(*this), targets, input_lengths, target_lengths); }
+Tensor Methods::ctc_loss(const Tensor& targets, const Tensor& input_lengths, const Tensor& target_lengths, const CtcOptions& options) const { return tilegrad::ctc_loss(self(*this), targets, input_lengths, target_lengths, options); }
 Tensor Methods::batch_norm(const Tensor& running_mean, const Tensor& running_var) const { return tilegrad::batch_norm(self(*this), running_mean, running_var); }
 Tensor Methods::batch_norm(const Tensor& running_mean, const Tensor& running_var, const Tensor& weight) const { return tilegrad::batch_norm(self(*this), running_mean, running_var, weight); }
 Tensor Methods::batch_norm(const Tensor& running_mean, const Tensor& running_var, const Tensor& weight, const Tensor& bias) const { return tilegrad::batch_norm(self(*this), running_mean, running_var, weight, bias); }
@@ -246,6 +253,9 @@ Tensor Methods::to_blocked(std::int64_t block) const { return tilegrad::to_block
 Tensor Methods::from_blocked(std::int64_t channels) const { return tilegrad::from_blocked(self(*this), channels); }
 Tensor Methods::resize(const ResizeOptions& options) const { return tilegrad::resize(self(*this), options); }
 Tensor Methods::interpolate(const InterpolateOptions& options) const { return tilegrad::interpolate(self(*this), options); }
+Tensor Methods::rotary_embedding() const { return tilegrad::rotary_embedding(self(*this)); }
+Tensor Methods::rotary_embedding(const Tensor& positions) const { return tilegrad::rotary_embedding(self(*this), positions); }
+Tensor Methods::rotary_embedding(const Tensor& positions, const RotaryOptions& options) const { return tilegrad::rotary_embedding(self(*this), positions, options); }
 Tensor Methods::diag_embed(std::int64_t offset) const { return tilegrad::diag_embed(self(*this), offset); }
 Tensor Methods::diag(std::int64_t offset) const { return tilegrad::diag(self(*this), offset); }
 Tensors Methods::unbind(std::int64_t axis) const { return tilegrad::unbind(self(*this), axis); }
@@ -276,5 +286,16 @@ Tensor Methods::slice(std::int64_t axis, std::int64_t begin, std::int64_t end, s
 Tensor Methods::select(std::int64_t axis, std::int64_t index) const { return tilegrad::select(self(*this), axis, index); }
 Tensor Methods::diagonal(std::int64_t offset, std::int64_t a, std::int64_t b) const { return tilegrad::diagonal(self(*this), offset, a, b); }
 Tensor Methods::broadcast_to(const Shape& shape) const { return tilegrad::broadcast_to(self(*this), shape); }
+Tensor Methods::box_area() const { return tilegrad::box_area(self(*this)); }
+Tensor Methods::box_iou(const Tensor& b) const { return tilegrad::box_iou(self(*this), b); }
+Tensor Methods::nms(const Tensor& scores, double iou_threshold) const { return tilegrad::nms(self(*this), scores, iou_threshold); }
+Tensor Methods::batched_nms(const Tensor& scores, const Tensor& classes, double iou_threshold) const { return tilegrad::batched_nms(self(*this), scores, classes, iou_threshold); }
+Tensor Methods::roi_align(const Tensor& boxes, const Ints& size) const { return tilegrad::roi_align(self(*this), boxes, size); }
+Tensor Methods::roi_align(const Tensor& boxes, const Ints& size, const RoiAlignOptions& options) const { return tilegrad::roi_align(self(*this), boxes, size, options); }
+Tensor Methods::roi_align(const Tensors& boxes, const Ints& size) const { return tilegrad::roi_align(self(*this), boxes, size); }
+Tensor Methods::roi_align(const Tensors& boxes, const Ints& size, const RoiAlignOptions& options) const { return tilegrad::roi_align(self(*this), boxes, size, options); }
+Tensor Methods::grid_sample(const Tensor& grid) const { return tilegrad::grid_sample(self(*this), grid); }
+Tensor Methods::grid_sample(const Tensor& grid, const GridSampleOptions& options) const { return tilegrad::grid_sample(self(*this), grid, options); }
+Tensor Methods::affine_grid(const Shape& size, bool align_corners) const { return tilegrad::affine_grid(self(*this), size, align_corners); }
 
 }  // namespace tilegrad::detail::methods

@@ -22,7 +22,7 @@ struct UpdateRule {
     std::string_view name;
     Pace pace;  ///< At the start.
     primitive::Update::Method method{};
-    std::vector<std::string_view> state_names;  ///< As in PyTorch, in the order of the rows.
+    std::vector<std::string> state_names;  ///< As in PyTorch, in the order of the rows.
     bool has_momentum = false;
     /// The constants for a parameter's update number `step`, counted from 1.
     std::function<UpdateConstants(Pace pace, std::int64_t step)> constants;
@@ -33,6 +33,7 @@ struct OptimizedParameter {
     Tensor parameter;
     Tensors state;
     Tensor constants;  ///< Its row of the group's.
+    Tensor master;     ///< The float32 values of a 16-bit parameter. They count where they round to it.
 };
 
 /// A group's learning rate as a product, to which each schedule gives one factor. Factors of zero are counted
@@ -56,6 +57,14 @@ struct ParameterGroup {
     Tensor scheduled;  ///< One ScheduledRate, as float64.
     std::shared_ptr<bool> is_last = std::make_shared<bool>(true);  ///< For the Programs that have traced a step.
 };
+
+inline constexpr std::string_view master_key = "master";
+
+using Positions = SmallVector<std::int64_t, 16>;
+/// The members that take part in this step.
+Positions due_members(const ParameterGroup& group);
+/// Counts the step of each due member, and works out its constants.
+void advance(const ParameterGroup& group, const Positions& due);
 
 /// Fails unless a run can have taken these numbers of steps, and can go on counting.
 void require_step_counts(std::string_view subject, const Tensor& saved);

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/record/call_queue.hpp"
@@ -12,35 +13,20 @@
 #include "tilegrad/framework/state.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
+#include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/optim/group.hpp"
 
 namespace tilegrad::detail {
-namespace {
 
-using Positions = SmallVector<std::int64_t, 16>;
-
-/// The members that take part in this step.
 Positions due_members(const ParameterGroup& group) {
     Positions due;
     for (std::int64_t i = 0; i < std::ssize(group.members); ++i) {
-        const Tensor& parameter = group.members[i].parameter;
-        const TensorBody& body = parameter.body();
-        if (body.requires_grad && !body.grad.defined() && body.references.is_sole()) {
-            warn(group.rule.name,
-                 "nothing else holds its parameter {} (shape {}), so that can get no gradient. If a layer was "
-                 "assigned another tensor, make the optimizer after that, or write the values with copy_from()",
-                 i, body.shape);
-        }
-        if (active_trace != nullptr) {
-            active_trace->note_trainability(parameter);
-            if (body.requires_grad) active_trace->note_gradient(parameter, GradientUse::Read);
-        }
+        const TensorBody& body = group.members[i].parameter.body();
         if (body.requires_grad && body.grad.defined()) due.push_back(i);
     }
     return due;
 }
 
-/// Counts the step of each due member, and works out its constants.
 void advance(const ParameterGroup& group, const Positions& due) {
     const Work work{.name = "optimizer_advance",
                     .space = {{.length = std::ssize(group.members)}},
@@ -59,15 +45,53 @@ void advance(const ParameterGroup& group, const Positions& due) {
     });
 }
 
+namespace {
+
+/// Takes over whatever has been written to the parameter since the last step.
+void refresh_master(const OptimizedParameter& member) {
+    const Tensor rounded = member.parameter.detach();
+    member.master.copy_from(
+        member.master.where(member.master.to(rounded.dtype()) == rounded, rounded.to(DType::Float32)));
+}
+
+/// Gets member `i` ready for a step, and says whether it takes part.
+bool prepare(const ParameterGroup& group, std::size_t i) {
+    const OptimizedParameter& member = group.members[i];
+    const TensorBody& body = member.parameter.body();
+    if (body.requires_grad && !body.grad.defined() && body.references.is_sole()) {
+        warn(group.rule.name,
+             "nothing else holds its parameter {} (shape {}), so that can get no gradient. If a layer was "
+             "assigned another tensor, make the optimizer after that, or write the values with copy_from()",
+             i, body.shape);
+    }
+    if (active_trace != nullptr) {
+        active_trace->note_trainability(member.parameter);
+        if (body.requires_grad) active_trace->note_gradient(member.parameter, GradientUse::Read);
+    }
+    if (!body.requires_grad || !body.grad.defined()) return false;
+    if (member.master.defined()) {
+        refresh_master(member);
+    } else if (size_of(body.dtype) == 2) {
+        warn(group.rule.name,
+             "a parameter became {} after the optimizer was made, so it has no master weights, and small steps are "
+             "lost. Make the optimizer after to()",
+             body.dtype);
+    }
+    return true;
+}
+
 void update(const UpdateRule& rule, const OptimizedParameter& member) {
     const Tensor& gradient = member.parameter.body().grad;
     require(gradient.shape() == member.parameter.shape(), rule.name,
             "a parameter of shape {} has a gradient of shape {}", member.parameter.shape(), gradient.shape());
     const Tensor* const inputs[] = {&gradient, &member.constants};
-    SmallVector<const Tensor*> targets{&member.parameter};
+    SmallVector<const Tensor*> targets{member.master.defined() ? &member.master : &member.parameter};
     for (const Tensor& state : member.state) targets.push_back(&state);
     for (const Tensor* target : targets) note_write(rule.name, *target);
     submit({rule.name, primitive::Update{rule.method}, inputs, {targets.data(), targets.size()}});
+    if (!member.master.defined()) return;
+    note_write(rule.name, member.parameter);
+    copy(rule.name, member.master, member.parameter);
 }
 
 void require_new_leaves(std::string_view name, const Tensors& parameters, const Tensors& earlier) {
@@ -116,6 +140,7 @@ Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
     if (this == &other) return *this;
     if (!groups_.empty()) *groups_.back().is_last = false;
     groups_ = std::move(other.groups_);
+    own_state_ = std::move(other.own_state_);
     return *this;
 }
 
@@ -140,6 +165,8 @@ void Optimizer::add(const Tensors& parameters, detail::UpdateRule rule) {
         group.members.push_back({parameters[i], std::move(state),
                                  detail::strided_view(group.constants, {detail::update_constant_count}, {1},
                                                       i * detail::update_constant_count)});
+        if (size_of(parameters[i].dtype()) == 2)
+            group.members.back().master = parameters[i].detach().to(DType::Float32);
     }
     group.rule = std::move(rule);
     groups_.push_back(std::move(group));
@@ -152,20 +179,26 @@ void Optimizer::step() {
                                         "its optimizer has got another group, or was replaced, since the Program "
                                         "was made. Its runs go on with the old groups; make the Program again");
     }
-    // A step that fails must not leave some parameters a step ahead of the others.
-    detail::CallQueue queue(groups_.empty() ? 0 : groups_[0].members.size() + 1);
     bool any_due = false;
     for (const detail::ParameterGroup& group : groups_) {
-        const detail::Positions due = detail::due_members(group);
-        if (due.empty()) continue;
-        any_due = true;
-        detail::advance(group, due);
-        for (const std::int64_t member : due) detail::update(group.rule, group.members[member]);
+        for (std::size_t i = 0; i < group.members.size(); ++i) any_due |= detail::prepare(group, i);
     }
+    update_all();
     detail::require(
         any_due, group_at(0).rule.name,
         "no parameter has a gradient. In each step make a Tape, run the model, and call tape.backward(loss), "
         "step() and zero_grad(), in that order. Frozen parameters get no gradient");
+}
+
+void Optimizer::update_all() {
+    // A step that fails must not leave some parameters a step ahead of the others.
+    detail::CallQueue queue(groups_.empty() ? 0 : groups_[0].members.size() + 1);
+    for (const detail::ParameterGroup& group : groups_) {
+        const detail::Positions due = detail::due_members(group);
+        if (due.empty()) continue;
+        detail::advance(group, due);
+        for (const std::int64_t member : due) detail::update(group.rule, group.members[member]);
+    }
     queue.run();
 }
 
@@ -210,13 +243,15 @@ Tensors Optimizer::parameters() const {
 }
 
 NamedTensors Optimizer::state_dict() const {
-    NamedTensors state;
+    NamedTensors state = own_state_;
     for (std::size_t g = 0; g < groups_.size(); ++g) {
         const detail::ParameterGroup& group = groups_[g];
         state[fmt::format("{}.lr", g)] = group.lr;
         state[fmt::format("{}.momentum", g)] = group.momentum;
         state[fmt::format("{}.steps", g)] = group.steps;
         for (std::size_t m = 0; m < group.members.size(); ++m) {
+            const Tensor& master = group.members[m].master;
+            if (master.defined()) state[fmt::format("{}.{}.{}", g, detail::master_key, m)] = master;
             for (std::size_t s = 0; s < group.rule.state_names.size(); ++s) {
                 state[fmt::format("{}.{}.{}", g, group.rule.state_names[s], m)] = group.members[m].state[s];
             }
@@ -227,11 +262,22 @@ NamedTensors Optimizer::state_dict() const {
 
 void Optimizer::load_state_dict(const NamedTensors& state) {
     const NamedTensors own = state_dict();
-    detail::require_fit(group_at(0).rule.name, detail::compare_states(own, state));
+    // A state may come from parameters of another dtype, or from a release without master weights.
+    const auto is_master = [](const std::string& key) {
+        return key.find(fmt::format(".{}.", detail::master_key)) != key.npos;
+    };
+    StateMismatch mismatch = detail::compare_states(own, state);
+    std::erase_if(mismatch.missing, is_master);
+    std::erase_if(mismatch.extra, is_master);
+    detail::require_fit(group_at(0).rule.name, mismatch);
     for (std::size_t g = 0; g < groups_.size(); ++g) {
         detail::require_step_counts(groups_[g].rule.name, state.at(fmt::format("{}.steps", g)));
     }
     detail::copy_state(own, state);
+    for (const auto& [key, master] : own) {
+        // NaN rounds to no parameter, so the next step starts from that.
+        if (!state.contains(key)) master.fill(NAN);
+    }
 }
 
 }  // namespace tilegrad::optim

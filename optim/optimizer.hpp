@@ -16,7 +16,8 @@ namespace tilegrad::optim {
 
 /// What all optimizers share. Parameters come in groups, each with options of its own; the first is group 0.
 ///
-/// The state of 16-bit parameters is kept in float32.
+/// The state of 16-bit parameters is kept in float32, and so are master weights for them, which keep the steps that
+/// are too small for 16 bits. To write an optimizer, derive from `CustomOptimizer`.
 class Optimizer {
 public:
     Optimizer(Optimizer&& other) noexcept;
@@ -52,13 +53,19 @@ private:
     friend class Adam;
     friend class AdamW;
     friend class RMSprop;
+    friend class LBFGS;
+    friend class CustomOptimizer;
     friend class Schedule;
 
     Optimizer();
     void add(const Tensors& parameters, detail::UpdateRule rule);
     const detail::ParameterGroup& group_at(std::size_t index) const;
 
+    /// Updates each parameter that has a gradient.
+    virtual void update_all();
+
     std::vector<detail::ParameterGroup> groups_;
+    NamedTensors own_state_;  ///< What belongs to no single parameter.
 };
 
 /// The arguments of PyTorch's SGD.

@@ -30,7 +30,9 @@ class Method:
 
     def signature(self, scope: str) -> str:
         """Defaults stand in the class alone, which has no `scope`."""
-        parameters = [f"{p.type} {p.name}" + (f" = {p.default}" if p.default and not scope else "") for p in self.parameters]
+        parameters = [
+            f"{p.type} {p.name}" + (f" = {p.default}" if p.default and not scope else "") for p in self.parameters
+        ]
         return f"{self.result} {scope}{self.name}({', '.join(parameters)}) {self.qualifier}"
 
     def definition(self) -> str:
@@ -40,8 +42,9 @@ class Method:
 
 
 def public_part(header: str) -> str:
+    """What the header declares in the namespace tilegrad itself."""
     text = re.sub(r"/// @cond.*?/// @endcond", "", (ROOT / header).read_text(), flags=re.DOTALL)
-    return re.sub(r"^namespace (detail|paddle) \{.*?^\}(?!;)", "", text, flags=re.DOTALL | re.MULTILINE)
+    return re.sub(r"^namespace (?!tilegrad \{).*?^\}(?!;)", "", text, flags=re.DOTALL | re.MULTILINE)
 
 
 def parameter_of(text: str) -> Parameter:
@@ -52,7 +55,9 @@ def parameter_of(text: str) -> Parameter:
 
 def overloads(result: str, name: str, qualifier: str, parameters: list[Parameter]) -> list[Method]:
     needy = [i for i, parameter in enumerate(parameters) if parameter.default and INCOMPLETE.search(parameter.type)]
-    stated = [Parameter(p.type, p.name, "" if needy and i <= needy[-1] else p.default) for i, p in enumerate(parameters)]
+    stated = [
+        Parameter(p.type, p.name, "" if needy and i <= needy[-1] else p.default) for i, p in enumerate(parameters)
+    ]
     counts = [i for i, parameter in enumerate(parameters) if parameter.default and not stated[i].default]
     return [Method(result, name, qualifier, stated[:count]) for count in [*counts, len(stated)]]
 

@@ -22,7 +22,8 @@ ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "docs" / "reference"
 # What users include. Whatever these reach is public.
 ENTRIES = [
-    f"include/tilegrad/{name}.hpp" for name in ["tilegrad", "extend", "xtensor", "catch2", "models", "onnx", "mpi"]
+    f"include/tilegrad/{name}.hpp"
+    for name in ["tilegrad", "extend", "xtensor", "dlpack", "catch2", "models", "onnx", "mpi"]
 ]
 # One page for each folder that tilegrad.hpp reaches, and one for each other entry.
 PAGES = {
@@ -35,6 +36,7 @@ PAGES = {
     "io": "Files and data",
     "extend": "Writing ops",
     "xtensor": "xtensor",
+    "dlpack": "DLPack",
     "catch2": "Catch2 matchers",
     "models": "Ready-made networks",
     "onnx": "ONNX",

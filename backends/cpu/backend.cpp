@@ -106,6 +106,7 @@ public:
         if (const auto* lines = std::get_if<primitive::Lines>(&call.primitive)) return fits_tiles(call, *lines);
         if (const auto* pool = std::get_if<primitive::Pool>(&call.primitive)) return fits_tiles(call, *pool);
         if (const auto* heads = std::get_if<primitive::Attention>(&call.primitive)) return fits_tiles(call, *heads);
+        if (std::holds_alternative<primitive::Sample>(call.primitive)) return !current_device().options().isolated;
         return true;
     }
 

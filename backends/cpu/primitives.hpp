@@ -17,6 +17,7 @@ void run_on_tiles(const Call& call, const primitive::Attention& attention);
 void run_on_tiles(const Call& call, const primitive::Conv& conv);
 void run_on_tiles(const Call& call, const primitive::Pool& pool);
 void run_on_tiles(const Call& call, const primitive::Resample& resample);
+void run_on_tiles(const Call& call, const primitive::Sample& sample);
 void run_on_tiles(const Call& call, const primitive::Update& update);
 void run_on_tiles(const Call& call, const primitive::Check& check);
 void run_on_tiles(const Call& call, const primitive::Host& host);

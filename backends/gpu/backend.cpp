@@ -21,12 +21,16 @@ bool GpuBackend::supports(const Call& call) const {
     if (const auto* host = std::get_if<primitive::Host>(&call.primitive)) return !host->work->gpu.body.empty();
     // The backward pass may run on the CPU, which must then know the taps.
     if (std::holds_alternative<primitive::Pool>(call.primitive) && !cpu_backend.supports(call)) return false;
+    if (std::holds_alternative<primitive::Sample>(call.primitive)) return false;
     return gpu_.has_float64() || !needs_float64(call);
 }
 
 void GpuBackend::run(const Call& call) const {
     const Task task{gpu_, call.name, tensor_cores_};
-    std::visit([&](const auto& what) { run_on_gpu(task, call, what); }, call.primitive);
+    const auto run_kind = [&]<class Kind>(const Kind& what) {
+        if constexpr (!std::is_same_v<Kind, primitive::Sample>) run_on_gpu(task, call, what);
+    };
+    std::visit(run_kind, call.primitive);
 }
 
 }  // namespace tilegrad::detail::gpu

@@ -20,15 +20,16 @@
 #include "tilegrad/framework/primitives/pool.hpp"
 #include "tilegrad/framework/primitives/reduce.hpp"
 #include "tilegrad/framework/primitives/resample.hpp"
+#include "tilegrad/framework/primitives/sample.hpp"
 #include "tilegrad/framework/primitives/update.hpp"
 
 namespace tilegrad::detail {
 
 /// The kinds of work that every back end has to know.
-using Primitive =
-    std::variant<primitive::Map, primitive::Copy, primitive::Fill, primitive::Reduce, primitive::Lines,
-                 primitive::Normalize, primitive::Index, primitive::Matmul, primitive::Attention, primitive::Conv,
-                 primitive::Pool, primitive::Resample, primitive::Update, primitive::Check, primitive::Host>;
+using Primitive = std::variant<primitive::Map, primitive::Copy, primitive::Fill, primitive::Reduce,
+                               primitive::Lines, primitive::Normalize, primitive::Index, primitive::Matmul,
+                               primitive::Attention, primitive::Conv, primitive::Pool, primitive::Resample,
+                               primitive::Sample, primitive::Update, primitive::Check, primitive::Host>;
 
 using TensorRefs = std::span<const Tensor* const>;
 

@@ -23,28 +23,10 @@
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/device/block.hpp"
+#include "tilegrad/framework/view_hold.hpp"
 
 namespace tilegrad {
 namespace detail {
-
-/// Keeps a tensor's data alive for a view, and tells tapes that it may change while a mutable view lives.
-class ViewHold {
-public:
-    ViewHold(const Tensor& tensor, bool writes) : tensor_(tensor.detach()), writers_(writes ? 1 : 0) {
-        tensor_.body().storage->open_writers += writers_;
-        ++tensor_.body().storage->open_views;
-    }
-    ViewHold(const ViewHold&) = delete;
-    ViewHold& operator=(const ViewHold&) = delete;
-    ~ViewHold() {
-        tensor_.body().storage->open_writers -= writers_;
-        --tensor_.body().storage->open_views;
-    }
-
-private:
-    Tensor tensor_;
-    int writers_;
-};
 
 /// `hold` lives as long as the view.
 template <class T, class Hold>

@@ -107,6 +107,44 @@ Tensor to_planes(std::string_view file, const Raster& raster, const ImageOptions
     return planes;
 }
 
+void write_png(const fs::path& path, const Tensor& image, int sample_bytes) {
+    const std::string name = path.string();
+    Shape shape = image.shape();
+    if (shape.size() == 4 && shape[0] == 1) shape.erase(shape.begin());
+    if (shape.size() == 2) shape.insert(shape.begin(), 1);
+    require(
+        shape.size() == 3 && shape[0] <= 4 && image.numel() > 0, name,
+        "the image has shape {}; expected (H, W), (C, H, W) or (1, C, H, W) with 1 to 4 channels and some pixels",
+        image.shape());
+    require(std::max(shape[1], shape[2]) <= max_png_side && image.numel() <= max_png_samples, name,
+            "the image has shape {}; the limits are {} pixels a side and {} values", image.shape(), max_png_side,
+            max_png_samples);
+
+    const std::vector<float> values = image.to_vector<float>();
+    const float top = sample_bytes == 1 ? 255 : 65535;
+    const float scale = is_floating(image.dtype()) || image.dtype() == DType::Bool ? top : 1;
+    Raster raster{.height = shape[1],
+                  .width = shape[2],
+                  .channels = static_cast<int>(shape[0]),
+                  .sample_bytes = sample_bytes};
+    raster.samples.resize(values.size() * sample_bytes);
+    const std::int64_t pixels = raster.height * raster.width;
+    for (std::int64_t channel = 0; channel < raster.channels; ++channel) {
+        for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
+            const float rounded_up = values[channel * pixels + pixel] * scale + 0.5F;
+            // NaN fails the comparison, and is black.
+            const auto level = rounded_up > 0 ? static_cast<unsigned>(std::min(rounded_up, top)) : 0;
+            std::uint8_t* const place = &raster.samples[(pixel * raster.channels + channel) * sample_bytes];
+            place[0] = static_cast<std::uint8_t>(level >> 8U);
+            place[sample_bytes - 1] = static_cast<std::uint8_t>(level);
+        }
+    }
+    const std::string bytes = detail::encode_png(name, raster);
+    detail::AtomicFile file(path);
+    file.write(bytes);
+    file.commit();
+}
+
 }  // namespace
 
 void detail::require_credible_size(std::string_view file, const Raster& raster, const ImageOptions& options,
@@ -135,36 +173,7 @@ Tensor load_image(const fs::path& path, const ImageOptions& options) {
         (is_floating(dtype) ? to_planes<float> : to_planes<std::int32_t>)(file.name(), raster, options), dtype);
 }
 
-void save_png(const fs::path& path, const Tensor& image) {
-    const std::string name = path.string();
-    Shape shape = image.shape();
-    if (shape.size() == 4 && shape[0] == 1) shape.erase(shape.begin());
-    if (shape.size() == 2) shape.insert(shape.begin(), 1);
-    require(
-        shape.size() == 3 && shape[0] <= 4 && image.numel() > 0, name,
-        "the image has shape {}; expected (H, W), (C, H, W) or (1, C, H, W) with 1 to 4 channels and some pixels",
-        image.shape());
-    require(std::max(shape[1], shape[2]) <= max_png_side && image.numel() <= max_png_samples, name,
-            "the image has shape {}; the limits are {} pixels a side and {} values", image.shape(), max_png_side,
-            max_png_samples);
-
-    const std::vector<float> values = image.to_vector<float>();
-    const float scale = is_floating(image.dtype()) || image.dtype() == DType::Bool ? 255 : 1;
-    Raster raster{.height = shape[1], .width = shape[2], .channels = static_cast<int>(shape[0])};
-    raster.samples.resize(values.size());
-    const std::int64_t pixels = raster.height * raster.width;
-    for (std::int64_t channel = 0; channel < raster.channels; ++channel) {
-        for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
-            const float rounded_up = values[channel * pixels + pixel] * scale + 0.5F;
-            // NaN fails the comparison, and is black.
-            raster.samples[pixel * raster.channels + channel] =
-                rounded_up > 0 ? static_cast<std::uint8_t>(std::min(rounded_up, 255.0F)) : 0;
-        }
-    }
-    const std::string bytes = detail::encode_png(name, raster);
-    detail::AtomicFile file(path);
-    file.write(bytes);
-    file.commit();
-}
+void save_png(const fs::path& path, const Tensor& image) { write_png(path, image, 1); }
+void save_png16(const fs::path& path, const Tensor& image) { write_png(path, image, 2); }
 
 }  // namespace tilegrad

@@ -99,19 +99,30 @@ Raster decode_png(std::string_view file, std::string_view bytes, const ImageOpti
 }
 
 std::string encode_png(std::string_view file, const Raster& raster) {
-    constexpr png_uint_32 formats[] = {PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB, PNG_FORMAT_RGBA};
-    png_image image{};
-    image.version = PNG_IMAGE_VERSION;
-    image.width = static_cast<png_uint_32>(raster.width);
-    image.height = static_cast<png_uint_32>(raster.height);
-    image.format = formats[raster.channels - 1];
-
-    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-    std::string bytes(size, '\0');
-    if (png_image_write_to_memory(&image, bytes.data(), &size, 0, raster.samples.data(), 0, nullptr) == 0) {
-        fail(file, "cannot encode a PNG of {} by {} pixels: {}", raster.width, raster.height, image.message);
-    }
-    bytes.resize(size);
+    constexpr int colors[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
+    // Nothing may throw inside libpng, so there is room for the worst case before it starts.
+    std::string bytes;
+    bytes.reserve((raster.samples.size() + raster.height) * 9 / 8 + 1024);
+    const auto append = [](png_structp png, png_bytep data, std::size_t count) {
+        auto& target = *static_cast<std::string*>(png_get_io_ptr(png));
+        if (count > target.capacity() - target.size()) png_error(png, "too long");
+        target.append(reinterpret_cast<const char*>(data), count);
+    };
+    const auto give_up = [](png_structp png, png_const_charp /*message*/) { png_longjmp(png, 1); };
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, give_up, nullptr);
+    png_infop info = png_create_info_struct(png);
+    const auto write = [&] {
+        png_set_write_fn(png, &bytes, append, [](png_structp /*png*/) {});
+        png_set_IHDR(png, info, raster.width, raster.height, 8 * raster.sample_bytes, colors[raster.channels - 1],
+                     PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+        png_write_info(png, info);
+        for (std::int64_t row = 0; row < raster.height; ++row)
+            png_write_row(png, &raster.samples[row * raster.row_bytes()]);
+        png_write_end(png, nullptr);
+    };
+    const bool is_written = info != nullptr && completes(png_jmpbuf(png), write);
+    png_destroy_write_struct(&png, &info);
+    require(is_written, file, "libpng cannot encode a PNG of {} by {} pixels", raster.width, raster.height);
     return bytes;
 }
 

@@ -10,6 +10,7 @@
 #include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/common/products.hpp"
 #include "tilegrad/ops/conv/channels.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
@@ -254,8 +255,8 @@ Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Con
     const detail::Window window = detail::resolve_window(
         op, x.shape(), {kernel, options.stride, options.padding, options.dilation, options.auto_pad});
     detail::require_moderate_padding(op, window, x.shape()[1]);
-    return run_op(detail::Conv{{window, options.groups, detail::exact_convolutions}, options.auto_pad}, x, weight,
-                  bias);
+    return detail::run_product(detail::Conv{{window, options.groups, detail::exact_convolutions}, options.auto_pad},
+                               x, weight, bias);
 }
 
 Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -265,8 +266,9 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
     detail::require_channels(op, x, weight, weight.shape()[0], bias, weight.shape()[1] * options.groups);
     const detail::Window window = detail::transposed_window(x.shape(), kernel, options);
     detail::require_moderate_padding(op, window, weight.shape()[1] * options.groups);
-    return run_op(detail::ConvTranspose{{window, options.groups, detail::exact_convolutions}, options.auto_pad}, x,
-                  weight, bias);
+    return detail::run_product(
+        detail::ConvTranspose{{window, options.groups, detail::exact_convolutions}, options.auto_pad}, x, weight,
+        bias);
 }
 
 }  // namespace tilegrad

@@ -153,7 +153,8 @@ struct LogGamma : GammaFormula {
                            at.series([](int order) { return 1.0 / (order * (order - 1)); }) / at.large -
                            log(where(at.positive < at.steps, passed, 1));
         const auto reflected = log(constant(x, std::numbers::pi)) - log(abs(sin(at.angle))) - value;
-        return where(is_pole(x) | (x == -infinite), infinite, where((x == 1) | (x == 2), 0, where(x < 0, reflected, value)));
+        return where(is_pole(x) | (x == -infinite), infinite,
+                     where((x == 1) | (x == 2), 0, where(x < 0, reflected, value)));
     }
     static auto gradient(const auto& dy, const auto& x) { return dy * digamma_of(x); }
 };

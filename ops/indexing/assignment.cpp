@@ -67,12 +67,16 @@ bool should_write(const Assignment& assignment, const Tensor& a) {
 bool is_tracked_operand(const Tensor& b) { return is_tracked(b); }
 bool is_tracked_operand(Number /*b*/) { return false; }
 
-/// Asked before the op runs, since a tape may save `a`.
-void require_reachable(std::string_view op, const Tensor& a) {
-    require(!is_sole_owner(a), op,
-            "the left side is a temporary copy, so nothing would see the write; expected a named tensor, or a part "
-            "of one such as x[0] or x[mask]");
+void refuse_lost_write(std::string_view op, bool is_lost) {
+    require(!is_lost, op,
+            "the left side is a temporary copy or a part of one, so nothing would see the write; expected a named "
+            "tensor, or a part "
+            "of one such as x[0] or x[mask]. To flatten a channels-last tensor without a copy, make it "
+            "contiguous() first");
 }
+
+/// Asked before the op runs, since a tape may save `a`.
+void require_reachable(std::string_view op, const Tensor& a) { refuse_lost_write(op, is_unreachable(a)); }
 
 void require_assignable(std::string_view op, const Tensor& a, const Tensor& result) {
     require(result.shape() == a.shape(), op, "the result has shape {}; expected that of the left side, {}",
@@ -114,17 +118,20 @@ Tensor& assign(const Assignment& assignment, Tensor& a, const Tensor& result) {
 }  // namespace
 
 void Indexed::copy_from(const Tensor& source) && {
+    refuse_lost_write("=", body().is_of_temporary);
     const Tensor values = without_spare_axes(source, rank());
     if (target_.defined()) return write_back("=", values);
     Tensor::copy_from(values);
 }
 
 void Indexed::fill(Number value) && {
+    refuse_lost_write("=", body().is_of_temporary);
     if (target_.defined()) return write_back("=", full({}, value, dtype()));
     Tensor::fill(value);
 }
 
 void Indexed::update(std::string_view op, const Tensor& result) {
+    refuse_lost_write(op, body().is_of_temporary);
     if (!target_.defined()) {
         assign({op, nullptr}, *this, result);
         return;

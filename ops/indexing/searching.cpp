@@ -35,7 +35,10 @@ std::vector<std::int64_t> true_coordinates(const Tensor& mask, const Shape& shap
             next[rank - 1] = i;
             next += row[i] * rank;
         }
-        for (std::size_t axis = rank - 1; axis-- > 0 && ++place[axis] == shape[axis];) place[axis] = 0;
+        for (std::size_t axis = rank - 1; axis-- > 0;) {
+            if (++place[axis] < shape[axis]) break;
+            place[axis] = 0;
+        }
     }
     found.resize(found.size() - rank);
     return found;

@@ -159,13 +159,14 @@ Indexed::Selection Indexed::select_from(const Tensor& base, const Subscript* fir
     return selection;
 }
 
-Indexed::Indexed(const Tensor& base, const Subscript* subscripts, std::size_t count) {
+Indexed::Indexed(const Tensor& base, const Subscript* subscripts, std::size_t count, bool is_of_temporary) {
     Selection selection = select_from(base, subscripts, count);
     Tensor& view = selection.view;
     const Ints order = selection.order();
     // Another handle of the base itself would count as a copy of it in `+=`, so both cases make a view.
     if (selection.tensors.empty()) {
         Tensor::operator=(&view.body() == &base.body() ? view.permute(order) : std::move(view));
+        body().is_of_temporary = is_of_temporary;
         return;
     }
     target_ = view.permute(order);
@@ -173,6 +174,7 @@ Indexed::Indexed(const Tensor& base, const Subscript* subscripts, std::size_t co
     first_axis_ = selection.axis;
     for (const TensorSubscript& subscript : selection.tensors) axis_count_ += subscript.count;
     Tensor::operator=(joined(std::ranges::is_sorted(order) ? view : target_).index_select(first_axis_, positions_));
+    body().is_of_temporary = is_of_temporary;
 }
 
 Tensor Indexed::joined(const Tensor& arranged) const {
@@ -212,6 +214,22 @@ TILEGRAD_REGISTER_OPS(subscripts, IndexPutSamples);
 }  // namespace tilegrad::detail
 
 namespace tilegrad {
+
+Tensor Tensor::operator[](std::int64_t index) && {
+    const bool is_lost = detail::is_unreachable(*this);
+    Tensor part = select(0, index);
+    part.body().is_of_temporary = is_lost;
+    return part;
+}
+detail::Indexed Tensor::operator[](std::initializer_list<Subscript> subscripts) && {
+    return {*this, subscripts.begin(), subscripts.size(), detail::is_unreachable(*this)};
+}
+detail::Indexed Tensor::operator[](const std::vector<Subscript>& subscripts) && {
+    return {*this, subscripts.data(), subscripts.size(), detail::is_unreachable(*this)};
+}
+detail::Indexed Tensor::operator[](const Subscript& subscript) && {
+    return {*this, &subscript, 1, detail::is_unreachable(*this)};
+}
 
 Tensor index_put(const Tensor& x, const Tensors& indices, const Tensor& values, bool accumulate) {
     detail::require(!indices.empty(), "index_put", "got no indices; expected a tensor for each of the first axes");

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "tilegrad/autograd/autocast.hpp"
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/creation.hpp"
@@ -242,6 +243,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                     options.enable_gqa ? ", each with an axis of heads" : "");
     detail::require(options.dropout >= 0 && options.dropout <= 1, attention_name,
                     "dropout is {}, but must be in [0, 1]", options.dropout);
+    if (detail::autocast_dtype()) {
+        const Tensors narrow{detail::autocast_narrow(query), detail::autocast_narrow(key),
+                             detail::autocast_narrow(value)};
+        const Autocast done(std::nullopt);
+        return scaled_dot_product_attention(narrow[0], narrow[1], narrow[2], options);
+    }
     const bool has_groups =
         options.enable_gqa && (key.size(-3) != query.size(-3) || value.size(-3) != query.size(-3));
     return (has_groups ? detail::attend_groups(query, key, value, options)

@@ -13,9 +13,13 @@ namespace {
 /// Up to this many differences are held in memory. More Euclidean ones come from a matrix product.
 constexpr double few_differences = 1 << 16;
 
-/// |a|^2 + |b|^2 - 2ab cancels for close points, so it is taken in float64, and around the points' mean.
+/// |a|^2 + |b|^2 - 2ab cancels for close points, so it is taken in float64. The origin moves to the nearest point
+/// of the box around all points, which brings it closer to each of them.
 Tensor distances_by_product(const Tensor& a, const Tensor& b) {
-    const Tensor centre = b.detach().to(DType::Float64).nan_to_num(0, 0, 0).mean(-2, true);
+    const Tensor first = a.detach().to(DType::Float64).nan_to_num(0, 0, 0);
+    const Tensor second = b.detach().to(DType::Float64).nan_to_num(0, 0, 0);
+    const Tensor centre = first.amin(-2, true).minimum(second.amin(-2, true)).maximum(0) +
+                          first.amax(-2, true).maximum(second.amax(-2, true)).minimum(0);
     const Tensor left = a.to(DType::Float64) - centre;
     const Tensor right = (b.to(DType::Float64) - centre).transpose();
     const Tensor lengths = left.square().sum(-1, true) + right.square().sum(-2, true);

@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "tilegrad/autograd/autocast.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/ops/common/common.hpp"
@@ -255,8 +256,9 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 
 Tensor einsum(std::string_view equation, const Tensors& operands) {
     detail::Equation parsed(equation, operands);
-    DType dtype = operands[0].dtype();
+    DType dtype = DType::Bool;
     for (detail::Term& term : parsed.terms) {
+        if (detail::autocast_dtype()) term.values = detail::autocast_narrow(term.values);
         dtype = promote(dtype, term.values.dtype());
         detail::simplify(term, parsed);
     }

@@ -8,6 +8,7 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/common/products.hpp"
 #include "tilegrad/ops/elementwise/strong_zeros.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/shape/views.hpp"
@@ -144,11 +145,11 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
                     a.shape().back() == b.shape().back() ? ". transpose(b) would fit" : "");
     if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
     if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
-    return run_op(detail::Matmul{}, a, b);
+    return detail::run_product(detail::Matmul{}, a, b);
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-    return run_op(detail::Linear{}, x, weight, bias);
+    return detail::run_product(detail::Linear{}, x, weight, bias);
 }
 
 }  // namespace tilegrad

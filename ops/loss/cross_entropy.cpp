@@ -1,4 +1,5 @@
 // The losses over classes: cross_entropy and nll_loss.
+#include "tilegrad/autograd/autocast.hpp"
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
@@ -205,6 +206,8 @@ namespace tilegrad {
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
     constexpr std::string_view name = detail::CrossEntropy::name;
     detail::check_call(name, logits, target, options);
+    if (detail::autocast_dtype() && size_of(logits.dtype()) == 2)
+        return cross_entropy(logits.to(DType::Float32), target, options);
     const int axis = detail::class_axis(logits);
     const bool learns_weight = options.weight.defined() && is_tracked(options.weight);
     if (is_floating(target.dtype()) || learns_weight || !detail::lines_fit(logits, axis)) {
@@ -217,8 +220,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const CrossEntropyOptions& options) {
     detail::check_call("nll_loss", log_probabilities, target, options);
-    return detail::composed_loss("nll_loss", detail::widened(log_probabilities), target, options)
-        .to(log_probabilities.dtype());
+    const Tensor x = detail::autocast_wide(log_probabilities);
+    return detail::composed_loss("nll_loss", detail::widened(x), target, options).to(x.dtype());
 }
 
 }  // namespace tilegrad

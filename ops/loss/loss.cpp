@@ -1,10 +1,12 @@
 // The losses that pair up the elements of an input and a target.
 #include "tilegrad/ops/loss/loss.hpp"
 
+#include "tilegrad/autograd/autocast.hpp"
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/primitives/call.hpp"
+#include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/loss/loss_formulas.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
@@ -124,8 +126,17 @@ Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
     return reduction == Reduction::Mean ? mean(losses) : sum(losses);
 }
 
+struct FocalLossSamples {
+    static constexpr std::string_view name = "sigmoid_focal_loss";
+    static Samples samples() {
+        return {{[](const Tensors& x) { return sigmoid_focal_loss(x[0], x[1]); },
+                 {sample_values({2, 3, 4}), randint(0, 2, {2, 3, 4})}}};
+    }
+};
+
 TILEGRAD_REGISTER_OPS(loss, PairedLoss<SquaredError>, PairedLoss<AbsoluteError>, PairedLoss<HuberError>,
-                      PairedLoss<SmoothAbsoluteError>, PairedLoss<LogitEntropy>, PairedLoss<BinaryEntropy>);
+                      PairedLoss<SmoothAbsoluteError>, PairedLoss<LogitEntropy>, PairedLoss<BinaryEntropy>,
+                      FocalLossSamples);
 
 }  // namespace tilegrad::detail
 
@@ -137,45 +148,67 @@ std::string_view to_string(Reduction reduction) {
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction) {
-    return detail::paired_loss<detail::SquaredError>(input, target, reduction);
+    return detail::paired_loss<detail::SquaredError>(detail::autocast_wide(input), target, reduction);
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction) {
-    return detail::paired_loss<detail::AbsoluteError>(input, target, reduction);
+    return detail::paired_loss<detail::AbsoluteError>(detail::autocast_wide(input), target, reduction);
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction, double delta) {
     detail::require(delta > 0, "huber_loss", "delta is {}, but must be positive", delta);
-    return detail::paired_loss<detail::HuberError>(input, target, reduction, delta);
+    return detail::paired_loss<detail::HuberError>(detail::autocast_wide(input), target, reduction, delta);
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduction, double beta) {
     detail::require(beta >= 0, "smooth_l1_loss", "beta is {}, but must not be negative", beta);
     detail::require_paired("smooth_l1_loss", input, target);
     return beta == 0 ? l1_loss(input, target, reduction)
-                     : detail::paired_loss<detail::SmoothAbsoluteError>(input, target, reduction, beta);
+                     : detail::paired_loss<detail::SmoothAbsoluteError>(detail::autocast_wide(input), target,
+                                                                        reduction, beta);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options) {
-    return detail::binary_entropy<detail::LogitEntropy>(logits, target, options);
+    return detail::binary_entropy<detail::LogitEntropy>(detail::autocast_wide(logits), target, options);
 }
 
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
                             const BinaryCrossEntropyOptions& options) {
     detail::require_everywhere(logical_and(probabilities >= 0, probabilities <= 1), detail::BinaryEntropy::name,
                                "an input is not in [0, 1]; for logits, use binary_cross_entropy_with_logits");
-    return detail::binary_entropy<detail::BinaryEntropy>(probabilities, target, options);
+    return detail::binary_entropy<detail::BinaryEntropy>(detail::autocast_wide(probabilities), target, options);
 }
 
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, Reduction reduction) {
     detail::require_paired("kl_div", log_probabilities, target);
+    if (detail::autocast_dtype() && size_of(target.dtype()) == 2)
+        return kl_div(log_probabilities, target.to(DType::Float32), reduction);
     const Tensor shares = detail::widened(target);
     const Tensor impossible = shares == 0;
     const Tensor log_ratio =
         log(where(impossible, 1, shares)) - where(impossible, 0, detail::widened(log_probabilities));
     return detail::reduce_losses(shares * log_ratio, reduction)
         .to(detail::floating_dtype(promote(log_probabilities.dtype(), target.dtype())));
+}
+
+Tensor sigmoid_focal_loss(const Tensor& logits, const Tensor& target, const FocalLossOptions& options) {
+    constexpr std::string_view op = "sigmoid_focal_loss";
+    detail::require_paired(op, logits, target);
+    detail::require(options.alpha <= 1 && options.gamma >= 0, op,
+                    "alpha is {} and gamma {}; expected an alpha of at most 1, and a gamma of 0 or more",
+                    options.alpha, options.gamma);
+    const DType dtype = detail::floating_dtype(promote(detail::autocast_wide(logits).dtype(), target.dtype()));
+    const Tensor x = logits.to(detail::compute_dtype(dtype));
+    const Tensor t = target.to(x.dtype());
+    const Tensor mistake = t * sigmoid(-x) + (1 - t) * sigmoid(x);
+    // Below a gamma of 1, the power's slope at 0 is infinite.
+    const Tensor is_right = mistake == 0;
+    const Tensor focus =
+        where(is_right, options.gamma == 0 ? 1 : 0, pow(where(is_right, 1, mistake), options.gamma));
+    Tensor losses = detail::weighted(focus, binary_cross_entropy_with_logits(x, t, {.reduction = Reduction::None}));
+    if (options.alpha >= 0) losses = losses * (options.alpha * t + (1 - options.alpha) * (1 - t));
+    return detail::reduce_losses(losses, options.reduction).to(dtype);
 }
 
 }  // namespace tilegrad

@@ -54,6 +54,27 @@ Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
 /// over the batch size.
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, Reduction reduction = Reduction::Mean);
 
+/// The arguments of torchvision's `sigmoid_focal_loss`.
+struct FocalLossOptions {
+    double alpha = 0.25;  ///< The weight of positive targets, and 1 - alpha that of negative ones. Negative: none.
+    double gamma = 2;     ///< The power of the chance of a mistake that scales each loss.
+    Reduction reduction = Reduction::None;  ///< Unlike in the other losses, none by default.
+};
+/// `binary_cross_entropy_with_logits`, scaled down where the answer is already right.
+Tensor sigmoid_focal_loss(const Tensor& logits, const Tensor& target, const FocalLossOptions& options = {});
+
+/// The arguments of PyTorch's `ctc_loss`.
+struct CtcOptions {
+    std::int64_t blank = 0;                 ///< The class that stands for no label.
+    Reduction reduction = Reduction::Mean;  ///< The mean is of each loss over the length of its target.
+    bool zero_infinity = false;             ///< A target that is too long for its input costs 0, and not infinity.
+};
+/// Connectionist temporal classification: minus the log-probability of all paths through `log_probabilities`
+/// (T, N, C) that spell each target. `targets` is (N, S) with any padding, or all targets in a row, whose lengths
+/// the host then reads. The lengths are integers (N). An infinite loss has the gradient 0.
+Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcOptions& options = {});
+
 namespace detail {
 Tensor reduce_losses(const Tensor& losses, Reduction reduction);
 }

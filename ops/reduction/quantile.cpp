@@ -42,7 +42,7 @@ TILEGRAD_REGISTER_OPS(quantile, MedianSamples, QuantileSamples);
 namespace tilegrad {
 
 Tensor median(const Tensor& x) {
-    const Tensor middle = median(x.detach().flatten(), 0).values;
+    Tensor middle = median(x.detach().flatten(), 0).values;
     if (!is_floating(x.dtype())) return middle;
     return max(where((x == middle) | isnan(x), x, -std::numeric_limits<double>::infinity()));
 }

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "tilegrad/autograd/autocast.hpp"
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/registry.hpp"
 #include "tilegrad/framework/copy.hpp"
@@ -129,9 +130,13 @@ TILEGRAD_REGISTER_OPS(softmax, Softmax<false>, Softmax<true>, LogSumExp);
 
 namespace tilegrad {
 
-Tensor softmax(const Tensor& x, std::int64_t axis) { return detail::run_softmax<false>(x, axis); }
+Tensor softmax(const Tensor& x, std::int64_t axis) {
+    return detail::run_softmax<false>(detail::autocast_wide(x), axis);
+}
 
-Tensor log_softmax(const Tensor& x, std::int64_t axis) { return detail::run_softmax<true>(x, axis); }
+Tensor log_softmax(const Tensor& x, std::int64_t axis) {
+    return detail::run_softmax<true>(detail::autocast_wide(x), axis);
+}
 
 Tensor logsumexp(const Tensor& x, const Ints& axes, bool keep_axes) {
     return run_op(detail::LogSumExp{detail::reduced_axes("logsumexp", axes, x.rank()), keep_axes}, x);

@@ -294,7 +294,7 @@ Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t a, std::int64
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) { return run_op(detail::Broadcast{shape}, x); }
 
-Tensor Tensor::operator[](std::int64_t index) const { return select(0, index); }
+Tensor Tensor::operator[](std::int64_t index) const& { return select(0, index); }
 
 Tensor Tensor::expand(const Shape& shape) const {
     Shape stated = shape;

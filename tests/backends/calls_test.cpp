@@ -66,7 +66,8 @@ TEST_CASE("each family of ops submits its primitive") {
     CHECK(submitted<primitive::Host>([&] { launch({.name = "mine"}, [](const Block&) {}); }).size() == 1);
 }
 
-TEST_CASE("no op's own call is a closure, but for the check of pooling indices and the random state") {
+TEST_CASE(
+    "no op's own call is a closure, but for Eigen's work, the check of pooling indices and the random state") {
     struct Names : CallRecorder {
         Names() : CallRecorder(Mode::Watch) {}
         void record(RecordedCall& call) override {
@@ -77,7 +78,8 @@ TEST_CASE("no op's own call is a closure, but for the check of pooling indices a
     for (const RegisteredOp& op : registered_ops()) {
         for (const Sample& sample : op.samples()) sample.function(sample.inputs);
     }
-    CHECK(names.found == std::set<std::string>{"max_unpool", "random_key"});
+    CHECK(names.found == std::set<std::string>{"cholesky", "eigh", "inv", "qr", "rfft", "slogdet", "solve",
+                                               "solve_triangular", "svd", "max_unpool", "random_key"});
 }
 
 TEST_CASE("small work skips the planner, and has the bits that the planner gives") {

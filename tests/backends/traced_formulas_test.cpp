@@ -89,12 +89,12 @@ double evaluate(const Expression& expression, const std::vector<double>& inputs,
     return values.at(expression.result);
 }
 
-/// Runs float64 Map calls element by element, and leaves all else to the CPU.
+/// Runs float64 and bitwise Map calls element by element, and leaves all else to the CPU.
 class Interpreter final : public detail::Backend {
 public:
     bool supports(const detail::Call& call) const override {
         const auto* map = std::get_if<detail::primitive::Map>(&call.primitive);
-        return map != nullptr && map->compute == DType::Float64;
+        return map != nullptr && (map->compute == DType::Float64 || call.name.starts_with("bitwise"));
     }
 
     void run(const detail::Call& call) const override {

@@ -1,5 +1,5 @@
 add_executable(examples_test examples_test.cpp)
 target_link_libraries(examples_test PRIVATE test_support)
 target_compile_definitions(examples_test PRIVATE TILEGRAD_PROGRAMS_FOLDER="$<TARGET_FILE_DIR:classify>")
-add_dependencies(examples_test superres classify segment char_lm fit_curve)
+add_dependencies(examples_test superres classify segment detect char_lm fit_curve pinn)
 add_test(NAME examples COMMAND examples_test)

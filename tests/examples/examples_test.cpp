@@ -112,6 +112,19 @@ TEST_CASE("segment learns, and a kill and a resume change no bit") {
     CHECK(number_after(metrics, "\n30,loss,") < number_after(metrics, "\n1,loss,") * 0.75);
 }
 
+TEST_CASE("detect learns, and a kill and a resume change no bit") {
+    const TemporaryFolder folder;
+    write_stripes(folder);
+    run_both_ways(folder, {"detect", "--data", ".", "--steps", "40", "--batch-size", "2", "--test-scenes", "4"});
+    const std::string metrics = read_bytes(folder / "killed/metrics.csv");
+    CHECK(number_after(metrics, "\n40,loss,") < number_after(metrics, "\n1,loss,") * 0.75);
+}
+
+TEST_CASE("pinn finds the exact solution") {
+    const TemporaryFolder folder;
+    CHECK(number_after(run(folder, {"pinn"}), "largest error ") < 0.01);
+}
+
 TEST_CASE("char_lm learns a text as an editor saved it, and a kill and a resume change no bit") {
     const TemporaryFolder folder;
     std::string text = "\xEF\xBB\xBF";

@@ -50,6 +50,10 @@ public:
     void choose(PadMode& value) { up_to(PadMode::Circular, value); }
     void choose(Reduction& value) { up_to(Reduction::Sum, value); }
     void choose(Rounding& value) { up_to(Rounding::Ceil, value); }
+    void choose(GridPadding& value) { up_to(GridPadding::Reflection, value); }
+    void choose(QuantileInterpolation& value) { up_to(QuantileInterpolation::Midpoint, value); }
+    void choose(ScatterReduce& value) { up_to(ScatterReduce::Amin, value); }
+    void choose(fft::Norm& value) { up_to(fft::Norm::Forward, value); }
     /// The one text that an op takes is Paddle's data format.
     void choose(std::string& format) {
         format = choices_.among(std::array{"NCHW", "NHWC", "NCW", "NWC", "NCDHW", "NDHWC", "nhwc", "N"});
@@ -64,6 +68,18 @@ public:
     }
     void choose(CrossEntropyOptions& o) { some_of(o.weight, o.ignore_index, o.reduction, o.label_smoothing); }
     void choose(VarianceOptions& o) { some_of(o.correction, o.keep_axes); }
+    void choose(CtcOptions& o) { some_of(o.blank, o.reduction, o.zero_infinity); }
+    void choose(GridSampleOptions& o) { some_of(o.mode, o.padding_mode, o.align_corners); }
+    void choose(RoiAlignOptions& o) { some_of(o.spatial_scale, o.sampling_ratio, o.aligned); }
+    void choose(RotaryOptions& o) { some_of(o.base, o.interleaved); }
+    void choose(linalg::TriangularOptions& o) { some_of(o.upper, o.left, o.unitriangular); }
+    void choose(fft::StftOptions& o) {
+        some_of(o.hop_length, o.win_length, o.window, o.center, o.pad_mode, o.normalized, o.length);
+    }
+    void choose(UnfoldOptions& o) {
+        choose(o.kernel);
+        some_of(o.stride, o.padding, o.dilation);
+    }
     void choose(PoolOptions& o) {
         if (!choices_.one_in(16)) choose(o.kernel);
         some_of(o.stride, o.padding, o.dilation, o.auto_pad, o.ceil_mode, o.count_include_pad, o.divisor_override);

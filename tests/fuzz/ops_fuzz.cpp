@@ -17,6 +17,10 @@ Tensor main_result(const Tensor& y) { return y; }
 Tensor main_result(const Tensors& parts) { return parts.empty() ? zeros({}) : parts.back(); }
 Tensor main_result(const ValuesAndIndices& y) { return y.values; }
 Tensor main_result(const PooledMaxima& y) { return y.values; }
+Tensor main_result(const linalg::LogDeterminant& y) { return y.logabsdet; }
+Tensor main_result(const linalg::QR& y) { return y.q; }
+Tensor main_result(const linalg::Eigensystem& y) { return y.eigenvectors; }
+Tensor main_result(const linalg::SVD& y) { return y.u; }
 
 template <class Result, class... Parameters>
 Call call(Result (*function)(Parameters...)) {
@@ -51,6 +55,9 @@ Tensor allocate(const Shape& shape, DType dtype, Layout layout) { return zeros_l
 const std::vector<Calls>& families() {
     using Reduce = Tensor(X, const Ints&, bool);
     using WithNumber = Tensor(X, Number);
+    using Join = Tensor(const Tensors&, Int);
+    using Bound = std::optional<Number>;
+    using Axis = std::optional<Int>;
     using Binary = Tensor(X, X);
     static const std::vector<Calls> table{
         calls(resize),
@@ -61,8 +68,9 @@ const std::vector<Calls>& families() {
         calls(conv, conv_transpose),
         calls(depth_to_space, space_to_depth, pixel_shuffle, pixel_unshuffle, to_blocked, from_blocked, pad),
         calls(reshape, flatten, squeeze, unsqueeze, permute, transpose, slice, select, broadcast_to, convert),
-        calls(concat, stack, unbind, as<Tensors(X, Int, Int)>(split), as<Tensors(X, const Ints&, Int)>(split),
-              chunk, flip, roll, tile, repeat_interleave, tril, triu),
+        calls(as<Join>(concat), as<Join>(stack), unbind, as<Tensors(X, Int, Int)>(split),
+              as<Tensors(X, const Ints&, Int)>(split), chunk, flip, roll, tile,
+              as<Tensor(X, Int, Int)>(repeat_interleave), tril, triu),
         calls(gather, scatter, scatter_add, index_select, embedding, one_hot, multinomial),
         calls(as<Reduce>(sum), as<Reduce>(mean), sum_to, amax, amin, any, all, var, stddev,
               as<Tensor(X, double, const Ints&, bool)>(norm), prod, cumsum, sort, topk,
@@ -73,11 +81,22 @@ const std::vector<Calls>& families() {
         calls(matmul, linear, scaled_dot_product_attention, dropout, channel_dropout, drop_path),
         calls(cross_entropy, nll_loss, binary_cross_entropy, binary_cross_entropy_with_logits, mse_loss, huber_loss,
               smooth_l1_loss, kl_div),
-        calls(leaky_relu, prelu, elu, softplus, glu, hardtanh, clamp, masked_fill, as<Tensor(X, X, X)>(where),
-              as<Binary>(operator+), as<WithNumber>(operator*), as<WithNumber>(operator<), as<Binary>(pow),
-              as<WithNumber>(pow), as<Binary>(floor_divide), as<WithNumber>(remainder), as<WithNumber>(fmod)),
-        calls(allocate, full, arange, linspace, eye, randn, as<Tensor(const Shape&, DType)>(rand), randint,
-              randperm, overwrite),
+        calls(leaky_relu, prelu, elu, softplus, glu, hardtanh, as<Tensor(X, Bound, Bound)>(clamp), masked_fill,
+              as<Tensor(X, X, X)>(where), as<Binary>(operator+), as<WithNumber>(operator*),
+              as<WithNumber>(operator<), as<Binary>(pow), as<WithNumber>(pow), as<Binary>(floor_divide),
+              as<WithNumber>(remainder), as<WithNumber>(fmod)),
+        calls(allocate, full, as<Tensor(Int, DType)>(arange), linspace, eye, randn,
+              as<Tensor(const Shape&, DType)>(rand), randint, randperm, overwrite),
+        calls(index_add, index_copy, index_put, scatter_reduce, masked_select, nonzero, bincount, searchsorted,
+              unique, as<Tensor(X, X, Axis, Axis)>(repeat_interleave), cumprod, logcumsumexp,
+              as<Tensor(X, double, Axis, bool, QuantileInterpolation)>(quantile),
+              as<ValuesAndIndices(X, Int, bool)>(median)),
+        calls(diag, diag_embed, diagonal, movedim, outer, cdist, fold, as<Tensor(X, const UnfoldOptions&)>(unfold),
+              as<Tensor(X, Int, Int, Int)>(unfold), as<Tensor(Number, Number, DType)>(arange)),
+        calls(grid_sample, affine_grid, as<Tensor(X, X, const Ints&, const RoiAlignOptions&)>(roi_align), box_iou,
+              batched_nms, ctc_loss, rotary_embedding),
+        calls(linalg::cholesky, linalg::solve, linalg::solve_triangular, linalg::slogdet, linalg::qr, linalg::eigh,
+              linalg::svd, fft::rfft, fft::irfft, fft::rfft2, fft::irfft2, fft::stft, fft::istft),
     };
     return table;
 }

@@ -44,7 +44,7 @@ void check(const Device& device, const Options& options) {
         if (own.name.find(options.only) == std::string::npos || turn++ % options.shards != options.shard) continue;
         ++tried;
         const std::string fault = fault_on(device, own, !options.once);
-        if (!fault.empty()) std::cout << "FAILED " << own.name << ": " << fault << std::endl;
+        if (!fault.empty()) std::cout << "FAILED " << own.name << ": " << fault << '\n' << std::flush;
         failed += fault.empty() ? 0 : 1;
     }
     const std::string verdict =

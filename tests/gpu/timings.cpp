@@ -50,7 +50,7 @@ Run small_model(std::string_view name, bool captures) {
 }
 
 Run network(const std::string& name, std::int64_t batches, bool captures) {
-    const Run step = benchmarks::network_job(name, batches).run;
+    Run step = benchmarks::network_job(name, batches).run;
     if (!captures) return step;
     const auto body = [&](const NamedTensors&) {
         step();
@@ -69,7 +69,7 @@ void print_timings(const std::string& only, bool uses_tf32, bool profiles) {
         details.update({{"kind", kind}, {"name", name}, {"way", way}, {"tf32", uses_tf32}});
         details["device"] = current_device().name();
         details["seconds"] = seconds_per_call(run, kind == "op" ? 0.004 : 0.02);
-        std::cout << details << std::endl;
+        std::cout << details << '\n' << std::flush;
         if (!profiles) return;
         const Profiler profiler;
         run();

@@ -9,7 +9,7 @@ using namespace tilegrad::testing;
 
 namespace {
 
-constexpr auto bent = [](auto x, auto gate, auto slope) {
+constexpr auto bent = [](const auto& x, const auto& gate, const auto& slope) {
     return where(x > 0, x, slope * expm1(x)) * sigmoid(gate);
 };
 
@@ -78,10 +78,10 @@ TEST_CASE("a formula is one kernel on a GPU, and a chain of ops on the CPU or un
 TEST_CASE("a formula means the same as one kernel and as ops") {
     const DeviceScope scope(Device::named(GENERATE("cpu", "opencl")));
     const Tensor x = floats({1e30F}, {1});
-    CHECK(
-        has_values(elementwise("half", [](auto v, auto a, auto b) { return v * (a / b); }, x, 1, 2), {5e29}, 1e-6));
-    CHECK(has_values(elementwise("tiny", [](auto v) { return v * 1e-50; }, x) * 1e20, {1}, 1e-6));
-    const Tensor first = elementwise("first", [](auto v, auto /*other*/) { return v; }, x, ones({3}));
+    CHECK(has_values(
+        elementwise("half", [](const auto& v, auto a, auto b) { return v * (a / b); }, x, 1, 2), {5e29}, 1e-6));
+    CHECK(has_values(elementwise("tiny", [](const auto& v) { return v * 1e-50; }, x) * 1e20, {1}, 1e-6));
+    const Tensor first = elementwise("first", [](auto v, const auto& /*other*/) { return v; }, x, ones({3}));
     CHECK(has_values(first.fill(2), {2, 2, 2}));
     CHECK(has_values(x, {1e30}, 1e-6));
 }

@@ -116,12 +116,15 @@ Limits limits_of(const std::string& op) {
     const auto is_any = [&](std::initializer_list<const char*> parts) {
         return std::ranges::any_of(parts, [&](const char* part) { return op.find(part) != std::string::npos; });
     };
-    Limits limits{.saturates =
-                      op == "sigmoid" || op == "tanh" || op.starts_with("softmax") || is_any({"attention", "glu"})};
+    const bool has_gates = op == "lstm" || op == "gru" || op == "rnn";
+    Limits limits{.saturates = op == "sigmoid" || op == "tanh" || op.starts_with("softmax") || has_gates ||
+                               is_any({"attention", "glu"})};
+    if (is_any({"rfft"}) || op == "stft") limits.first_weight = 0;
     if (is_any({"conv", "_norm"})) limits.first_weight = op == "conv_weight_backward" ? 0 : 1;
-    if (is_any({"conv", "matmul", "einsum", "linear", "avg_pool", "fmod", "remainder"}) || op == "divide")
+    if (is_any({"conv", "matmul", "einsum", "linear", "avg_pool", "grid_sample", "fmod", "remainder"}) ||
+        op == "divide")
         limits.largest_input = 1e35;
-    if (is_any({"attention"})) limits.largest_input = 1e18;
+    if (is_any({"attention"}) || has_gates || op == "stft") limits.largest_input = 1e18;
     return limits;
 }
 

@@ -125,5 +125,14 @@ TEST_CASE("bad input to products and quantiles is named") {
     CHECK_FAILS(lerp(x, x.t(), 0.5), "lerp", "(2, 3)", "(3, 2)");
 }
 
+TEST_CASE("far padding leaves the distances among the other points alone") {
+    manual_seed(1);
+    const Tensor points = rand({200, 3});
+    const Tensor padded = points.clone();
+    padded[Slice(100)] = 1e8;
+    const Tensor expected = (points.unsqueeze(1) - points[Slice(0, 100)]).square().sum(2).sqrt();
+    CHECK(close(cdist(points, padded).slice(1, 0, 100), expected, 1e-6));
+}
+
 }  // namespace
 }  // namespace tilegrad::testing

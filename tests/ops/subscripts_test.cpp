@@ -32,7 +32,7 @@ TEST_CASE("methods are the ops of their name, with their defaults") {
     CHECK(has_values(x.permute({1, 0}).reshape({-1, 2}).relu(), {0, 1, 0, 2, 0, 3}));
     CHECK(has_values(x, {-2, -1, 0, 1, 2, 3}));
     CHECK(has_values(x[0].relu(), {0, 0, 0}));
-    CHECK(has_values(x[{0}].relu() + x[0], {-2, -1, 0}));
+    CHECK(has_values(x[{0, Ellipsis}].relu() + x[0], {-2, -1, 0}));
     CHECK(has_values(x.sum(1), {-3, 6}));
     CHECK(x.sum({0, 1}, true).shape() == Shape{1, 1});
     CHECK(has_values(x.max(0).indices, {1, 1, 1}));
@@ -179,8 +179,30 @@ TEST_CASE("bad subscripts are named") {
     CHECK_FAILS((x[{Ellipsis, Ellipsis}]), "Ellipsis");
     CHECK_FAILS(x[Slice(2, 0, -1)], "step");
     CHECK_FAILS(x[rows] = ones({3, 2}), "=", "(3, 2)", "(2, 2)");
-    CHECK_FAILS(arange(3)[rows] /= 2, "/=", "float32", "int64");
+    const Tensor integers = arange(3);
+    CHECK_FAILS(integers[rows] /= 2, "/=", "float32", "int64");
     CHECK_FAILS(x.t().flatten() = 0, "=", "temporary copy");
+}
+
+TEST_CASE("a write to a part of a temporary copy is refused") {
+    const Tensor heat = zeros({1, 2, 2, 2}).to(Layout::ChannelsLast);
+    CHECK_FAILS(heat.view({-1})[arange(2)] = 1, "temporary copy", "channels-last");
+    CHECK_FAILS(heat.flatten()[3] = 1, "temporary copy");
+    CHECK_FAILS(heat.flatten(1)[0][Slice(2)] += 1, "temporary copy");
+    CHECK_FAILS(heat[arange(1)][0] = 1, "temporary copy");
+
+    const Tensor plain = zeros({2, 2});
+    plain.flatten()[3] = 1;
+    plain.view({-1})[arange(2)] += 2;
+    CHECK(has_values(plain, {2, 2, 0, 1}));
+    const Tensor row = zeros({2, 2})[0];
+    row[1] = 4;
+    CHECK(has_values(row, {0, 4}));
+
+    auto picks = plain[arange(1)];
+    picks = picks + 5;
+    std::move(picks) *= 2;
+    CHECK(has_values(plain, {2, 2, 0, 1}));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""The single calls that are timed: matrix products, attention, and a seeded sweep of random ops and shapes."""
+"""The single calls that are timed: products, attention, special ops, and a seeded sweep of ops and shapes."""
 
 import itertools
 import math
@@ -14,7 +14,10 @@ MOST_MULTIPLICATIONS = 2_000_000_000
 
 
 def tensor(*shape: int, **more: Any) -> Input:
-    """`layout` may be "transposed" or "channels-last". With `below`, it holds integers below that."""
+    """`layout` may be "transposed" or "channels-last". With `below`, it holds integers below that.
+
+    Otherwise it holds normal values, which `kind` makes "weights", "positive definite", a "flow" or "boxes".
+    """
     return {"shape": list(shape), **more}
 
 
@@ -43,6 +46,52 @@ def products() -> list[Call]:
 def attentions() -> list[Call]:
     sizes = [(8, 8, 256, 64), (4, 4, 512, 32), (1, 8, 1024, 128), (1, 4, 2048, 64), (1, 2, 8192, 64)]
     return [call("attention", 3 * [tensor(*shape)], causal=causal) for shape in sizes for causal in (0, 1)]
+
+
+def lstm(steps: int, batch: int, features: int, hidden: int) -> Call:
+    weights = [tensor(4 * hidden, columns, kind="weights") for columns in (features, hidden)]
+    return call("LSTM", [tensor(steps, batch, features), *weights, tensor(4 * hidden), tensor(4 * hidden)])
+
+
+def special_ops() -> dict[str, list[Call]]:
+    """Those of detection, flow, speech and science, each at a few usual sizes."""
+    images = [(4, 3, 256, 256), (4, 64, 64, 96), (1, 2, 64, 64, 64)]
+    regions = [(256, 256, 7, 2), (64, 128, 14, -1)]
+    return {
+        "grid_sample": [
+            call("grid_sample", [tensor(n, c, *sides), tensor(n, *sides, len(sides), kind="flow")])
+            for n, c, *sides in images
+        ],
+        "roi_align": [
+            call(
+                "roi_align",
+                [tensor(1, channels, 50, 50), tensor(count, 5, kind="boxes")],
+                size=size,
+                samples=samples,
+            )
+            for channels, count, size, samples in regions
+        ],
+        "LSTM": [lstm(100, 8, 16, 32), lstm(50, 32, 64, 128), lstm(35, 64, 256, 512)],
+        "ctc_loss": [
+            call("ctc_loss", [tensor(steps, batch, classes), tensor(batch, length, below=classes - 1)])
+            for steps, batch, classes, length in [(50, 64, 37, 10), (400, 16, 29, 100)]
+        ],
+        "scatter_reduce": [
+            call(
+                "scatter_reduce",
+                [tensor(rows, width), tensor(10 * rows, width), tensor(10 * rows, below=rows)],
+                reduction=way,
+            )
+            for rows, width, way in [(3000, 64, 0), (3000, 64, 2), (3000, 64, 3), (50_000, 1, 3)]
+        ],
+        "cholesky": [
+            call("cholesky", [tensor(batch, n, n, kind="positive definite")])
+            for batch, n in [(512, 8), (16, 64), (1, 1000)]
+        ],
+        "stft": [
+            call("stft", [tensor(8, 32_000)], n_fft=n_fft, hop=hop) for n_fft, hop in [(400, 160), (1024, 256)]
+        ],
+    }
 
 
 class Sweep:

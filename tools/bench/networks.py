@@ -186,6 +186,15 @@ def attention_rows(bench: Bench, _: str) -> list[Row]:
     return rows
 
 
+def special_rows(bench: Bench, op: str) -> list[Row]:
+    goal = 2 if op in ("grid_sample", "LSTM") else 0.8
+    timings = [(work, call_figures(bench, work, bench.seconds / 3)) for work in calls.special_ops()[op]]
+    return [
+        timed(op, it["seconds"], "PyTorch", it.get("peer"), (goal, None), calls.describe(work))
+        for work, it in timings
+    ]
+
+
 def sweep_rows(bench: Bench, _: str) -> list[Row]:
     timings = [(work, call_figures(bench, work, bench.seconds / 5, enough=1)) for work in calls.sweep(bench.seed)]
     return summary_rows("random calls", timings, (0.7, None), LISTED_CALLS)
@@ -197,5 +206,6 @@ ROWS: dict[str, Callable[[Bench, str], list[Row]]] = {
     "inference": inference_rows,
     "products": product_rows,
     "attention": attention_rows,
+    **{f"special/{op}": special_rows for op in calls.special_ops()},
     "sweep": sweep_rows,
 }

@@ -5,12 +5,34 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torchvision
 from calls import Call, Input
 from peer_timing import difference, seconds_per_call
 from peer_torch import in_layout
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
+
+
+def lstm(x: Tensor, *weights: Tensor) -> Tensor:
+    state = x.new_zeros(1, x.shape[1], weights[1].shape[1])
+    return torch.lstm(x, (state, state), weights, True, 1, 0.0, True, False, False)[0]
+
+
+def ctc_loss(x: Tensor, targets: Tensor) -> Tensor:
+    count, length = targets.shape
+    return functional.ctc_loss(
+        x.log_softmax(2), targets + 1, torch.full([count], len(x)), torch.full([count], length)
+    )
+
+
+def scatter_reduce(x: Tensor, source: Tensor, index: Tensor, reduction: int) -> Tensor:
+    return x.scatter_reduce(0, index[:, None].expand_as(source), source, ["sum", "prod", "mean", "amax"][reduction])
+
+
+def stft(x: Tensor, n_fft: int, hop: int) -> Tensor:
+    return torch.view_as_real(torch.stft(x, n_fft, hop, window=torch.hann_window(n_fft), return_complex=True))
+
 
 # benchmarks/calls_bench.cpp has the same table.
 OPS: dict[str, Callable[..., Tensor]] = {
@@ -38,6 +60,13 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "index_select": lambda x, index, axis: x.index_select(axis, index),
     "gather": lambda x, index, axis: x.gather(axis, index),
     "embedding": lambda weight, index: functional.embedding(index, weight),
+    "grid_sample": lambda x, grid: functional.grid_sample(x, grid, align_corners=False),
+    "roi_align": lambda x, boxes, size, samples: torchvision.ops.roi_align(x, boxes, size, 1 / 16, samples, True),
+    "LSTM": lstm,
+    "ctc_loss": ctc_loss,
+    "scatter_reduce": scatter_reduce,
+    "cholesky": torch.linalg.cholesky,
+    "stft": stft,
     "multiply": torch.mul,
     "gelu": functional.gelu,
     "tanh": torch.tanh,
@@ -47,7 +76,7 @@ OPS: dict[str, Callable[..., Tensor]] = {
 def laid_out(x: Tensor, given: Input, backward: bool) -> Tensor:
     layout = given.get("layout")
     x = x.mT.contiguous().mT if layout == "transposed" else in_layout(x, layout or "channels-first")
-    return x.requires_grad_(backward and x.is_floating_point())
+    return x.requires_grad_(backward and x.is_floating_point() and given.get("kind") != "boxes")
 
 
 def runner(work: Call, answers: dict[str, Tensor]) -> Callable[[], Any]:
@@ -72,6 +101,10 @@ def call_difference(work: Call, answers: Path) -> float:
     theirs = runner(work, ours)()
     if work["op"] == "topk":  # Which of two equal elements comes first is open, and with it their gradients.
         theirs = theirs[:1]
+    if (
+        work["op"] == "grid_sample"
+    ):  # The slope jumps at each pixel, and float32 puts a few points on its other side.
+        theirs = theirs[:2]
     return max(difference(ours[f"result.{i}"].numpy(), x.detach().numpy()) for i, x in enumerate(theirs))
 
 

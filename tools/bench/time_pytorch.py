@@ -71,7 +71,9 @@ def time_training(kind: str, name: str, layout: str) -> float:
     model = (SMALL_MODELS | NETWORKS)[name]()
     if layout == "channels-last":
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = (torch.optim.Adam if kind == "small" else torch.optim.AdamW)(model.parameters(), lr=1e-5, fused=True)
+    optimizer = (torch.optim.Adam if kind == "small" else torch.optim.AdamW)(
+        model.parameters(), lr=1e-5, fused=True
+    )
 
     def step() -> None:
         output = model(x) if kind == "small" else model(x).flatten(0, -2)

@@ -1,55 +1,8 @@
-// The calls of suites/ops.py. A case lists its arguments in order, and a tensor by its place among the inputs.
-#include "parity/calls.hpp"
-#include "tilegrad/tilegrad.hpp"
+// The calls of suites/ops.py.
+#include "parity/plain_calls.hpp"
 
 namespace tilegrad::parity {
 namespace {
-
-template <class T>
-T argument(const Tensors& inputs, const Json& value) {
-    if constexpr (std::is_same_v<T, Tensor>) {
-        return value.is_null() ? Tensor() : inputs.at(value.get<std::size_t>());
-    } else if constexpr (std::is_same_v<T, Number>) {
-        return value.is_number_integer() ? Number(value.get<std::int64_t>()) : Number(value.get<double>());
-    } else if constexpr (requires(T optional) { optional.has_value(); }) {
-        return value.is_null() ? T() : T(argument<typename T::value_type>(inputs, value));
-    } else {
-        return value.get<T>();
-    }
-}
-
-Tensors listed(const Tensor& y) { return {y}; }
-Tensors listed(const Tensors& y) { return y; }
-Tensors listed(const ValuesAndIndices& y) { return {y.values, y.indices}; }
-Tensors listed(const UniqueValues& y) { return {y.values, y.inverse, y.counts}; }
-
-/// With the option "second", the gradient of sum(sin(y)) for that input, which the harness differentiates again.
-Outputs run(const Tensors& inputs, const Json& options, const std::function<Tensors()>& call) {
-    if (!options.contains("second")) return call();
-    Tape inner;
-    return inner.gradient(sum(sin(call().at(0))), {inputs.at(options["second"].get<std::size_t>())});
-}
-
-template <class Result, class... Parameters>
-Call call(Result (*function)(Parameters...)) {
-    return [function](const Tensors& inputs, const Json& options) {
-        const auto with_arguments = [&]<std::size_t... I>(std::index_sequence<I...>) {
-            return listed(function(argument<std::remove_cvref_t<Parameters>>(inputs, options["args"].at(I))...));
-        };
-        return run(inputs, options, [&] { return with_arguments(std::index_sequence_for<Parameters...>()); });
-    };
-}
-
-using In = const Tensor&;
-using List = const Ints&;
-using Int = std::int64_t;
-using MaybeInt = std::optional<Int>;
-
-/// Picks the overload with these parameters.
-template <class... Parameters>
-Call overload(Tensor (*function)(Parameters...)) {
-    return call(function);
-}
 
 Tensors batch_norm_with_statistics(In x, In weight, In bias, In mean, In variance, bool training, double momentum) {
     const Tensor running_mean = mean.detach().clone();
@@ -104,7 +57,6 @@ Tensor einsum_of(const std::string& equation, In a, In b, In c) {
     return einsum(equation, operands);
 }
 
-#define PLAIN(name) {"ops." #name, call(name)}
 #define ONE(name) {"ops." #name, overload<In>(name)}
 #define TWO(name) \
     {"ops." #name, overload<In, In>(name)}, { "ops." #name "_number", overload<In, Number>(name) }
@@ -177,6 +129,25 @@ const Calls arrangements = {
     {"ops.windows", overload<In, Int, Int, Int>(unfold)},
     {"ops.unfold", call(+[](In x, List k, List d, List p, List s) { return unfold(x, {k, d, p, s}); })},
     {"ops.fold", call(+[](In x, List size, List k, List d, List p, List s) { return fold(x, size, {k, d, p, s}); })},
+};
+
+const Calls vision_and_sequences = {
+    PLAIN(affine_grid), PLAIN(box_area), PLAIN(box_iou), PLAIN(nms), PLAIN(batched_nms),
+    {"ops.grid_sample", call(+[](In x, In grid, Interpolation mode, GridPadding padding, bool align_corners) {
+        return grid_sample(x, grid, {mode, padding, align_corners});
+    })},
+    {"ops.roi_align", call(+[](In x, In boxes, List size, double scale, Int samples, bool aligned) {
+        return roi_align(x, boxes, size, {scale, samples, aligned});
+    })},
+    {"ops.focal_loss", call(+[](In x, In target, double alpha, double gamma, Reduction reduction) {
+        return sigmoid_focal_loss(x, target, {alpha, gamma, reduction});
+    })},
+    {"ops.ctc_loss", call(+[](In x, In targets, In steps, In lengths, Int blank, Reduction reduction) {
+        return ctc_loss(log_softmax(x, 2), targets, steps, lengths, {blank, reduction, true});
+    })},
+    {"ops.rotary_embedding", call(+[](In x, In positions, double base, bool interleaved) {
+        return rotary_embedding(x, positions, {base, interleaved});
+    })},
 };
 
 const Calls layers = {

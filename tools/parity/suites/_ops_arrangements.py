@@ -71,7 +71,9 @@ def along_axis(op: str, draw: Draw) -> Call:
 
 
 def patches(op: str, draw: Draw) -> Call:
-    window: list[Any] = [[draw.integer(low, high) for _ in range(2)] for low, high in [(1, 3), (1, 2), (0, 2), (1, 3)]]
+    window: list[Any] = [
+        [draw.integer(low, high) for _ in range(2)] for low, high in [(1, 3), (1, 2), (0, 2), (1, 3)]
+    ]
     size = [draw.integer(5, 8) for _ in range(2)]
     x = draw.normal([draw.integer(1, 2), draw.integer(1, 3), *size])
     if op == "unfold":

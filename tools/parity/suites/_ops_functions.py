@@ -23,8 +23,14 @@ def hyperbolic(op: str, draw: Draw) -> Call:
 def gamma(op: str, draw: Draw) -> Call:
     shape = draw.shape(0)
     x = np.asarray(draw.rng.integers(-12, 30, shape) + draw.between(0.2, 0.8, shape), draw.dtype)
-    # PyTorch's derivative of digamma has only nine digits, too few to differentiate again.
-    return Call(op, getattr(torch, op), x, twice=op == "lgamma")
+
+    def from_above(x: torch.Tensor) -> torch.Tensor:
+        """Near 0, PyTorch's derivative of digamma has only nine digits. So it is asked 60 further up."""
+        steps = x.double()[..., None] + torch.arange(60)
+        between = steps.abs().log() if op == "lgamma" else 1 / steps
+        return torch.sub(getattr(torch, op)(x.double() + 60), between.sum(-1)).to(x.dtype)
+
+    return Call(op, from_above, x)
 
 
 def of_two(op: str, draw: Draw) -> Call:
@@ -48,11 +54,13 @@ def on_axes(draw: Draw) -> Call:
 
 def bitwise(op: str, draw: Draw) -> Call:
     shape = draw.shape()
+    a, b = (draw.rng.integers(-(2**62), 2**62, draw.broadcastable(shape)) for _ in range(2))
     a, b = (
-        draw.rng.integers(-(2**62), 2**62, draw.broadcastable(shape))
-        for _ in range(2)
+        np.asarray(x > 0 if draw.chance(0.3) else x).astype(
+            draw.pick([bool, np.uint8, np.int8, np.int32, np.int64])
+        )
+        for x in (a, b)
     )
-    a, b = (np.asarray(x > 0 if draw.chance(0.3) else x).astype(draw.pick([bool, np.uint8, np.int8, np.int32, np.int64])) for x in (a, b))
     if op == "bitwise_not":
         return Call(op, torch.bitwise_not, a)
     if draw.chance(0.3):
@@ -71,12 +79,16 @@ def lerp(draw: Draw) -> Call:
 def clamp(draw: Draw) -> Call:
     shape = draw.shape()
     low, high = (draw.normal(draw.broadcastable(shape)) for _ in range(2))
-    return Call("clamp_tensors", torch.clamp, draw.normal(shape), *draw.pick([(low, high), (low, None), (None, high)]))
+    return Call(
+        "clamp_tensors", torch.clamp, draw.normal(shape), *draw.pick([(low, high), (low, None), (None, high)])
+    )
 
 
 def nan_to_num(draw: Draw) -> Call:
     x = draw.rng.choice([0, 1.5, np.inf, -np.inf, np.nan], draw.shape()).astype(draw.dtype)
-    return Call("nan_to_num", torch.nan_to_num, x, draw.pick([0.0, 2.5]), draw.maybe(7.0), draw.maybe(-3.0), twice=False)
+    return Call(
+        "nan_to_num", torch.nan_to_num, x, draw.pick([0.0, 2.5]), draw.maybe(7.0), draw.maybe(-3.0), twice=False
+    )
 
 
 def arange(draw: Draw) -> Call:

@@ -46,7 +46,11 @@ def searchsorted(draw: Draw) -> Call:
     shape = draw.shape()
     ascending = np.sort(draw.coarse([*(shape[:-1] if draw.chance() else []), draw.integer(0, 40)]))
     return Call(
-        "searchsorted", lambda x, y, right: torch.searchsorted(x, y, right=right), ascending, draw.coarse(shape), draw.chance()
+        "searchsorted",
+        lambda x, y, right: torch.searchsorted(x, y, right=right),
+        ascending,
+        draw.coarse(shape),
+        draw.chance(),
     )
 
 
@@ -80,7 +84,9 @@ def whole_positions(op: str, draw: Draw) -> Call:
     source = draw.coarse(shape).astype(x.dtype)
     if op == "index_copy":
         return Call(op, torch.index_copy, x, axis, index, source)
-    return Call(op, lambda x, *rest: x.index_add(*rest[:3], alpha=rest[3]), x, axis, index, source, draw.pick([1, -2]))
+    return Call(
+        op, lambda x, *rest: x.index_add(*rest[:3], alpha=rest[3]), x, axis, index, source, draw.pick([1, -2])
+    )
 
 
 def index_put(draw: Draw) -> Call:
@@ -97,7 +103,11 @@ def index_put(draw: Draw) -> Call:
 
 def scan(op: str, draw: Draw) -> Call:
     shape = draw.shape()
-    x = draw.normal(shape, 3) if op == "logcumsumexp" else draw.between(0.5, 1.3, shape) * (draw.rng.random(shape) < 0.9)
+    x = (
+        draw.normal(shape, 3)
+        if op == "logcumsumexp"
+        else draw.between(0.5, 1.3, shape) * (draw.rng.random(shape) < 0.9)
+    )
     if op == "cumprod" and draw.chance(0.2):
         x = draw.indices(3, shape) - 1
     return Call(op, getattr(torch, op), x, draw.axis(shape))
@@ -119,7 +129,9 @@ def quantile(draw: Draw) -> Call:
         return torch.quantile(x, share, axis, keep, interpolation=INTERPOLATIONS[way])
 
     op = "quantiles" if isinstance(q, np.ndarray) else "quantile"
-    return Call(op, at_share, draw.normal(shape), q, draw.maybe(draw.axis(shape)), draw.chance(), draw.integer(0, 4))
+    return Call(
+        op, at_share, draw.normal(shape), q, draw.maybe(draw.axis(shape)), draw.chance(), draw.integer(0, 4)
+    )
 
 
 def repeat_each(draw: Draw) -> Call:

@@ -1,4 +1,4 @@
-"""Elementwise ops, reductions, indexing, normalizations, losses and convolutions against PyTorch.
+"""Single ops against PyTorch and torchvision.
 
 Each call is compared with its gradients, and some in float64 with the gradients of their gradient.
 """
@@ -8,7 +8,15 @@ from collections.abc import Iterator, Sequence
 
 from harness import Case, Context
 
-from suites import _ops_arrangements, _ops_axes, _ops_elementwise, _ops_functions, _ops_layers, _ops_searches
+from suites import (
+    _ops_arrangements,
+    _ops_axes,
+    _ops_elementwise,
+    _ops_functions,
+    _ops_layers,
+    _ops_searches,
+    _ops_vision,
+)
 from suites._ops_draw import Draw, Maker
 
 
@@ -28,6 +36,7 @@ def run(context: Context) -> None:
         "products": _ops_layers.PRODUCT_MAKERS,
         "functions": _ops_functions.MAKERS,
         "searches": _ops_searches.MAKERS,
+        "vision": _ops_vision.MAKERS,
         "arrangements": _ops_arrangements.MAKERS,
     }
     for name, makers in families.items():

@@ -16,12 +16,17 @@ def draw_subscripts(draw: Draw, shape: list[int], inputs: list[Array]) -> list[A
     subscripts: list[Any] = []
     picks, axis = draw.shape(0, 2), 0
     while axis < len(shape) and draw.chance(0.85):
-        kind, length = draw.pick(["position", "slice", "slice", "new", "rest", "index", "index", "mask"]), shape[axis]
+        kind, length = (
+            draw.pick(["position", "slice", "slice", "new", "rest", "index", "index", "mask"]),
+            shape[axis],
+        )
         taken = 1
         if kind == "position":
             subscripts.append(draw.integer(-length, length - 1))
         elif kind == "slice":
-            subscripts.append([draw.maybe(draw.integer(-5, 2)), draw.maybe(draw.integer(-1, 6)), draw.integer(1, 2)])
+            subscripts.append(
+                [draw.maybe(draw.integer(-5, 2)), draw.maybe(draw.integer(-1, 6)), draw.integer(1, 2)]
+            )
         elif kind == "new" or (kind == "rest" and "..." in subscripts):
             subscripts.append(None)
             taken = 0
@@ -66,7 +71,15 @@ def draw_case(rng: np.random.Generator) -> Case:
         y, action = x.clone(), options["action"]
         if action == "read":
             return y[key]
-        y[key] = 1.5 if action == "fill" else y[key] + values if action == "+=" else y[key].clone() * values if action == "*=" else values
+        y[key] = (
+            1.5
+            if action == "fill"
+            else y[key] + values
+            if action == "+="
+            else y[key].clone() * values
+            if action == "*="
+            else values
+        )
         return y.detach() if action == "= without a tape" else y
 
     return torch_case(rng, "subscripts.apply", options, inputs, apply, channels_last=draw.chance())

@@ -1,0 +1,31 @@
+#include "tilegrad/ops/common/composed.hpp"
+
+#include "tilegrad/ops/shape/concat.hpp"
+
+namespace tilegrad::detail {
+
+void differentiate_composed(BackwardStep& step, const std::function<Tensors(const Tensors&)>& composed) {
+    Tape tape;
+    Tensors inputs;
+    Tensors wanted;
+    for (int i = 0; i < step.input_count(); ++i) {
+        // A copy tells apart the places of a tensor that is given twice.
+        inputs.push_back(step.needs(i) ? wanted.emplace_back(step.input(i).clone()) : step.input(i));
+    }
+    const Tensors outputs = composed(inputs);
+    Tensors flat;
+    Tensors upstream;
+    for (int i = 0; i < step.output_count(); ++i) {
+        if (!step.has_dy(i)) continue;
+        flat.push_back(outputs[i].flatten());
+        upstream.push_back(step.dy(i).flatten());
+    }
+    const Tensor joined = concat(flat);
+    if (!tape.recorded(joined)) return;
+    const Tensors gradients = tape.gradient(joined, wanted, concat(upstream));
+    for (int i = 0, next = 0; i < step.input_count(); ++i) {
+        if (step.needs(i)) step.give(i, gradients[next++]);
+    }
+}
+
+}  // namespace tilegrad::detail
