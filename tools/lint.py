@@ -95,22 +95,24 @@ def fingerprint(entry: dict[str, str], tidy_version: str) -> str:
     return digest.hexdigest()
 
 
-def compile_commands() -> list[dict[str, str]]:
-    """One for each source, as if no unity build joined them."""
-    commands = []
+def compile_commands(only: list[Path]) -> dict[str, dict[str, str]]:
+    """By file. Unless sources are named, a unity file stands for its own, so that headers are read once."""
+    own = {str(path) for path in only or [*sources("*.cpp"), BUILD / "formulas.simd.cpp"]}
+    commands = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         file = entry["file"]
         is_joined = Path(file).is_relative_to(BUILD / "unity")
         parts = re.findall(r'#include "(.+)"', Path(file).read_text()) if is_joined else [file]
-        commands += [entry | {"file": part, "command": entry["command"].replace(file, part)} for part in parts]
+        parts = [part for part in parts if part in own]
+        # A kernel file has the same text at every SIMD level, so it is read once, at the baseline.
+        if parts and "TILEGRAD_SIMD_AVX" not in entry["command"]:
+            for part in parts if only else [file]:
+                commands[part] = entry | {"file": part, "command": entry["command"].replace(file, part)}
     return commands
 
 
 def check_tidy(only: list[Path]) -> bool:
-    # A kernel file has the same text at every SIMD level, so it is read once, at the baseline.
-    own = {str(path) for path in [*sources("*.cpp"), BUILD / "formulas.simd.cpp"]}
-    commands = compile_commands()
-    entries = {e["file"]: e for e in commands if e["file"] in own and "TILEGRAD_SIMD_AVX" not in e["command"]}
+    entries = compile_commands(only)
     database = BUILD / "tidy"
     database.mkdir(exist_ok=True)
     (database / "compile_commands.json").write_text(json.dumps(list(entries.values())))
@@ -125,7 +127,7 @@ def check_tidy(only: list[Path]) -> bool:
         return stamp.exists()
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(list(pool.map(is_clean, sorted(file for file in entries if not only or Path(file) in only))))
+        return all(list(pool.map(is_clean, sorted(entries))))
 
 
 def main() -> int:
