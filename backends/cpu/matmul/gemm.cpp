@@ -15,6 +15,9 @@ namespace {
 constexpr std::int64_t panel_depth = 256;
 /// The rows of A that are made contiguous at once: whole strips, and whole cache lines if they lie side by side.
 constexpr std::int64_t block_rows = 8 * product_rows;
+/// The bounds of a packed block of B, which the scratch must hold.
+constexpr std::int64_t max_block_depth = 384;
+constexpr std::int64_t max_block_columns = 1024;
 /// The kernel fetches up to this far past the end of a panel.
 constexpr std::int64_t prefetched_rows = 8;
 
@@ -27,7 +30,7 @@ std::int64_t element_bytes(DType dtype) { return static_cast<std::int64_t>(size_
 
 /// Equal pieces of `depth`, in whole vectors. Wide panels come with large caches, and repay deeper blocks.
 std::int64_t block_depth(std::int64_t depth, DType dtype) {
-    const std::int64_t most = product_kernel(dtype).panel >= 64 ? 384 : 256;
+    const std::int64_t most = product_kernel(dtype).panel >= 64 ? max_block_depth : 256;
     return depth <= most ? std::max<std::int64_t>(depth, 1) : round_up(ceil_div(depth, ceil_div(depth, most)), 16);
 }
 
@@ -203,7 +206,7 @@ Gemm::Gemm(const Matrices& whole, StrongZeros zeros, std::size_t cache_bytes)
 std::int64_t Gemm::block_columns(std::int64_t depth) const {
     const std::int64_t panel = product_kernel(dtype_).panel;
     const std::int64_t fitting = cache_bytes_ / (block_depth(depth, dtype_) * element_bytes(dtype_));
-    return std::clamp<std::int64_t>(fitting, panel, 1024) / panel * panel;
+    return std::clamp<std::int64_t>(fitting, panel, max_block_columns) / panel * panel;
 }
 
 std::size_t Gemm::scratch_bytes(std::int64_t rows, std::int64_t columns, std::int64_t depth) const {
@@ -216,10 +219,10 @@ std::size_t Gemm::scratch_bytes(std::int64_t rows, std::int64_t columns, std::in
         case Method::Packed: break;
     }
     // A shorter part may be cut into deeper or wider blocks, within these bounds.
-    const std::int64_t deepest = std::min<std::int64_t>(depth, 384);
+    const std::int64_t deepest = std::min(depth, max_block_depth);
     const std::int64_t in_block =
         std::min(round_up(columns, panel) * deepest * size, std::max(cache_bytes_, panel * deepest * size));
-    const std::int64_t gaps = 64 * ceil_div(std::min<std::int64_t>(columns, 1024), panel);
+    const std::int64_t gaps = 64 * ceil_div(std::min(columns, max_block_columns), panel);
     return round_up(std::min(rows, block_rows) * deepest * size, 64) + in_block + gaps +
            prefetched_rows * panel * size;
 }
