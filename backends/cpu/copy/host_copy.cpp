@@ -21,9 +21,10 @@ bool transposes(std::int64_t rows, std::int64_t columns, const Plane& source, co
 }  // namespace
 
 void copy_plane(std::int64_t rows, std::int64_t columns, const Plane& source, const Plane& target) {
+    const RowCopy copy_row = row_copy(source.dtype, target.dtype);
+    if (rows == 1) return copy_row(source.data, source.column_step, target.data, target.column_step, columns);
     if (transposes(rows, columns, source, target) || transposes(columns, rows, source.turned(), target.turned()))
         return;
-    const RowCopy copy_row = row_copy(source.dtype, target.dtype);
     const auto copy_part = [&](std::int64_t row, std::int64_t column, bool down, std::int64_t count) {
         copy_row(source.from(row, column).data, down ? source.row_step : source.column_step,
                  target.from(row, column).data, down ? target.row_step : target.column_step, count);

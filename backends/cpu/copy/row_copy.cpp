@@ -58,6 +58,9 @@ void copy_row(const void* source, std::int64_t source_step, void* target, std::i
     if (count == 0) return;
     if (source_step == 1 && target_step == 1) return convert_run(from, to, count);
     if (source_step == 0 && target_step == 1) return std::fill(to, to + count, convert<To>(*from));
+    if constexpr (std::is_same_v<From, To>) {
+        if (source_step == -1 && target_step == 1) return void(std::reverse_copy(from + 1 - count, from + 1, to));
+    }
     for (; count > 0; --count, from += source_step, to += target_step) *to = convert<To>(*from);
 }
 

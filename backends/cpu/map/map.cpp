@@ -60,11 +60,7 @@ struct RowRunner {
         for (std::int64_t row = 0; row < rows; row += height) {
             for (std::int64_t column = 0; column < columns; column += width) {
                 Plane parts[max_row_operands];
-                for (int i = 0; i < operand_count; ++i) {
-                    parts[i] = planes[i];
-                    parts[i].data += (row * parts[i].row_step + column * parts[i].column_step) *
-                                     static_cast<std::int64_t>(size_of(parts[i].dtype));
-                }
+                for (int i = 0; i < operand_count; ++i) parts[i] = planes[i].from(row, column);
                 run_patch(std::min(height, rows - row), std::min(width, columns - column), parts, patch);
             }
         }
