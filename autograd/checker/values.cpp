@@ -44,15 +44,6 @@ Tensor room_like(const Tensor& model, DType dtype) {
 
 }  // namespace
 
-Format format_of(DType dtype) {
-    switch (dtype) {
-        case DType::Float16: return {0x1p-10, 0x1p-24, 65504};
-        case DType::BFloat16: return {0x1p-7, 0x1p-133, 0x1.FEp127};
-        case DType::Float32: return {0x1p-23, 0x1p-149, std::numeric_limits<float>::max()};
-        default: return {0x1p-52, std::numeric_limits<double>::min(), std::numeric_limits<double>::max()};
-    }
-}
-
 Generator::Generator(std::uint64_t seed) : key_(random_word(seed, std::uint64_t{0xC4EC})) {}
 
 std::uint64_t Generator::next() { return random_word(key_, drawn_++); }

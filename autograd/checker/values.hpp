@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "tilegrad/framework/float_format.hpp"
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad::detail::checker {
@@ -14,14 +15,6 @@ inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 /// The elements of a tensor, row-major.
 using Values = std::vector<double>;
-
-/// What a floating dtype can hold.
-struct Format {
-    double epsilon;   ///< The gap between 1 and the next number.
-    double smallest;  ///< The smallest subnormal.
-    double largest;
-};
-Format format_of(DType dtype);
 
 /// The checker's own random numbers, which leave the thread's alone.
 class Generator {

@@ -3,6 +3,7 @@
 #include <tilegrad/tilegrad.hpp>
 
 #include "common/fashion_mnist.hpp"
+#include "common/random.hpp"
 
 namespace examples {
 
@@ -20,9 +21,9 @@ public:
         const tg::Tensor image = tg::rand({1, side, side}) * 0.15;
         tg::Tensor boxes = tg::zeros({0, 4});
         std::vector<std::int64_t> labels;
-        for (std::int64_t tries = 1 + below(4); tries > 0; --tries) {
-            const std::int64_t item = below(items_.labels.numel());
-            const std::int64_t length = 18 + below(13);
+        for (std::int64_t tries = 1 + random_below(4); tries > 0; --tries) {
+            const std::int64_t item = random_below(items_.labels.numel());
+            const std::int64_t length = 18 + random_below(13);
             const tg::Tensor pixels = (items_.images[{item, tg::NewAxis}] / 255)
                                           .interpolate({.size = {length}, .mode = tg::Interpolation::Linear})[0];
             const tg::Tensor corner = tg::randint(0, side - length + 1, {2});
@@ -41,8 +42,6 @@ public:
     }
 
 private:
-    static std::int64_t below(std::int64_t end) { return tg::randint(0, end, {}).item<std::int64_t>(); }
-
     LabelledImages items_;
     std::int64_t count_;
 };

@@ -2,14 +2,14 @@
 
 #include <tilegrad/tilegrad.hpp>
 
+#include "common/random.hpp"
+
 namespace examples {
 namespace {
 
 constexpr int item_size = 28;
 /// An item's pixels are those that are brighter than this, out of 255.
 constexpr int darkest_item_pixel = 20;
-
-std::int64_t random_below(std::int64_t end) { return tg::randint(0, end, {}).item<std::int64_t>(); }
 
 }  // namespace
 

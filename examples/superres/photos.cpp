@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iostream>
 
+#include "common/random.hpp"
+
 namespace examples {
 namespace {
 
@@ -10,8 +12,6 @@ constexpr std::int64_t crop_side = 64;
 constexpr std::int64_t least_side = 8;
 
 std::int64_t shorter_side(const tg::Tensor& photo) { return std::min(photo.size(1), photo.size(2)); }
-
-std::int64_t random_below(std::int64_t count) { return tg::randint(0, count, {}).item<std::int64_t>(); }
 
 }  // namespace
 

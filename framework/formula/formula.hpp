@@ -72,6 +72,7 @@ inline constexpr Formula formula_of = []<int... I>(std::integer_sequence<int, I.
 }(std::make_integer_sequence<int, argument_count<F, symbolic::Symbol>()>());
 
 inline constexpr double infinite = std::numeric_limits<double>::infinity();
+inline constexpr double half_log_two_pi = 0.91893853320467274178;
 
 /// `constant` for a formula's gradient that runs on tensors.
 constexpr double constant(const Tensor& /*model*/, double value) { return value; }

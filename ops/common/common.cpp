@@ -90,6 +90,12 @@ void require_readable(std::string_view op, const Tensor& x, std::string_view cur
             cure);
 }
 
+void require_candidates(std::string_view op, const Tensor& x, const Ints& axes) {
+    for (const std::int64_t axis : axes) {
+        require(x.size(axis) > 0, op, "axis {} of shape {} is empty, so there is nothing to pick", axis, x.shape());
+    }
+}
+
 void require_integers(std::string_view op, std::string_view role, const Tensor& x) {
     require(!is_floating(x.dtype()) && x.dtype() != DType::Bool, op,
             "the {} is {}, but must hold integers; convert it with .to(DType::Int64)", role, x.dtype());

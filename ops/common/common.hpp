@@ -28,6 +28,8 @@ Tensor with_axis(const Tensor& x, int axis);
 /// A view without `axis`, which has length 1.
 Tensor without_axis(const Tensor& x, int axis);
 
+/// The batch of the matrices in the last two axes of `x`.
+inline Shape leading_axes(const Tensor& x) { return {x.shape().begin(), x.shape().end() - 2}; }
 /// `axes` in [0, rank) and ascending. No axes means all.
 Ints reduced_axes(std::string_view op, const Ints& axes, int rank);
 /// `shape` with `axes`, which come from `reduced_axes`, dropped or of length 1.
@@ -38,6 +40,8 @@ Shape reduced_shape(const Shape& shape, const Ints& axes, bool keep_axes);
 void require_everywhere(const Tensor& condition, std::string_view op, std::string_view message);
 /// Fails inside a Program, whose shapes are fixed, unless the host may read `x`. `cure` says what to write instead.
 void require_readable(std::string_view op, const Tensor& x, std::string_view cure);
+/// Fails in the name of `op` if one of `axes`, along which it picks an element, is empty.
+void require_candidates(std::string_view op, const Tensor& x, const Ints& axes);
 /// Fails in the name of `op` unless `x` holds integers. `role` is "index", "target" and so on.
 void require_integers(std::string_view op, std::string_view role, const Tensor& x);
 

@@ -1,12 +1,12 @@
 #include "tilegrad/ops/distributions/distributions.hpp"
 
-#include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/float_format.hpp"
+#include "tilegrad/framework/formula/formula.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
@@ -20,11 +20,11 @@ namespace tilegrad::distributions {
 namespace {
 
 using detail::broadcast_shapes;
+using detail::half_log_two_pi;
 using detail::require;
 using detail::require_everywhere;
 
-constexpr double impossible = -std::numeric_limits<double>::infinity();
-constexpr double half_log_two_pi = 0.91893853320467274178;
+constexpr double impossible = -detail::infinite;
 
 Shape sample_shape(Shape shape, const Shape& of_parameters) {
     shape.insert(shape.end(), of_parameters.begin(), of_parameters.end());
@@ -160,9 +160,8 @@ Tensor Beta::rsample(const Shape& shape) const {
     const Tensor first = detail::log_gamma_draws(a_.broadcast_to(all));
     const Tensor draws = (first - detail::log_gamma_draws(b_.broadcast_to(all))).sigmoid();
     // At an end, `log_prob` would be infinite.
-    const int digits =
-        dtype_ == DType::Float64 ? 53 : (dtype_ == DType::Float32 ? 24 : (dtype_ == DType::Float16 ? 11 : 8));
-    return draws.clamp(dtype_ == DType::Float16 ? 0x1p-14 : 0x1p-126, 1 - std::ldexp(1, -digits)).to(dtype_);
+    return draws.clamp(dtype_ == DType::Float16 ? 0x1p-14 : 0x1p-126, 1 - detail::format_of(dtype_).epsilon / 2)
+        .to(dtype_);
 }
 
 Tensor Beta::log_prob(const Tensor& value) const {

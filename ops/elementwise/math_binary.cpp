@@ -1,4 +1,5 @@
 // The functions in math.hpp that take more than one operand.
+#include "tilegrad/framework/float_format.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/elementwise/math_binary_formulas.hpp"
@@ -51,12 +52,6 @@ template <class Formula>
 Tensor with_number(const Tensor& a, Number b) {
     const Tensor x = beside(a, b);
     return run_op(Binary<Formula>{}, x, operand_for(x, b)).to(dtype_with(a, b));
-}
-
-double largest_finite(DType dtype) {
-    if (dtype == DType::Float16) return 65504;
-    if (dtype == DType::BFloat16) return 0x1.FEp127;
-    return dtype == DType::Float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }
 
 struct LerpSamples {
@@ -159,7 +154,7 @@ Tensor lerp(const Tensor& start, const Tensor& end, double weight) {
 
 Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> positive, std::optional<double> negative) {
     if (!is_floating(x.dtype())) return x.clone();
-    const double largest = detail::largest_finite(x.dtype());
+    const double largest = detail::format_of(x.dtype()).largest;
     return x.masked_fill(isnan(x), nan)
         .masked_fill(x == detail::infinite, positive.value_or(largest))
         .masked_fill(x == -detail::infinite, negative.value_or(-largest));

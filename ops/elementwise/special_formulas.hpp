@@ -148,7 +148,6 @@ struct LogGamma : GammaFormula {
         const GammaArgument<decltype(x)> at(x);
         auto passed = at.small;
         for (int k = 1; k < at.steps; ++k) passed = passed * (at.small + constant(x, k));
-        constexpr double half_log_two_pi = 0.91893853320467274178;
         const auto value = (at.large - 0.5) * (log(at.large) - 1) + constant(x, half_log_two_pi - 0.5) +
                            at.series([](int order) { return 1.0 / (order * (order - 1)); }) / at.large -
                            log(where(at.positive < at.steps, passed, 1));

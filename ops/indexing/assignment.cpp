@@ -70,9 +70,8 @@ bool is_tracked_operand(Number /*b*/) { return false; }
 void refuse_lost_write(std::string_view op, bool is_lost) {
     require(!is_lost, op,
             "the left side is a temporary copy or a part of one, so nothing would see the write; expected a named "
-            "tensor, or a part "
-            "of one such as x[0] or x[mask]. To flatten a channels-last tensor without a copy, make it "
-            "contiguous() first");
+            "tensor, or a part of one such as x[0] or x[mask]. To flatten a channels-last tensor without a copy, "
+            "make it contiguous() first");
 }
 
 /// Asked before the op runs, since a tape may save `a`.

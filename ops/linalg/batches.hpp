@@ -23,11 +23,11 @@ public:
         : op_(op), dtype_(floating_dtype(b.defined() ? promote(a.dtype(), b.dtype()) : a.dtype())) {
         require(a.rank() >= 2 && (!is_square || a.size(-1) == a.size(-2)), op,
                 "got shape {}; expected (..., {}, N)", a.shape(), is_square ? "N" : "M");
-        axes_ = leading_axes_of(a);
+        axes_ = leading_axes(a);
         if (!b.defined()) return;
         require(b.rank() >= 2 && b.size(-2) == a.size(-1), op,
                 "got shapes {} and {}; expected (..., N, N) and (..., N, K)", a.shape(), b.shape());
-        axes_ = broadcast_shapes(op, axes_, leading_axes_of(b));
+        axes_ = broadcast_shapes(op, axes_, leading_axes(b));
     }
 
     DType dtype() const { return dtype_; }
@@ -63,8 +63,6 @@ public:
     }
 
 private:
-    static Shape leading_axes_of(const Tensor& x) { return {x.shape().begin(), x.shape().end() - 2}; }
-
     std::string_view op_;
     DType dtype_;
     Shape axes_;

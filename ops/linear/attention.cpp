@@ -28,8 +28,6 @@ namespace {
 
 constexpr std::string_view attention_name = "scaled_dot_product_attention";
 
-Shape leading_axes(const Tensor& x) { return {x.shape().begin(), x.shape().end() - 2}; }
-
 Shape with_matrix(Shape leading, std::int64_t rows, std::int64_t columns) {
     leading.push_back(rows);
     leading.push_back(columns);

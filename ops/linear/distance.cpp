@@ -50,8 +50,7 @@ Tensor cdist(const Tensor& a, const Tensor& b, double p) {
     detail::require(a.rank() >= 2 && b.rank() >= 2 && a.size(-1) == b.size(-1), op,
                     "got shapes {} and {}; expected (..., P, M) and (..., R, M)", a.shape(), b.shape());
     detail::require(p >= 0, op, "p is {}; expected 0 or more", p);
-    const Shape batch = detail::broadcast_shapes(op, {a.shape().begin(), a.shape().end() - 2},
-                                                 {b.shape().begin(), b.shape().end() - 2});
+    const Shape batch = detail::broadcast_shapes(op, detail::leading_axes(a), detail::leading_axes(b));
     const DType dtype = detail::floating_dtype(promote(a.dtype(), b.dtype()));
     const double differences =
         static_cast<double>(detail::element_count(op, batch)) * a.size(-2) * b.size(-2) * a.size(-1);

@@ -30,8 +30,7 @@ Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b, 
     const Tensor left = operand(a);
     const Tensor right = operand(b);
     const Tensor start = bias.defined() ? converted(bias, dtype, Layout::ChannelsFirst) : Tensor();
-    Shape shape =
-        broadcast_shapes(op, {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
+    Shape shape = broadcast_shapes(op, leading_axes(a), leading_axes(b));
     shape.push_back(a.shape()[a.rank() - 2]);
     shape.push_back(b.shape().back());
     const Tensor c = new_tensor(op, shape, dtype);

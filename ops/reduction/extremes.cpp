@@ -30,12 +30,6 @@ ValuesAndIndices find_extremes(std::string_view op, const Tensor& x, int axis, b
     return found;
 }
 
-void require_candidates(std::string_view op, const Tensor& x, const Ints& axes) {
-    for (const std::int64_t axis : axes) {
-        require(x.size(axis) > 0, op, "axis {} of shape {} is empty, so there is nothing to pick", axis, x.shape());
-    }
-}
-
 /// The extremes along one axis, and their positions.
 template <bool Largest>
 struct Extreme {

@@ -14,10 +14,6 @@
 namespace tilegrad::detail {
 namespace {
 
-void require_elements(std::string_view op, const Tensor& x, int axis) {
-    require(x.size(axis) > 0, op, "axis {} of shape {} is empty, so there is nothing to pick", axis, x.shape());
-}
-
 struct MedianSamples {
     static constexpr std::string_view name = "median";
     static Samples samples() {
@@ -49,7 +45,7 @@ Tensor median(const Tensor& x) {
 
 ValuesAndIndices median(const Tensor& x, std::int64_t axis, bool keep_axis) {
     const int along = detail::checked_axis("median", axis, x.rank());
-    detail::require_elements("median", x, along);
+    detail::require_candidates("median", x, {along});
     const Tensor constant = x.detach();
     const std::int64_t middle = (x.size(along) - 1) / 2;
     const auto [largest, first_largest] = max(constant, along, true);
@@ -70,7 +66,7 @@ Tensor quantile(const Tensor& x, const Tensor& q, std::optional<std::int64_t> ax
     const Ints over =
         axis ? Ints{detail::checked_axis(op, *axis, x.rank())} : detail::reduced_axes(op, {}, x.rank());
     const Tensor lines = axis ? x.movedim(*axis, -1) : x.flatten();
-    detail::require_elements(op, axis ? x : lines, axis ? static_cast<int>(over[0]) : 0);
+    detail::require_candidates(op, axis ? x : lines, axis ? over : Ints{0});
     const Tensor sorted = sort(detail::widened(lines)).values;
 
     // A float32 q of 0.1 must mean the second of 11 elements, so it is rounded as it would be in its own dtype.

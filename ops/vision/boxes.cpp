@@ -74,8 +74,7 @@ Tensor box_iou(const Tensor& a, const Tensor& b) {
     constexpr std::string_view op = "box_iou";
     detail::require_boxes(op, a, 2);
     detail::require_boxes(op, b, 2);
-    detail::broadcast_shapes(op, {a.shape().begin(), a.shape().end() - 2},
-                             {b.shape().begin(), b.shape().end() - 2});
+    detail::broadcast_shapes(op, detail::leading_axes(a), detail::leading_axes(b));
     // An area may not fit float32.
     const Tensor rows = a.to(DType::Float64).unsqueeze(-2);
     const Tensor columns = b.to(DType::Float64).unsqueeze(-3);
