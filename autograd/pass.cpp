@@ -277,6 +277,7 @@ void Pass::run_rule(Entry& entry) {
             results.push_back(gradients_[link.slot->index]);
         }
     }
+    const CallSiteScope site({entry.layer, true});
     BackwardStep step(*this, entry);
     if (options_.recorded) {
         run_recorded_rule(entry, step);

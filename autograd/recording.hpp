@@ -12,6 +12,7 @@
 #include "tilegrad/autograd/arena.hpp"
 #include "tilegrad/autograd/inspect.hpp"
 #include "tilegrad/autograd/op.hpp"
+#include "tilegrad/framework/record/call_site.hpp"
 
 namespace tilegrad::detail {
 
@@ -59,6 +60,7 @@ struct Entry {
     std::span<Link> inputs;
     std::span<Link> outputs;
     std::optional<Cut::Cause> cut;  ///< Why an input counts as a constant, if the user may not know that it does.
+    const std::string* layer = call_site.layer;
 
     bool is_released() const { return op == nullptr; }
     std::string_view name() const { return type->name(op); }

@@ -2,13 +2,14 @@
 // kept: small ones by size class and per thread, without a lock, and large ones in one shared cache.
 #include "tilegrad/framework/memory.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <bit>
 #include <new>
 
 #if defined(__linux__)
-#include <sys/mman.h>
 #include <sys/sysinfo.h>
 #endif
 
@@ -116,16 +117,18 @@ std::byte* try_system(std::size_t bytes) {
     return static_cast<std::byte*>(block);
 }
 
-/// A block of `bytes`, and `extra` ones that an error does not speak of.
-[[gnu::noinline]] std::byte* from_system(std::size_t bytes, std::size_t extra = 0) {
+void require_machine_has(std::size_t bytes) {
     // Asking takes a system call, which only a large block repays.
-    if (bytes > least_large_cache_limit) {
-        const std::size_t most = machine_bytes();
-        require(
-            bytes <= most, "allocate",
+    if (bytes <= least_large_cache_limit) return;
+    const std::size_t most = machine_bytes();
+    require(bytes <= most, "allocate",
             "out of memory: asked for {} bytes, and this machine has {}; check the shapes, or try a smaller batch",
             bytes, most);
-    }
+}
+
+/// A block of `bytes`, and `extra` ones that an error does not speak of.
+[[gnu::noinline]] std::byte* from_system(std::size_t bytes, std::size_t extra = 0) {
+    require_machine_has(bytes);
     if (std::byte* block = try_system(bytes + extra)) return block;
     release_cached_memory();
     std::byte* block = try_system(bytes + extra);
@@ -205,6 +208,20 @@ void deallocate(std::byte* block, std::size_t bytes) noexcept {
     live_bytes.fetch_sub(bytes, std::memory_order_relaxed);
     give_block(block, bytes);
 }
+
+std::byte* allocate_mapped(std::size_t bytes) {
+    require_machine_has(bytes);
+    void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    require(block != MAP_FAILED, "allocate", "out of memory: asked for {} bytes with {} in use; try a smaller batch",
+            bytes, live_bytes.load());
+#if defined(__linux__)
+    // Writing the first byte must not bring in a huge page.
+    madvise(block, bytes, MADV_NOHUGEPAGE);
+#endif
+    return static_cast<std::byte*>(block);
+}
+
+void deallocate_mapped(std::byte* block, std::size_t bytes) noexcept { munmap(block, bytes); }
 
 }  // namespace detail
 

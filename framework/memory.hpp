@@ -27,6 +27,11 @@ std::byte* allocate(std::size_t bytes);
 /// Takes back a block; `bytes` is what it was asked for with.
 void deallocate(std::byte* block, std::size_t bytes) noexcept;
 
+/// As `allocate` and `deallocate`, for a block whose pages take no memory until they are written. The counts leave
+/// it out.
+std::byte* allocate_mapped(std::size_t bytes);
+void deallocate_mapped(std::byte* block, std::size_t bytes) noexcept;
+
 /// As `allocate` and `deallocate`, for the library's bookkeeping, which the counts leave out.
 std::byte* take_block(std::size_t bytes);
 void give_block(std::byte* block, std::size_t bytes) noexcept;

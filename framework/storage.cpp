@@ -17,9 +17,14 @@ namespace {
 constexpr std::size_t header_bytes = round_up(sizeof(Storage), memory_alignment);
 static_assert(header_bytes == memory_alignment, "a second cache line slows tiny ops");
 
+/// A trace never touches most of its tensors. From this size on, they take addresses but no memory.
+constexpr std::size_t least_mapped_bytes = 256 << 10;
+
 Storage* new_storage(std::size_t bytes) {
-    std::byte* block = allocate(header_bytes + bytes);
+    const bool is_mapped = bytes >= least_mapped_bytes && active_trace != nullptr;
+    std::byte* block = is_mapped ? allocate_mapped(header_bytes + bytes) : allocate(header_bytes + bytes);
     auto* storage = new (block) Storage;
+    storage->is_mapped = is_mapped;
     storage->data = block + header_bytes;
     storage->bytes = bytes;
     return storage;
@@ -58,8 +63,10 @@ void Storage::release() noexcept {
     if (on_release != nullptr) (*std::unique_ptr<std::function<void()>>(on_release))();
     delete device_copy;
     const std::size_t block_bytes = header_bytes + (borrowed ? 0 : bytes);
+    const bool was_mapped = is_mapped;
     this->~Storage();
-    deallocate(reinterpret_cast<std::byte*>(this), block_bytes);
+    auto* block = reinterpret_cast<std::byte*>(this);
+    was_mapped ? deallocate_mapped(block, block_bytes) : deallocate(block, block_bytes);
 }
 
 }  // namespace tilegrad::detail

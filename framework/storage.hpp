@@ -38,6 +38,9 @@ struct Storage {
     bool is_superseded = false;                   ///< Its tensor has moved to other storage, in another dtype.
     std::atomic<std::uint16_t> open_views = 0;    ///< Views that can read the host's bytes at any time, unseen.
     std::atomic<Residency> residency = Residency::Host;
+    std::atomic<bool> is_exposed = false;          ///< A caller has got a pointer to write through, and may keep it.
+    bool is_mapped = false;                        ///< Its block is from `allocate_mapped`.
+    std::atomic<std::uint32_t> kernel_writes = 0;  ///< By `launch`, whose outputs keep their version.
     std::byte* data = nullptr;
     std::size_t bytes = 0;
     DeviceCopy* device_copy = nullptr;            ///< Owned.
@@ -51,6 +54,9 @@ struct Storage {
     }
     /// Whether others reach `data` without asking, so that a GPU must fetch and return the values each time.
     bool stays_on_host() const { return borrowed || open_views.load(std::memory_order_relaxed) > 0; }
+
+    /// Whether the bytes can change while `version` and `kernel_writes` stay.
+    bool changes_unseen() const { return borrowed || is_exposed.load(std::memory_order_relaxed); }
 
     static Storage* allocate(std::size_t bytes);
     static Storage* borrow(void* data, std::size_t bytes, std::function<void()> on_release);

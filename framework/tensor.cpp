@@ -90,7 +90,10 @@ void* Tensor::host_address(DType expected, bool for_writing) const {
             expected);
     if (active_trace != nullptr) active_trace->note_host_access(*this, for_writing);
     detail::ReadObserver::report(*this);
-    if (for_writing) detail::note_write("mutable_data", *this);
+    if (for_writing) {
+        detail::note_write("mutable_data", *this);
+        body().storage->is_exposed.store(true, std::memory_order_relaxed);
+    }
     return detail::host_data(*this, for_writing);
 }
 

@@ -10,6 +10,7 @@ public:
     ViewHold(const Tensor& tensor, bool writes) : tensor_(tensor.detach()), writers_(writes ? 1 : 0) {
         tensor_.body().storage->open_writers += writers_;
         ++tensor_.body().storage->open_views;
+        if (writes) tensor_.body().storage->is_exposed = true;
     }
     ViewHold(const ViewHold&) = delete;
     ViewHold& operator=(const ViewHold&) = delete;

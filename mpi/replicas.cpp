@@ -2,9 +2,11 @@
 
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/device/launch.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/random_word.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/mpi.hpp"
 #include "tilegrad/mpi/exchange.hpp"
@@ -38,18 +40,54 @@ double total_weight(const std::vector<Greeting>& greetings) {
     return total;
 }
 
-/// The parameters that have a gradient on any rank.
-Tensors used_anywhere(detail::Exchange& exchange, const Tensors& parameters) {
-    std::vector<float> flags;
-    for (const Tensor& parameter : parameters) flags.push_back(parameter.grad().defined() ? 1 : 0);
-    const Tensor counts = from_vector(flags, {std::ssize(flags)});
-    exchange.start_sum(counts);
-    exchange.finish_sums();
-    Tensors used;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-        if (counts.data<float>()[i] > 0) used.push_back(parameters[i]);
+/// How a rank opens an average of gradients.
+struct Opening {
+    Greeting greeting;
+    std::vector<float> has_gradient;  ///< By parameter.
+
+    /// Meets the other ranks, and returns this one's share. `has_gradient` becomes the number of ranks that do.
+    double meet(detail::Exchange& exchange) {
+        const double share = greeting.weight / total_weight(exchange.meet(greeting));
+        const Tensor counts = from_vector(has_gradient, {std::ssize(has_gradient)});
+        exchange.start_sum(counts);
+        exchange.finish_sums();
+        has_gradient = counts.to_vector<float>();
+        return share;
     }
-    return used;
+};
+
+/// Has each run of the Program that is being traced call `action` on its own thread, with a view of `x`.
+void in_each_run(const std::shared_ptr<detail::Exchange>& exchange, const Tensor& x,
+                 std::function<void(detail::Exchange&, const View&)> action) {
+    // MPI reads the host's memory, and a message need not fit into a tile.
+    const DeviceScope host((Device()));
+    launch({.name = "replicas", .space = {Axis::whole(x.defined() ? x.numel() : 1)}, .operands = {updates(x)}},
+           [alive = std::weak_ptr(exchange), action = std::move(action)](const Block& block) {
+               const std::shared_ptr<detail::Exchange> own = alive.lock();
+               detail::require(own != nullptr, "Replicas", "a Program that uses them runs after their end");
+               action(*own, block.views[0]);
+           });
+}
+
+/// The share that each run will find. Tracing sends nothing, since another rank may have its program already.
+Tensor traced_share(const std::shared_ptr<detail::Exchange>& exchange, const Opening& own) {
+    Tensor share = empty({}, DType::Float64);
+    in_each_run(exchange, share, [own](detail::Exchange& others, const View& result) {
+        Opening all = own;
+        *result.data<double>() = all.meet(others);
+        for (std::size_t i = 0; i < own.has_gradient.size(); ++i) {
+            detail::require(all.has_gradient[i] == 0 || own.has_gradient[i] > 0, "Replicas",
+                            "parameter {} has a gradient on another rank, but none in the Program of rank {}. Use it "
+                            "on every rank, or call average_gradients between the runs",
+                            i, others.rank());
+        }
+    });
+    return share;
+}
+
+void sum_in_place(detail::Exchange& exchange, const View& message) {
+    exchange.start_sum(from_buffer(message.bytes, {message.shape[0]}, message.dtype));
+    exchange.finish_sums();
 }
 
 /// Parameters whose gradients travel in one message.
@@ -72,22 +110,22 @@ std::vector<Bucket> buckets_of(const Tensors& parameters, std::size_t bucket_byt
     return buckets;
 }
 
-/// The bucket's gradients end to end, times `share`. Adds the place of each to `places`.
-Tensor packed(const Bucket& bucket, double share, Tensors& places) {
+/// The bucket's gradients end to end. Adds the place of each to `places`.
+Tensor packed(const Bucket& bucket, bool has_share, Tensors& places) {
     Tensor message = empty({bucket.elements}, bucket.dtype);
     std::int64_t offset = 0;
     for (const Tensor& parameter : bucket.parameters) {
         const Tensor& place = places.emplace_back(
             detail::strided_view(message, parameter.shape(), detail::dense_strides(parameter.shape()), offset));
         // A rank with an empty batch has no share, and its mean loss has given it NaN.
-        if (parameter.grad().defined() && share > 0) {
+        if (parameter.grad().defined() && has_share) {
             place.copy_from(parameter.grad());
         } else {
             place.fill(0);
         }
         offset += parameter.numel();
     }
-    return message *= share;
+    return message;
 }
 
 }  // namespace
@@ -138,13 +176,20 @@ void Replicas::broadcast(nn::Module& model) {
 void Replicas::average_gradients(const Tensors& parameters, double weight) {
     if (!exchange_) return;
     const NoGrad untracked;
-    const double share =
-        weight / total_weight(exchange_->meet(
-                     {Collective::AverageGradients, fingerprint_of(parameters, options_.bucket_bytes), weight}));
-    const Tensors used = used_anywhere(*exchange_, parameters);
+    Opening opening{{Collective::AverageGradients, fingerprint_of(parameters, options_.bucket_bytes), weight}};
+    for (const Tensor& parameter : parameters) opening.has_gradient.push_back(parameter.grad().defined() ? 1 : 0);
+    const bool is_traced = detail::active_trace != nullptr;
+    const Tensor share =
+        is_traced ? traced_share(exchange_, opening) : full({}, opening.meet(*exchange_), DType::Float64);
+    Tensors used;
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+        if (opening.has_gradient[i] > 0) used.push_back(parameters[i]);
+    }
     Tensors means;
     for (const Bucket& bucket : buckets_of(used, options_.bucket_bytes)) {
-        exchange_->start_sum(packed(bucket, share, means));
+        Tensor message = packed(bucket, weight > 0, means);
+        message *= share;
+        is_traced ? in_each_run(exchange_, message, sum_in_place) : exchange_->start_sum(message);
     }
     exchange_->finish_sums();
     for (std::size_t i = 0; i < used.size(); ++i) used[i].set_grad(means[i].to(used[i].dtype()));
@@ -159,7 +204,9 @@ double Replicas::average(double value, double weight) {
 }
 
 void Replicas::barrier() {
-    if (exchange_) exchange_->meet({Collective::Barrier});
+    if (!exchange_) return;
+    const auto meet = [](detail::Exchange& exchange, const View& /*nothing*/) { exchange.meet({Collective::Barrier}); };
+    detail::active_trace != nullptr ? in_each_run(exchange_, {}, meet) : meet(*exchange_, {});
 }
 
 }  // namespace tilegrad::mpi

@@ -76,27 +76,30 @@ void report_borrowed_weight(const Module& module, const Slot& slot) {
 /// A run keeps the tensor that the trace has found in `slot`.
 void watch(detail::Trace& trace, const std::shared_ptr<Slot>& slot) {
     if (!slot->value.defined() || !trace.is_outside(slot->value) || !trace.meets_first(slot.get())) return;
-    trace.guards.emplace_back([watched = std::weak_ptr(slot), data = slot->value.body().data] {
+    const auto holds = [watched = std::weak_ptr(slot), data = slot->value.body().data] {
         const std::shared_ptr<Slot> now = watched.lock();
-        if (now == nullptr || (now->value.defined() && now->value.body().data == data)) return;
+        return now == nullptr || (now->value.defined() && now->value.body().data == data);
+    };
+    const auto warn = [name = slot->name] {
         detail::warn(
             "Program",
             "a layer's '{}' has been assigned another tensor since the Program was made, but its runs go on "
             "with the old one. Write the values with copy_from(), or make the Program again",
-            now->name);
-    });
+            name);
+    };
+    trace.guards.push_back({holds, warn});
 }
 
 /// A run keeps the layer and the hooks that the trace has found.
 void watch_revision(detail::Trace& trace, const Module& module) {
     const std::shared_ptr<int>& revision = detail::ModuleTree::revision_of(module);
     if (!trace.meets_first(revision.get())) return;
-    trace.guards.emplace_back([revision, traced = *revision] {
-        if (*revision == traced) return;
+    const auto warn = [] {
         detail::warn("Program",
                      "a layer has been replaced, or its hooks have changed, since the Program was made. Its runs "
                      "go on as before; make the Program again");
-    });
+    };
+    trace.guards.push_back({[revision, traced = *revision] { return *revision == traced; }, warn});
 }
 
 /// What a traced function does to hooks, it does in every call.
@@ -147,6 +150,7 @@ Tensor Module::call_on(const Tensor& input, const std::function<Tensor()>& compu
     detail::require(!place_.is_vacated, place_.name,
                     "this layer has been moved out of its model, or was part of one that has been replaced");
     const Running running(*this);
+    const detail::CallSiteScope site(detail::is_recording() ? detail::site_of_child(place_.name) : detail::call_site);
     if (detail::active_trace != nullptr) watch_revision(*detail::active_trace, *this);
     if (place_.name.empty() && Running::outermost != this) require_harmless(*this, *Running::outermost);
     try {

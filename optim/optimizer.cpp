@@ -32,7 +32,7 @@ void advance(const ParameterGroup& group, const Positions& due) {
                     .space = {{.length = std::ssize(group.members)}},
                     .operands = {updates(group.steps), updates(group.constants, {Reach::along(0), Reach::all()}),
                                  reads(group.lr), reads(group.momentum)}};
-    launch(work, [due, constants_for = group.rule.constants](const Block& block) {
+    launch_with(KernelPromise::OnlyOperands, work, [due, constants_for = group.rule.constants](const Block& block) {
         const Pace pace{*block.views[2].data<double>(), *block.views[3].data<double>()};
         UpdateConstants constants;
         std::int64_t known_step = -1;

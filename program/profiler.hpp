@@ -31,11 +31,12 @@ struct OpProfile {
     std::int64_t kernels = 0;              ///< Launches. An op that only makes a view has none.
     double seconds = 0;                    ///< The wall-clock time of all calls.
     int tiles = 0;                         ///< The most that one kernel used.
-    /// The bytes that a used tile moves on average, over those of the busiest. At 1, none waits for another.
+    /// The bytes that a tile moves on average, idle ones included, over those of the busiest. At 1, none waits.
     double balance = 1;
     std::uint64_t bytes_exchanged = 0;  ///< Into and out of tiles, halos included.
     std::size_t peak_tile_bytes = 0;    ///< The most that one tile held at once, scratch included.
     double gpu_seconds = 0;             ///< The part of `seconds` that a GPU spent in its kernels.
+    double idle_tiles = 0;  ///< Those without work, in the mean over the kernels. Each weighs by its busiest tile's bytes.
 };
 
 /// How much a Profiler keeps.
@@ -58,9 +59,11 @@ public:
 
     /// One row per op and phase, the slowest first.
     std::vector<OpProfile> ops() const;
+    /// One row per layer and phase, with the layer's path as its name, the slowest first. It counts only kernels.
+    std::vector<OpProfile> layers() const;
     /// The copies to and from GPUs that this thread has caused.
     Transfers transfers() const;
-    /// `ops()` as aligned text.
+    /// `ops()` and the slowest of `layers()` as aligned text.
     std::string table() const;
     /// Writes the timeline as trace-event JSON, which Perfetto and chrome://tracing open.
     void write_trace(const std::filesystem::path& path) const;

@@ -16,10 +16,20 @@ struct DeviceOptions {
     std::size_t tile_memory = 0;  ///< The bytes that one block may touch.
     int workers = 0;              ///< The threads that run the tiles.
     bool isolated = false;        ///< Kernels see only copies in their own tile's memory.
+    /// The bytes for all tensors together. A `Program` fits its weights, state and intermediate results into them.
+    /// Zero sets no limit.
+    std::size_t memory = 0;
+
+    friend bool operator==(const DeviceOptions&, const DeviceOptions&) = default;
 };
 
 /// An isolated device shaped like a Mk2 IPU: 1,472 tiles of 624 KiB. It runs on the CPU.
 inline constexpr DeviceOptions ipu_mk2{.tiles = 1472, .tile_memory = std::size_t{624} * 1024, .isolated = true};
+/// The same, with a Mk2's limit: all tensors must fit into the 900 MB that its tiles have together.
+inline constexpr DeviceOptions ipu_mk2_900mb{.tiles = ipu_mk2.tiles,
+                                             .tile_memory = ipu_mk2.tile_memory,
+                                             .isolated = true,
+                                             .memory = ipu_mk2.tiles * ipu_mk2.tile_memory};
 
 /// What a CUDA device may round the factors of float32 products and convolutions to, to use its tensor cores. Sums
 /// stay float32.

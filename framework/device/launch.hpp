@@ -15,7 +15,7 @@ namespace tilegrad {
 /// One axis of an iteration space.
 struct Axis {
     std::int64_t length = 1;  ///< The number of points.
-    std::int64_t grain = 1;   ///< Pieces are multiples of this, unless an isolated tile cannot hold one.
+    std::int64_t grain = 1;   ///< Pieces are multiples of this, unless isolated tiles need smaller ones.
     std::int64_t unit = 1;    ///< Pieces are always multiples of this.
     bool summed = false;      ///< Blocks along it add to the same outputs, in stages: see `Block::first`.
 

@@ -21,6 +21,8 @@ struct Attention {
     double scale;
     double dropout;
     bool is_causal;
+
+    friend bool operator==(const Attention&, const Attention&) = default;
 };
 
 }  // namespace tilegrad::detail::primitive

@@ -66,10 +66,18 @@ bool is_supported(Primitive primitive, std::initializer_list<Tensor> inputs) {
     return backend_for(call, &current_device()).supports(call);
 }
 
+void launch_with(KernelPromise promise, const Work& work, const Kernel& kernel) {
+    submit({work.name, primitive::Host{&work, &kernel, promise}, {}, {}});
+}
+
 }  // namespace detail
 
 void launch(const Work& work, const Kernel& kernel) {
-    detail::submit({work.name, detail::primitive::Host{&work, &kernel}, {}, {}});
+    for (const Operand& operand : work.operands) {
+        if (operand.access != Operand::Access::Read && operand.tensor->defined())
+            operand.tensor->body().storage->kernel_writes.fetch_add(1, std::memory_order_relaxed);
+    }
+    detail::launch_with(detail::KernelPromise::None, work, kernel);
 }
 
 }  // namespace tilegrad

@@ -10,6 +10,8 @@ struct ConvGeometry {
     Window window;
     std::int64_t groups = 1;
     bool exact = false;  ///< Winograd's method is not allowed.
+
+    friend bool operator==(const ConvGeometry&, const ConvGeometry&) = default;
 };
 
 namespace primitive {
@@ -29,6 +31,8 @@ struct Conv {
     Pass pass;
     ConvGeometry geometry;
     StrongZeros zeros{};  ///< For the weight gradient.
+
+    friend bool operator==(const Conv&, const Conv&) = default;
 };
 
 }  // namespace primitive

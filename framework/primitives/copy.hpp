@@ -9,6 +9,8 @@ struct Copy {
     Ints reversed_axes;
     /// If not 0, the dtypes are equal, and the layouts differ mainly in this many last axes, which are short.
     int interleaved_axes = 0;
+
+    friend bool operator==(const Copy&, const Copy&) = default;
 };
 
 }  // namespace tilegrad::detail::primitive

@@ -39,6 +39,8 @@ struct Lines {
     double eps = 0;
     double label_smoothing = 0;
     std::int64_t ignore_index = 0;
+
+    friend bool operator==(const Lines&, const Lines&) = default;
 };
 
 }  // namespace tilegrad::detail::primitive

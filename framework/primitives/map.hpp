@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 
 #include "tilegrad/framework/dtype.hpp"
 
@@ -20,6 +21,13 @@ struct Map {
     Constants constants{};
     /// Set only if all operands are row-major, of one shape and of that dtype. It spares a tiny op a second look.
     bool is_plain = false;
+
+    /// Constants are compared by their bits, since 0 and -0 give other results.
+    friend bool operator==(const Map& a, const Map& b) {
+        using Bits = std::array<std::uint64_t, std::tuple_size_v<Constants>>;
+        return a.formula == b.formula && a.compute == b.compute &&
+               std::bit_cast<Bits>(a.constants) == std::bit_cast<Bits>(b.constants);
+    }
 };
 
 }  // namespace primitive

@@ -9,6 +9,8 @@ namespace tilegrad::detail::primitive {
 /// 16-bit floats for a float32 output.
 struct Matmul {
     StrongZeros zeros;
+
+    friend bool operator==(const Matmul&, const Matmul&) = default;
 };
 
 }  // namespace tilegrad::detail::primitive

@@ -13,6 +13,8 @@ struct Reduce {
     double scale = 1;      ///< A factor of each term. Without `terms` it is a power of two, for plain floats only.
     /// The terms are this formula of two vectors in its compute dtype, and the output is one float64.
     std::optional<Map> terms;
+
+    friend bool operator==(const Reduce&, const Reduce&) = default;
 };
 
 }  // namespace tilegrad::detail::primitive

@@ -6,6 +6,8 @@ namespace tilegrad::detail {
 struct StrongZeros {
     bool first = false;
     bool second = false;
+
+    friend bool operator==(const StrongZeros&, const StrongZeros&) = default;
 };
 
 }  // namespace tilegrad::detail

@@ -16,6 +16,8 @@ struct WindowAxis {
 
     /// The positions from the first tap to the last.
     constexpr std::int64_t extent() const { return (kernel - 1) * dilation + 1; }
+
+    friend bool operator==(const WindowAxis&, const WindowAxis&) = default;
 };
 using Window = SmallVector<WindowAxis, 3>;
 

@@ -60,7 +60,7 @@ void RecordedLaunch::run(std::vector<TileUse>* used_tiles) {
 }
 
 RecordedCall::RecordedCall(const Call& call) : name(call.name), primitive(call.primitive) {
-    if (auto* host = std::get_if<primitive::Host>(&primitive)) *host = {};
+    if (auto* host = std::get_if<primitive::Host>(&primitive)) *host = {.promise = host->promise};
     operands.reserve(call.inputs.size() + call.outputs.size());
     for (const Tensor* x : call.inputs) operands.emplace_back(*x, Operand::Access::Read);
     for (const Tensor* y : call.outputs) operands.emplace_back(*y, Operand::Access::Write);

@@ -3,10 +3,13 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "tilegrad/framework/primitives/backend.hpp"
+#include "tilegrad/framework/record/call_site.hpp"
+#include "tilegrad/framework/record/chain.hpp"
 
 namespace tilegrad::detail {
 
@@ -59,6 +62,17 @@ public:
                      std::vector<TileUse>* tiles) = 0;
     /// If so, its one "tile" has the time that the GPU took.
     virtual bool is_on_gpu() const { return false; }
+    /// Its time, in copies of one float, or 0 if that is not known.
+    virtual double cost() const { return 0; }
+
+    /// Whether `fuse` takes a chain at that place. `joint` is one of its `operands`, and dense.
+    virtual bool can_fuse(Chain::Place /*place*/, std::span<const RecordedOperand> /*operands*/,
+                          std::size_t /*joint*/) const {
+        return false;
+    }
+    /// Gives `launch` a kernel that runs `chain` too, and the size of its workspace. The launch's operands are this
+    /// kernel's, unless the chain is alone, and then the chain's.
+    virtual void fuse(const Chain& /*chain*/, RecordedLaunch& /*launch*/) const {}
 };
 
 /// One of the kernels that a back end has made of a call.
@@ -66,10 +80,11 @@ struct RecordedLaunch {
     /// Runs the kernel, with its operands where it needs them.
     void run(std::vector<TileUse>* used_tiles = nullptr);
 
-    std::unique_ptr<Executable> executable;
+    std::shared_ptr<Executable> executable;
     std::vector<RecordedOperand> operands;
     std::size_t workspace_bytes = 0;
     std::byte* workspace = nullptr;  ///< Whoever keeps the record provides it.
+    bool may_write_in_place = false;  ///< As `KernelPromise::InPlace`.
 
     // Of the last run that a recorder watched.
     std::chrono::steady_clock::time_point begin;
@@ -92,6 +107,8 @@ struct RecordedCall {
     Primitive primitive;
     std::vector<RecordedOperand> operands;  ///< The inputs, which are read, then the outputs.
     std::vector<RecordedLaunch> launches;
+    CallSite site = call_site;
+    std::optional<Device> device;  ///< Only a trace notes it.
 };
 
 /// Is given the calls that this thread submits while it lives. Those that a back end submits are part of the call

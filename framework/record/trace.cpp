@@ -48,6 +48,14 @@ std::size_t Trace::buffer_of(const Tensor& x) {
     positions_[&storage] = position;
 }
 
+Tensor Trace::stand_in(const RecordedOperand& operand) {
+    if (!operand.tensor.defined()) return {};
+    Storage* storage = Storage::allocate(buffers[operand.buffer].bytes);
+    positions_[storage] = operand.buffer;
+    const Tensor& model = operand.tensor;
+    return adopt_storage(storage, storage->data + operand.offset, model.dtype(), model.shape(), model.strides());
+}
+
 void Trace::record(RecordedCall& call) {
     const auto name_buffer = [this](RecordedOperand& operand) {
         const Tensor x = operand.tensor;
@@ -58,26 +66,19 @@ void Trace::record(RecordedCall& call) {
         std::destroy_at(&operand.tensor);
         std::construct_at(&operand.tensor, std::move(description));
     };
-    const std::size_t start = launch_count;
     for (RecordedLaunch& launch : call.launches) {
         for (RecordedOperand& operand : launch.operands) {
             if (!operand.tensor.defined()) continue;
             name_buffer(operand);
             TracedBuffer& buffer = buffers[operand.buffer];
-            if (!std::exchange(buffer.is_used, true)) {
-                buffer.first_call = calls.size();
-                // The host's values are put back before the call.
-                buffer.first_launch = buffer.origin == Origin::Host ? start : launch_count;
-            }
-            buffer.last_launch = launch_count;
-            buffer.is_used_on_host |= !launch.executable->is_on_gpu();
+            if (!std::exchange(buffer.is_used, true)) buffer.first_call = calls.size();
             buffer.is_written |= operand.access != Operand::Access::Read;
         }
-        ++launch_count;
     }
     for (RecordedOperand& operand : call.operands) {
         if (operand.tensor.defined()) name_buffer(operand);
     }
+    call.device = current_device();
     calls.push_back(std::move(call));
 }
 
@@ -134,9 +135,8 @@ void Trace::note_trainability(const Tensor& x) {
 
 void Trace::note_flag(const std::shared_ptr<const bool>& flag, std::string warning) {
     if (!meets_first(flag.get())) return;
-    guards.emplace_back([flag, traced = *flag, warning = std::move(warning)] {
-        if (*flag != traced) warn("Program", "{}", warning);
-    });
+    guards.push_back({[flag, traced = *flag] { return *flag == traced; },
+                      [warning = std::move(warning)] { warn("Program", "{}", warning); }});
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only an empty handle would throw, and none is asked

@@ -28,11 +28,14 @@ struct TracedBuffer {
     Tensor kept;       ///< Holds the data, unless kernels fill it.
     bool is_input = false;
     bool is_used = false;
-    bool is_used_on_host = false;
     bool is_written = false;
     std::size_t first_call = 0;
-    std::size_t first_launch = 0;  ///< Launches are counted through all calls.
-    std::size_t last_launch = 0;
+};
+
+/// Host state that the kernels of a trace depend on.
+struct Guard {
+    std::function<bool()> holds;
+    std::function<void()> warn;  ///< For a run that finds it changed.
 };
 
 /// What code does with `grad()` of a leaf.
@@ -72,6 +75,8 @@ public:
 
     /// `x` stands for the values that each run will bring.
     void note_input(const Tensor& x) { buffers[buffer_of(x)].is_input = true; }
+    /// A tensor that later calls of this trace can take in the place of `operand`.
+    Tensor stand_in(const RecordedOperand& operand);
     void note_new_storage(Storage& storage);
     void record(RecordedCall& call) override;
     /// Whether the values of `x` are the host's own, to read or to write.
@@ -95,10 +100,8 @@ public:
 
     std::vector<TracedBuffer> buffers;
     std::vector<RecordedCall> calls;
-    std::size_t launch_count = 0;
     std::vector<TracedLeaf> leaves;
-    /// Called before each run, to warn of host state that has changed since the trace.
-    std::vector<std::function<void()>> guards;
+    std::vector<Guard> guards;
     /// A hash of the assignments that may have pointed a captured handle at other captured data, or 0.
     std::uint64_t assignments = 0;
     Tensors random_states;       ///< What `random_state` has noted, for `set_random_state`.

@@ -47,6 +47,7 @@ public:
 
     /// Replaces each gradient by its mean over the replicas. `weight` is this replica's part in the mean: pass its
     /// batch's size where those can differ. A gradient that only some replicas have counts as zeros in the others.
+    /// Inside a Program, all must have the same ones.
     void average_gradients(const Tensors& parameters, double weight = 1);
 
     /// The weighted mean of a number, such as the loss, over the replicas.
@@ -57,7 +58,7 @@ public:
 
 private:
     ReplicasOptions options_;
-    std::unique_ptr<detail::Exchange> exchange_;  ///< Null for a lone replica.
+    std::shared_ptr<detail::Exchange> exchange_;  ///< Null for a lone replica.
 };
 
 }  // namespace tilegrad::mpi

@@ -84,5 +84,6 @@
 #include "tilegrad/optim/optimizer.hpp"
 #include "tilegrad/optim/plateau.hpp"
 #include "tilegrad/optim/schedule.hpp"
+#include "tilegrad/program/compile.hpp"
 #include "tilegrad/program/profiler.hpp"
 #include "tilegrad/program/program.hpp"

@@ -21,8 +21,6 @@ namespace {
 
 using ConvPass = primitive::Conv::Pass;
 
-constinit thread_local bool exact_convolutions = false;
-
 Ints per_window_axis(const Window& window, std::int64_t WindowAxis::* option) {
     Ints values;
     for (const WindowAxis& axis : window) values.push_back(axis.*option);

@@ -33,6 +33,10 @@ private:
     bool earlier_;
 };
 
+namespace detail {
+inline constinit thread_local bool exact_convolutions = false;
+}
+
 /// The options of the `conv` that is transposed. Lists have one value per spatial axis, or one for all.
 struct ConvTransposeOptions {
     Ints stride;              ///< Empty: 1.

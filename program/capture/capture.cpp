@@ -5,6 +5,7 @@
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
+#include "tilegrad/program/passes/passes.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -42,7 +43,7 @@ void require_nothing_escaped(const Trace& trace) {
     }
 }
 
-std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body& function) {
+std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body& function, const ProgramOptions& options) {
     auto capture = std::make_unique<Capture>();
     capture->streams = streams;
     const NoGrad apart_from_other_tapes;
@@ -66,32 +67,37 @@ std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body&
     });
     capture->assignments = trace.assignments;
     capture->guards = std::move(trace.guards);
-    capture->kernel_count = trace.launch_count - capture->gradients->optional_kernel_count();
-    capture->replay.emplace(trace.buffers, std::move(trace.calls), std::move(inputs), std::move(outputs));
+    for (const TracedBuffer& buffer : trace.buffers) {
+        if (buffer.origin == Origin::Outside && buffer.is_used) capture->outside_data.push_back(buffer.storage->data);
+        if (buffer.origin == Origin::Host) capture->constant_data.insert(buffer.storage->data);
+    }
+    if (options.fold_batch_norms) fold_batch_norms(trace, outputs);
+    capture->gradients->mark_optional(capture->traced.emplace(trace, std::move(inputs), std::move(outputs)));
     return capture;
 }
 
 /// Where the captured tensors lie that the kernels take, in the order of their first use. What `first` has made
 /// on the host does not count, since it may be a cache.
 std::vector<const std::byte*> captured_data(const Capture& capture, const Capture& first) {
-    std::vector<const std::byte*> addresses;
-    for (const TracedBuffer& buffer : capture.replay->buffers()) {
-        if (buffer.origin == Origin::Outside && buffer.is_used) addresses.push_back(buffer.storage->data);
-    }
-    for (const TracedBuffer& buffer : first.replay->buffers()) {
-        if (buffer.origin == Origin::Host) std::erase(addresses, buffer.storage->data);
-    }
+    std::vector<const std::byte*> addresses = capture.outside_data;
+    std::erase_if(addresses, [&](const std::byte* data) { return first.constant_data.contains(data); });
     return addresses;
 }
 
 }  // namespace
 
-std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& function) {
+bool Capture::is_current() const {
+    return !captured->is_superseded() && gradients->is_current() &&
+           std::ranges::all_of(guards, [](const Guard& guard) { return guard.holds(); });
+}
+
+std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& function, const ProgramOptions& options,
+                                 std::shared_ptr<Tensor> arena) {
     require(function != nullptr, program_name, "the function is empty; expected a callable");
-    std::unique_ptr<Capture> first = trace_once(streams, function);
+    std::unique_ptr<Capture> first = trace_once(streams, function, options);
     // Nothing tells a captured handle from a local one, but a second call shows whether the first has changed it.
     if (first->kept_input || first->keeps_constant || first->assignments != 0) {
-        const std::unique_ptr<Capture> second = trace_once(streams, function);
+        const std::unique_ptr<Capture> second = trace_once(streams, function, options);
         require(captured_data(*first, *first) == captured_data(*second, *first) &&
                     (second->assignments == 0 || second->assignments == first->assignments),
                 program_name,
@@ -107,6 +113,10 @@ std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& fu
             "it into an existing tensor with copy_from()",
             *first->kept_input);
     }
+    auto [graph, memory] = optimize(*first->traced, options, current_device().options());
+    first->memory = memory;
+    first->captured.emplace(*first->traced);
+    first->replay.emplace(std::move(graph), std::move(arena));
     first->gradients->announce();
     return first;
 }

@@ -12,13 +12,15 @@ GradientPorts::GradientPorts(Trace& trace, Ports& inputs, Ports& outputs) {
         const bool is_local = traced.leaf.body().references.is_sole();
         Leaf& leaf = leaves_.emplace_back(Leaf{traced});
         leaf.earlier_gradient = leaf.placeholder = Tensor();
-        leaf.has_input = traced.placeholder.defined();
-        if (leaf.has_input) inputs.emplace_back(trace, traced.placeholder);
+        if (traced.placeholder.defined()) {
+            leaf.input = inputs.size();
+            inputs.emplace_back(trace, traced.placeholder);
+        }
         if (!traced.first_use) continue;
 
         const Tensor& gradient = traced.leaf.body().grad;
         leaf.keeps_gradient =
-            leaf.has_input && gradient.defined() && &gradient.body() == &traced.placeholder.body();
+            leaf.input && gradient.defined() && &gradient.body() == &traced.placeholder.body();
         if (is_local || leaf.keeps_gradient || !gradient.defined()) continue;
         // Each run needs a constant of its own, since the user may write to the gradient.
         const bool is_constant = trace.buffers[trace.buffer_of(gradient)].origin == TracedBuffer::Origin::Host;
@@ -46,26 +48,36 @@ bool GradientPorts::has_gradients() const {
     return std::ranges::any_of(leaves_, [](const Leaf& leaf) { return leaf.first_use.has_value(); });
 }
 
-std::size_t GradientPorts::optional_kernel_count() const {
-    return std::ranges::count_if(
-        leaves_, [](const Leaf& leaf) { return leaf.first_use == GradientUse::Add && leaf.leaf.numel() > 0; });
+void GradientPorts::mark_optional(Graph& graph) const {
+    for (const Leaf& leaf : leaves_) {
+        if (leaf.first_use != GradientUse::Add) continue;
+        GraphBuffer& earlier = graph.buffers[graph.inputs[*leaf.input].buffer];
+        earlier.is_optional = true;
+        earlier.is_expected = leaf.output.has_value();
+    }
+    for (Step& step : graph.steps) {
+        for (const RecordedOperand& operand : step.operands()) step.is_optional |= graph.buffers[operand.buffer].is_optional;
+    }
+}
+
+bool GradientPorts::is_current() const {
+    return std::ranges::all_of(
+        leaves_, [](const Leaf& leaf) { return leaf.finds_gradient_as_traced() && leaf.is_trainable_as_traced(); });
 }
 
 void GradientPorts::check() const {
     for (const Leaf& leaf : leaves_) {
         const TensorBody& body = leaf.leaf.body();
         require(
-            leaf.first_use != GradientUse::Read || body.grad.defined() == leaf.has_input, "Program",
+            leaf.finds_gradient_as_traced(), "Program",
             "the function reads the gradient of a leaf of shape {}, which had {} when the Program was made, and "
             "has {} now. Make the Program when the leaves have the gradients that its runs will find, or start "
             "the function with zero_grad()",
-            body.shape, leaf.has_input ? "one" : "none", leaf.has_input ? "none" : "one");
-        if (leaf.was_trainable.value_or(body.requires_grad) == body.requires_grad) continue;
-        if (!body.requires_grad && leaf.can_freeze()) continue;
+            body.shape, leaf.input ? "one" : "none", leaf.input ? "none" : "one");
+        if (leaf.is_trainable_as_traced()) continue;
         warn("Program",
              "a parameter of shape {} has been {} since the Program was made, but its runs go on as before. Make "
-             "the "
-             "Program again, or call freeze() and unfreeze() at the start of its function",
+             "the Program again, or call freeze() and unfreeze() at the start of its function",
              body.shape, body.requires_grad ? "unfrozen" : "frozen");
     }
 }
@@ -73,7 +85,7 @@ void GradientPorts::check() const {
 void GradientPorts::take(Tensors& inputs) const {
     for (const Leaf& leaf : leaves_) {
         Tensor& gradient = leaf.leaf.body().grad;
-        if (leaf.has_input) {
+        if (leaf.input) {
             inputs.push_back(gradient);
         } else if (leaf.first_use) {
             // The function drops it unread, so its memory can hold the new one.

@@ -2,7 +2,7 @@
 // leaves new ones, as the function would, so code between runs may replace or drop them.
 #pragma once
 
-#include "tilegrad/program/capture/replay.hpp"
+#include "tilegrad/program/graph/graph.hpp"
 
 namespace tilegrad::detail {
 
@@ -18,9 +18,11 @@ public:
     void announce() const noexcept;
     /// Whether the function gives or takes any gradient.
     bool has_gradients() const;
-    /// The number of kernels that run only when there is a gradient to add to.
-    std::size_t optional_kernel_count() const;
+    /// Marks the inputs of `graph` that a run may not find, and the steps that take them.
+    void mark_optional(Graph& graph) const;
 
+    /// Whether `check` would neither fail nor warn.
+    bool is_current() const;
     /// Fails or warns if the leaves are in a state for which the function would launch other kernels.
     void check() const;
     /// Appends the gradient for each input port.
@@ -30,13 +32,20 @@ public:
 
 private:
     struct Leaf : TracedLeaf {
-        bool has_input = false;
+        std::optional<std::size_t> input;
         bool keeps_gradient = true;
         bool is_unfrozen = false;  ///< The function itself has made it trainable, and leaves it so.
         std::optional<std::size_t> output;
 
         /// A leaf that is frozen now is only denied its gradient, and all else stays as the function would have it.
         bool can_freeze() const { return first_use && is_only_summed; }
+        bool finds_gradient_as_traced() const {
+            return first_use != GradientUse::Read || leaf.body().grad.defined() == input.has_value();
+        }
+        bool is_trainable_as_traced() const {
+            const bool is_trainable = leaf.requires_grad();
+            return was_trainable.value_or(is_trainable) == is_trainable || (!is_trainable && can_freeze());
+        }
     };
 
     std::vector<Leaf> leaves_;

@@ -7,12 +7,11 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/region.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
-#include "tilegrad/program/capture/lifetimes.hpp"
 
 namespace tilegrad::detail {
 namespace {
 
-using Origin = TracedBuffer::Origin;
+using BufferKind = GraphBuffer::Kind;
 
 Tensor new_bytes(std::size_t count) {
     return new_tensor("Program", {static_cast<std::int64_t>(count)}, DType::UInt8);
@@ -27,101 +26,99 @@ bool has_strides_of(const Tensor& x, const Port& port) {
 
 }  // namespace
 
-Port::Port(Trace& trace, const Tensor& x)
-    : buffer(trace.buffer_of(x)),
-      offset(x.body().data - x.body().storage->data),
-      dtype(x.dtype()),
-      shape(x.shape()),
-      strides(x.strides()) {}
+void Replay::Home::move_to(Tensor x, std::byte* start) {
+    owner = std::move(x);
+    data = start;
+    storage = owner.defined() ? owner.body().storage : nullptr;
+}
 
-Replay::Replay(std::vector<TracedBuffer> buffers, std::vector<RecordedCall> calls, Ports inputs, Ports outputs)
-    : buffers_(std::move(buffers)),
-      calls_(std::move(calls)),
-      inputs_(std::move(inputs)),
-      outputs_(std::move(outputs)),
-      homes_(buffers_.size()),
-      restored_(calls_.size()) {
-    const auto is_on_gpu = [](const RecordedCall& call) {
-        return std::ranges::any_of(call.launches,
-                                   [](const auto& launch) { return launch.executable->is_on_gpu(); });
-    };
-    if (std::ranges::any_of(calls_, is_on_gpu)) batch_ = new_launch_batch();
-    const Trace::Pause untraced;
+Replay::Replay(Graph graph, std::shared_ptr<Tensor> arena)
+    : graph_(std::move(graph)), plan_(graph_), homes_(graph_.buffers.size()), arena_(std::move(arena)) {
+    if (plan_.is_on_gpu) batch_ = new_launch_batch();
+    gather_calls();
     place_buffers();
+    claim_arena();
+}
+
+void Replay::gather_calls() {
+    std::vector<bool> is_met(graph_.buffers.size());
+    const auto needs_values = [&](const RecordedOperand& operand) {
+        return !is_met[operand.buffer] && graph_.buffers[operand.buffer].kind == BufferKind::Restored;
+    };
+    const Step* previous = nullptr;
+    for (const Step& step : graph_.steps) {
+        const bool continues = previous != nullptr && previous->call == step.call && previous->part < step.part &&
+                               previous->is_hoisted == step.is_hoisted && std::ranges::none_of(step.operands(), needs_values);
+        previous = &step;
+        if (!continues) {
+            calls_.push_back(*step.call);
+            calls_.back().site = step.site;
+            restored_.emplace_back();
+        }
+        if (step.chain != nullptr) calls_.back().name = step.name;
+        calls_.back().launches.push_back(step.launch);
+        if (step.is_hoisted) hoisted_calls_ = calls_.size();
+        for (const RecordedOperand& operand : step.operands()) {
+            const GraphBuffer& buffer = graph_.buffers[operand.buffer];
+            homes_[operand.buffer].is_written |= is_write(operand);
+            if (is_met[operand.buffer]) continue;
+            is_met[operand.buffer] = true;
+            if (buffer.kind == BufferKind::Restored) restored_.back().push_back(operand.buffer);
+            if (buffer.kind == BufferKind::Captured && step.is_hoisted) sources_.push_back({buffer.kept.body().storage});
+        }
+    }
 }
 
 void Replay::place_buffers() {
-    for (const Port& port : outputs_) homes_[port.buffer].is_output = true;
-
-    std::vector<Lifetime> lifetimes;
-    std::vector<std::size_t> in_arena;
-    for (std::size_t i = 0; i < buffers_.size(); ++i) {
-        const TracedBuffer& buffer = buffers_[i];
+    for (std::size_t i = 0; i < graph_.buffers.size(); ++i) {
+        const GraphBuffer& buffer = graph_.buffers[i];
         Home& home = homes_[i];
-        if (buffer.origin == Origin::Outside && buffer.is_used) captured_[buffer.storage] = i;
-        if (buffer.origin == Origin::Host && buffer.is_written) {
-            restored_[buffer.first_call].push_back(i);
-        } else if (buffer.is_input || buffer.kept.defined()) {
-            if (!buffer.is_input) home = {buffer.kept.body().storage->data, buffer.kept};
-            home.is_output = false;
-            if (buffer.is_written && !buffer.is_input) written_in_place_.push_back(i);
-            continue;
+        if (buffer.kind == BufferKind::Captured) {
+            home.move_to(buffer.kept, buffer.kept.body().storage->data);
+            if (home.is_written) written_in_place_.push_back(home.storage);
+        } else if (plan_.has_own_storage[i]) {
+            const Tensor own = new_bytes(buffer.bytes);
+            home.move_to(own, own.body().data);
         }
-        if (home.is_output || !buffer.is_used) continue;
-        if (batch_ && (buffer.is_used_on_host || buffer.origin == Origin::Host)) {
-            // A storage moves whole, and the arena must stay on the GPU.
-            home.owner = new_bytes(buffer.bytes);
-            home.data = home.owner.body().data;
-            continue;
-        }
-        in_arena.push_back(i);
-        lifetimes.push_back({buffer.bytes, buffer.first_launch, buffer.last_launch});
     }
-    std::vector<RecordedLaunch*> launches;
+}
+
+void Replay::claim_arena() {
+    Tensor& arena = *arena_;
+    if (!arena.defined() || std::cmp_less(arena.numel(), plan_.totals.arena_bytes)) {
+        arena = Tensor();
+        claimed_ = nullptr;
+        arena = new_bytes(plan_.totals.arena_bytes);
+    }
+    std::byte* const start = arena.body().data;
+    if (std::exchange(claimed_, start) == start) return;
+    for (std::size_t i = 0; i < homes_.size(); ++i) {
+        if (!plan_.is_in_arena[i]) continue;
+        homes_[i].data = start + plan_.buffers[i].offset;
+        homes_[i].storage = arena.body().storage;
+    }
+    auto workspace = plan_.workspaces.begin();
     for (RecordedCall& call : calls_) {
-        for (RecordedLaunch& launch : call.launches) {
-            lifetimes.push_back({launch.workspace_bytes, launches.size(), launches.size()});
-            launches.push_back(&launch);
-        }
-    }
-
-    arena_bytes_ = assign_offsets(lifetimes);
-    arena_ = new_bytes(arena_bytes_);
-    std::byte* const arena = arena_.body().data;
-    for (std::size_t i = 0; i < in_arena.size(); ++i) homes_[in_arena[i]] = {arena + lifetimes[i].offset, arena_};
-    for (std::size_t i = 0; i < launches.size(); ++i)
-        launches[i]->workspace = arena + lifetimes[in_arena.size() + i].offset;
-}
-
-bool Replay::uses_trained_data() const {
-    return std::ranges::any_of(captured_, [](const auto& known) { return known.first->is_trained.load(); });
-}
-
-void Replay::require_current() const {
-    for (const auto& [storage, buffer] : captured_) {
-        require(!storage->is_superseded, "Program",
-                "a tensor that it captured has been converted with Module::to since, so it would run on the old "
-                "weights; make the Program again");
+        for (RecordedLaunch& launch : call.launches) launch.workspace = start + (workspace++)->offset;
     }
 }
 
 void Replay::bind_input(const Port& port, const Tensor& given) {
     Home& home = homes_[port.buffer];
-    home = {nullptr, given};
-    if (!given.defined()) return;
-    if (buffers_[port.buffer].is_written) note_write("Program", given);
+    home.is_copy = false;
+    if (!given.defined()) return home.move_to({}, nullptr);
+    if (home.is_written) note_write("Program", given);
     // A GPU's kernels were chosen for an input that starts its storage, and may load several elements at once.
     const bool is_misaligned = batch_ && (given.body().data - given.body().storage->data) % gpu_alignment != 0;
-    if (is_misaligned || !has_strides_of(given, port)) {
-        home.owner = new_tensor("Program", port.shape, port.dtype, memory_order(port.shape, port.strides));
-        home.is_copy = true;
-        copy("copy", given, home.owner);
-    }
-    home.data = home.owner.body().data;
+    home.is_copy = is_misaligned || !has_strides_of(given, port);
+    const Tensor own =
+        home.is_copy ? new_tensor("Program", port.shape, port.dtype, memory_order(port.shape, port.strides)) : given;
+    if (home.is_copy) copy("copy", given, own);
+    home.move_to(own, own.body().data);
 }
 
 bool Replay::conflicts(std::size_t a, std::size_t b) const {
-    if (!buffers_[a].is_written && !buffers_[b].is_written) return false;
+    if (!homes_[a].is_written && !homes_[b].is_written) return false;
     if (homes_[a].is_copy || homes_[b].is_copy) return true;
     const auto clash = [this](const RecordedOperand& x, const RecordedOperand& y) {
         if (x.access == Operand::Access::Read && y.access == Operand::Access::Read) return false;
@@ -149,12 +146,15 @@ bool Replay::conflicts(std::size_t a, std::size_t b) const {
 void Replay::require_no_conflicts(const Tensors& inputs) const {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (!inputs[i].defined()) continue;
-        const std::size_t own = inputs_[i].buffer;
-        const auto captured = captured_.find(inputs[i].body().storage);
-        bool has_conflict = captured != captured_.end() && conflicts(own, captured->second);
-        for (std::size_t other = 0; buffers_[own].is_written && other < inputs.size(); ++other) {
+        const std::size_t own = graph_.inputs[i].buffer;
+        bool has_conflict = false;
+        for (std::size_t other = 0; other < homes_.size(); ++other) {
+            has_conflict |= graph_.buffers[other].kind == BufferKind::Captured &&
+                            homes_[other].storage == inputs[i].body().storage && conflicts(own, other);
+        }
+        for (std::size_t other = 0; homes_[own].is_written && other < inputs.size(); ++other) {
             has_conflict |= other != i && inputs[other].defined() && may_overlap(inputs[i], inputs[other]) &&
-                            conflicts(own, inputs_[other].buffer);
+                            conflicts(own, graph_.inputs[other].buffer);
         }
         require(!has_conflict, "Program",
                 "an input of shape {} shares memory with another tensor of the run, and the function writes one of "
@@ -168,21 +168,31 @@ bool Replay::bind_operands(RecordedCall& call) const {
         for (RecordedOperand& operand : launch.operands) {
             if (!operand.tensor.defined()) continue;
             const Home& home = homes_[operand.buffer];
-            if (!home.owner.defined()) return false;
+            if (home.storage == nullptr) return false;
             operand.data = home.data + operand.offset;
-            operand.storage = home.owner.body().storage;
+            operand.storage = home.storage;
         }
     }
     return true;
 }
 
-void Replay::run_calls() {
+bool Replay::have_sources_changed() {
+    bool changed = false;
+    for (auto& [storage, writes] : sources_) {
+        const std::pair now(storage->version, storage->kernel_writes.load(std::memory_order_relaxed));
+        changed |= std::exchange(writes, now) != now || storage->changes_unseen();
+    }
+    return changed;
+}
+
+void Replay::run_calls(std::size_t first) {
     // A profiler times each launch by itself.
     LaunchBatch* const batch = is_recording() ? nullptr : batch_.get();
-    for (std::size_t i = 0; i < calls_.size(); ++i) {
+    for (std::size_t i = first; i < calls_.size(); ++i) {
         for (const std::size_t buffer : restored_[i]) {
-            homes_[buffer].owner.body().storage->residency = Residency::Host;
-            std::copy_n(buffers_[buffer].kept.body().storage->data, buffers_[buffer].bytes, homes_[buffer].data);
+            const Storage& values = *graph_.buffers[buffer].kept.body().storage;
+            homes_[buffer].storage->residency = Residency::Host;
+            std::copy_n(values.data, values.bytes, homes_[buffer].data);
         }
         if (!bind_operands(calls_[i])) continue;
         if (batch == nullptr) {
@@ -196,39 +206,44 @@ void Replay::run_calls() {
 
 Tensors Replay::output_handles() const {
     Tensors results;
-    results.reserve(outputs_.size());
-    for (const Port& port : outputs_) {
+    results.reserve(graph_.outputs.size());
+    for (const Port& port : graph_.outputs) {
         const Home& home = homes_[port.buffer];
-        Storage* storage = home.owner.body().storage;
-        results.push_back(adopt_storage(storage, home.data + port.offset, port.dtype, port.shape, port.strides));
-        storage->references.retain();
+        results.push_back(adopt_storage(home.storage, home.data + port.offset, port.dtype, port.shape, port.strides));
+        home.storage->references.retain();
     }
     return results;
 }
 
-Tensors Replay::run(const Tensors& inputs) {
+Tensors Replay::run(const Tensors& inputs, bool has_aliases) {
     struct LetsGoOfInputs {
         Replay& replay;
         ~LetsGoOfInputs() {
-            for (const Port& port : replay.inputs_) replay.homes_[port.buffer].owner = Tensor();
+            for (const Port& port : replay.graph_.inputs) replay.homes_[port.buffer].owner = Tensor();
         }
     } const at_end{*this};
-    for (const Port& port : outputs_) {
+    claim_arena();
+    for (const Port& port : graph_.outputs) {
+        const GraphBuffer& buffer = graph_.buffers[port.buffer];
         Home& home = homes_[port.buffer];
+        if (buffer.kind == BufferKind::Input || buffer.kind == BufferKind::Captured) continue;
         // The last run's memory serves again, unless the caller still has that output.
-        if (!home.is_output || (home.owner.defined() && is_sole_owner(home.owner))) continue;
-        home.owner = new_bytes(buffers_[port.buffer].bytes);
-        home.data = home.owner.body().data;
+        if (home.owner.defined() && is_sole_owner(home.owner)) continue;
+        const Tensor own = new_bytes(buffer.bytes);
+        home.move_to(own, own.body().data);
     }
-    for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
-    require_no_conflicts(inputs);
+    for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(graph_.inputs[i], inputs[i]);
+    if (has_aliases) require_no_conflicts(inputs);
     // Made first, so that a run which has changed the weights does not fail for lack of a handle.
     Tensors results = output_handles();
-    for (const std::size_t buffer : written_in_place_) ++homes_[buffer].owner.body().storage->version;
-    run_calls();
+    for (Storage* storage : written_in_place_) ++storage->version;
+    const bool skips_hoisted = !have_sources_changed() && has_hoisted_results_;
+    has_hoisted_results_ = skips_hoisted;
+    run_calls(skips_hoisted ? hoisted_calls_ : 0);
+    has_hoisted_results_ = true;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-        const Home& home = homes_[inputs_[i].buffer];
-        if (home.is_copy && buffers_[inputs_[i].buffer].is_written) copy("copy", home.owner, inputs[i]);
+        const Home& home = homes_[graph_.inputs[i].buffer];
+        if (home.is_copy && home.is_written) copy("copy", home.owner, inputs[i]);
     }
     return results;
 }

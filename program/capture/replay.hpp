@@ -1,52 +1,43 @@
 #pragma once
 
-#include <unordered_map>
-#include <vector>
-
-#include "tilegrad/framework/record/trace.hpp"
+#include "tilegrad/program/graph/memory_plan.hpp"
 
 namespace tilegrad::detail {
 
-/// Where an input or output lies among a trace's buffers.
-struct Port {
-    std::size_t buffer;
-    std::ptrdiff_t offset;
-    DType dtype;
-    Shape shape;
-    Ints strides;
-
-    Port(Trace& trace, const Tensor& x);
-};
-using Ports = std::vector<Port>;
-
-/// The calls of a trace, with memory for them.
+/// A graph, with memory for it.
 class Replay {
 public:
-    /// A buffer whose `kept` is set stays where it is, unless it starts each run from the host's values.
-    Replay(std::vector<TracedBuffer> buffers, std::vector<RecordedCall> calls, Ports inputs, Ports outputs);
+    /// Others may use `arena` between the runs.
+    Replay(Graph graph, std::shared_ptr<Tensor> arena);
 
-    const Ports& inputs() const { return inputs_; }
-    const std::vector<TracedBuffer>& buffers() const { return buffers_; }
-    std::size_t arena_bytes() const { return arena_bytes_; }
+    const Graph& graph() const { return graph_; }
 
-    /// Whether a captured tensor lies on the data of a leaf.
-    bool uses_trained_data() const;
-    /// Fails if a captured tensor has moved to other storage.
-    void require_current() const;
     /// `inputs` has one tensor per port, with its shape and dtype. An empty handle skips the kernels that take it.
-    /// The result has one tensor per output port.
-    Tensors run(const Tensors& inputs);
+    /// The result has one tensor per output port. With `has_aliases`, it first looks for kernels that would go wrong.
+    Tensors run(const Tensors& inputs, bool has_aliases);
 
 private:
     /// Where a buffer is in this run. Inputs and outputs move from one run to the next.
     struct Home {
         std::byte* data = nullptr;
-        Tensor owner;
-        bool is_output = false;
+        Storage* storage = nullptr;
+        Tensor owner;  ///< Empty in the arena.
+        bool is_written = false;
         bool is_copy = false;  ///< Of an input that lies otherwise than its port.
+
+        void move_to(Tensor x, std::byte* start);
     };
 
+    /// A captured tensor that hoisted steps read, and its counts of writes when they last did.
+    struct Source {
+        const Storage* storage;
+        std::pair<std::uint32_t, std::uint32_t> writes;
+    };
+
+    void gather_calls();
     void place_buffers();
+    /// Makes the arena large enough, and points into it.
+    void claim_arena();
     void bind_input(const Port& port, const Tensor& given);
     /// The trace took all buffers to lie apart. Fails where that matters, and is not so for `inputs`.
     void require_no_conflicts(const Tensors& inputs) const;
@@ -55,18 +46,21 @@ private:
     Tensors output_handles() const;
     /// Points the launches of a call at the buffers of this run. False if it takes an input that is missing.
     bool bind_operands(RecordedCall& call) const;
-    void run_calls();
+    /// Whether a source has been written since the last time that this was asked.
+    bool have_sources_changed();
+    void run_calls(std::size_t first);
 
-    std::vector<TracedBuffer> buffers_;
-    std::vector<RecordedCall> calls_;
-    Ports inputs_;
-    Ports outputs_;
+    Graph graph_;
+    MemoryPlan plan_;
+    std::vector<RecordedCall> calls_;  ///< The steps, with those of one call together, as a profiler counts them.
+    std::size_t hoisted_calls_ = 0;    ///< They come first.
+    bool has_hoisted_results_ = false;
+    std::vector<Source> sources_;
     std::vector<Home> homes_;                         ///< By buffer.
     std::vector<std::vector<std::size_t>> restored_;  ///< By call: the buffers that get the host's values first.
-    std::vector<std::size_t> written_in_place_;
-    std::unordered_map<const Storage*, std::size_t> captured_;  ///< The buffers from outside, by storage.
-    std::size_t arena_bytes_ = 0;
-    Tensor arena_;
+    std::vector<Storage*> written_in_place_;
+    std::shared_ptr<Tensor> arena_;
+    const std::byte* claimed_ = nullptr;  ///< Where the arena was when this last pointed into it.
     std::unique_ptr<LaunchBatch> batch_;  ///< Only for a program with launches on a GPU.
 };
 

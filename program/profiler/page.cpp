@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <span>
+
 #include "tilegrad/autograd/markup.hpp"
 #include "tilegrad/program/profiler/page_assets.hpp"
 #include "tilegrad/program/profiler/record.hpp"
@@ -110,22 +110,27 @@ std::string memory_chart(const ProfileRecord& record) {
            "<span class='key other'></span>other kernels, such as the optimizer's</p>\n";
 }
 
-std::string ops_table(const ProfileRecord& record, const Rows& rows) {
-    std::string html = fmt::format(
-        "<h2>Ops</h2>\n<p class='hint'>Click a row to see its tiles. Balance is the bytes that a used tile moves "
-        "on "
-        "average, over those of the busiest.</p>\n<div "
-        "class='scroll'><table><thead><tr><th>{}</th></tr></thead><tbody>\n",
-        fmt::join(std::span(profile_headings).first(record.columns()), "</th><th>"));
+std::string html_table(const ProfileRecord& record, std::string_view subject, const std::vector<OpProfile>& rows) {
+    std::string html =
+        fmt::format("<div class='scroll'><table id='{0}s'><thead><tr><th>{0}</th><th>{1}</th></tr></thead><tbody>\n",
+                    subject, fmt::join(std::span(profile_headings).subspan(1, record.columns() - 1), "</th><th>"));
     const double seconds = record.seconds();
-    for (const ProfileRow* row : rows) {
+    for (const OpProfile& row : rows) {
         html += "<tr>";
-        const auto cells = profile_cells(row->totals, seconds);
+        const auto cells = profile_cells(row, seconds);
         for (const std::string& cell : std::span(cells).first(record.columns()))
             html += "<td>" + markup_escaped(cell) + "</td>";
         html += "</tr>\n";
     }
     return html + "</tbody></table></div>\n";
+}
+
+std::string tables(const ProfileRecord& record, const Profiler& profiler) {
+    const std::vector<OpProfile> layers = profiler.layers();
+    return "<h2>Ops</h2>\n<p class='hint'>Click a row to see its tiles. Balance is the bytes that a tile moves on "
+           "average, idle ones included, over those of the busiest.</p>\n" +
+           html_table(record, "op", profiler.ops()) +
+           (layers.empty() ? "" : "<h2>Layers</h2>\n" + html_table(record, "layer", layers));
 }
 
 }  // namespace
@@ -140,7 +145,7 @@ void Profiler::write_html(const std::filesystem::path& path) const {
                     "<title>tilegrad profile</title>\n<style>{}</style>\n<h1>tilegrad profile</h1>\n<p>{}</p>\n"
                     "{}{}{}<script>\n{}{}</script>\n</html>\n",
                     page_style, record_->summary(), tile_map(*record_, rows), memory_chart(*record_),
-                    ops_table(*record_, rows), loads_script(*record_, rows), page_script));
+                    tables(*record_, *this), loads_script(*record_, rows), page_script));
 }
 
 }  // namespace tilegrad

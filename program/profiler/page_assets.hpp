@@ -26,7 +26,7 @@ svg text { font-size: 11px; fill: #5b6775; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: 3px 10px; text-align: right; white-space: nowrap; border-bottom: 1px solid #e3e7eb; }
 th:nth-child(-n+2), td:nth-child(-n+2) { text-align: left; }
-tbody tr { cursor: pointer; }
+#ops tbody tr { cursor: pointer; }
 tbody tr:hover { background: #eef4fa; }
 select { font: inherit; max-width: 100%; }
 )css";
@@ -52,7 +52,7 @@ function paint() {
     document.getElementById('used').textContent = values.length;
 }
 choice.onchange = measure.onchange = paint;
-document.querySelectorAll('tbody tr').forEach((row, index) => row.onclick = () => {
+document.querySelectorAll('#ops tbody tr').forEach((row, index) => row.onclick = () => {
     choice.selectedIndex = index + 1;
     paint();
     choice.scrollIntoView({block: 'nearest'});

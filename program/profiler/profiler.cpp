@@ -50,18 +50,20 @@ public:
     void record(RecordedCall& call) override {
         const bool on_its_own = is_outermost() || !open_;
         if (on_its_own) open_ = {{since_start(call.launches.front().begin)}, row_for(call.name, OpPhase::Other)};
-        if (const DeviceOptions& device = current_device().options();
-            !has_launched_ || device.tiles > record_.device.tiles) {
-            record_.device = device;
-        }
+        const Device& device = call.device ? *call.device : current_device();
+        if (!has_launched_ || device.options().tiles > record_.device.tiles) record_.device = device.options();
         has_launched_ = true;
+        ProfileRow* const layer = call.site.layer != nullptr ? &row_for_layer(call.site) : nullptr;
+        if (layer != nullptr) ++layer->totals.calls;
         for (const RecordedLaunch& launch : call.launches) {
-            if (launch.executable->is_on_gpu()) {
-                const TileUse& use = launch.tiles.front();
-                record_.rows[open_->row].totals.gpu_seconds += since_start(use.end) - since_start(use.begin);
-                record_.gpu = current_device().is_gpu() ? current_device().name() : "a GPU";
+            const bool is_on_gpu = launch.executable->is_on_gpu();
+            if (is_on_gpu) record_.gpu = device.is_gpu() ? device.name() : "a GPU";
+            const int device_tiles = is_on_gpu ? 1 : device.options().tiles;
+            KernelEvent event = add_kernel(call.name, launch, device_tiles, record_.rows[open_->row]);
+            if (layer != nullptr) {
+                add_kernel(call.name, launch, device_tiles, *layer);
+                layer->totals.seconds += event.time.end - event.time.begin;
             }
-            KernelEvent event = add_kernel(call.name, launch, record_.rows[open_->row]);
             if (has_room()) record_.kernels.push_back(std::move(event));
             sample_memory(since_start(launch.end), launch.live_bytes);
         }
@@ -90,6 +92,11 @@ private:
         return rows_[std::move(key)] = record_.rows.size() - 1;
     }
 
+    ProfileRow& row_for_layer(const CallSite& site) {
+        const OpPhase phase = site.is_backward ? OpPhase::BackwardPass : OpPhase::ForwardPass;
+        return record_.layers.try_emplace({*site.layer, phase}, ProfileRow{{*site.layer, phase}}).first->second;
+    }
+
     /// An op that threw is never closed, and is dropped here.
     void open(std::string_view name, OpPhase phase, std::string shapes) {
         const std::size_t row = row_for(name, phase);
@@ -112,7 +119,7 @@ private:
         if (!record_.cut_short) record_.memory.push_back({time, bytes});
     }
 
-    KernelEvent add_kernel(const std::string& name, const RecordedLaunch& launch, ProfileRow& row) const {
+    KernelEvent add_kernel(const std::string& name, const RecordedLaunch& launch, int device_tiles, ProfileRow& row) const {
         const std::size_t tiles = launch.tiles.size();
         KernelEvent event{{since_start(launch.begin), since_start(launch.end)}, name, static_cast<int>(tiles)};
         row.loads.bytes_exchanged.reserve(tiles);  // The two lists must grow together or not at all.
@@ -139,9 +146,15 @@ private:
         totals.tiles = std::max(totals.tiles, event.tiles);
         totals.bytes_exchanged += event.bytes_exchanged;
         totals.peak_tile_bytes = std::max(totals.peak_tile_bytes, event.peak_tile_bytes);
-        row.mean_bytes += static_cast<double>(event.bytes_exchanged) / static_cast<double>(tiles);
+        row.mean_bytes += static_cast<double>(event.bytes_exchanged) / device_tiles;
         row.most_bytes += static_cast<double>(busiest);
-        if (row.most_bytes > 0) totals.balance = row.mean_bytes / row.most_bytes;
+        row.idle_bytes += static_cast<double>(busiest) * (device_tiles - event.tiles);
+        if (row.most_bytes > 0) {
+            totals.balance = row.mean_bytes / row.most_bytes;
+            totals.idle_tiles = row.idle_bytes / row.most_bytes;
+        }
+        if (launch.executable->is_on_gpu())
+            totals.gpu_seconds += since_start(launch.tiles[0].end) - since_start(launch.tiles[0].begin);
         return event;
     }
 
@@ -177,6 +190,14 @@ Transfers Profiler::transfers() const {
 std::vector<OpProfile> Profiler::ops() const {
     std::vector<OpProfile> result;
     for (const detail::ProfileRow* row : record_->by_time()) result.push_back(row->totals);
+    return result;
+}
+
+std::vector<OpProfile> Profiler::layers() const {
+    std::vector<OpProfile> result;
+    result.reserve(record_->layers.size());
+    for (const auto& [key, row] : record_->layers) result.push_back(row.totals);
+    std::ranges::stable_sort(result, std::greater(), &OpProfile::seconds);
     return result;
 }
 

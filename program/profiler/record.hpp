@@ -2,10 +2,12 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string_view>
 
 #include "tilegrad/framework/device/device.hpp"
 #include "tilegrad/program/profiler.hpp"
+#include "tilegrad/program/units.hpp"
 
 namespace tilegrad::detail {
 
@@ -19,8 +21,9 @@ struct TileLoads {
 struct ProfileRow {
     OpProfile totals;
     TileLoads loads;
-    double mean_bytes = 0;  ///< Those of a used tile, summed over the kernels.
+    double mean_bytes = 0;  ///< Those of a tile, summed over the kernels.
     double most_bytes = 0;  ///< Those of the busiest tile, summed over the kernels.
+    double idle_bytes = 0;  ///< Likewise, times the idle tiles.
 };
 
 /// A stretch of time, in seconds since the profiler started.
@@ -60,6 +63,7 @@ struct MemorySample {
 
 struct ProfileRecord {
     std::vector<ProfileRow> rows;
+    std::map<std::pair<std::string, OpPhase>, ProfileRow> layers;
     std::vector<CallEvent> calls;
     std::vector<KernelEvent> kernels;
     std::vector<MemorySample> memory;
@@ -79,15 +83,11 @@ struct ProfileRecord {
     std::string summary() const;
 };
 
-inline constexpr std::array<std::string_view, 10> profile_headings = {
-    "op", "phase", "calls", "time", "share", "tiles", "balance", "exchanged", "peak per tile", "on the GPU"};
+inline constexpr std::array<std::string_view, 11> profile_headings = {
+    "op", "phase", "calls", "time", "share", "tiles", "idle", "balance", "exchanged", "peak per tile", "on the GPU"};
 /// The text of a row, one cell per heading.
 std::array<std::string, profile_headings.size()> profile_cells(const OpProfile& op, double total_seconds);
 
 std::string_view phase_name(OpPhase phase);
-/// As in "1.5 MiB".
-std::string shown_bytes(double bytes);
-/// As in "12.3 ms".
-std::string shown_time(double seconds);
 
 }  // namespace tilegrad::detail

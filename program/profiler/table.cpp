@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <ostream>
+#include <span>
 
 #include "tilegrad/framework/format.hpp"
 #include "tilegrad/program/profiler/record.hpp"
@@ -12,19 +13,6 @@ std::string_view phase_name(OpPhase phase) {
     return names[static_cast<int>(phase)];
 }
 
-std::string shown_bytes(double bytes) {
-    if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
-    for (const std::string_view unit : {"KiB", "MiB", "GiB"}) {
-        bytes /= 1024;
-        if (bytes < 1024) return fmt::format("{:.1f} {}", bytes, unit);
-    }
-    return fmt::format("{:.1f} TiB", bytes / 1024);
-}
-
-std::string shown_time(double seconds) {
-    return seconds < 10 ? fmt::format("{:.3f} ms", seconds * 1e3) : fmt::format("{:.1f} s", seconds);
-}
-
 std::array<std::string, profile_headings.size()> profile_cells(const OpProfile& op, double total_seconds) {
     const auto of_kernels = [&](const std::string& text) { return op.kernels > 0 ? text : "-"; };
     return {op.name,
@@ -33,6 +21,7 @@ std::array<std::string, profile_headings.size()> profile_cells(const OpProfile& 
             shown_time(op.seconds),
             fmt::format("{:.1f}%", total_seconds > 0 ? 100 * op.seconds / total_seconds : 0),
             of_kernels(std::to_string(op.tiles)),
+            of_kernels(fmt::format("{:.0f}", op.idle_tiles)),
             of_kernels(fmt::format("{:.0f}%", 100 * op.balance)),
             of_kernels(shown_bytes(static_cast<double>(op.bytes_exchanged))),
             of_kernels(shown_bytes(static_cast<double>(op.peak_tile_bytes))),
@@ -76,17 +65,16 @@ std::string ProfileRecord::summary() const {
                        shown_bytes(static_cast<double>(peak_memory)));
 }
 
-}  // namespace detail
+namespace {
 
-std::string Profiler::table() const {
-    using detail::profile_headings;
+std::string aligned_table(const ProfileRecord& record, std::string_view subject, std::span<const OpProfile> rows) {
     constexpr std::size_t text_columns = 2;
-    const std::size_t columns = record_->columns();
-    transfers();
+    const std::size_t columns = record.columns();
     std::vector<std::array<std::string, profile_headings.size()>> lines(1);
     std::ranges::copy(profile_headings, lines[0].begin());
-    const double seconds = record_->seconds();
-    for (const OpProfile& op : ops()) lines.push_back(detail::profile_cells(op, seconds));
+    lines[0][0] = subject;
+    const double seconds = record.seconds();
+    for (const OpProfile& row : rows) lines.push_back(profile_cells(row, seconds));
 
     std::array<std::size_t, profile_headings.size()> widths{};
     for (const auto& line : lines) {
@@ -100,6 +88,18 @@ std::string Profiler::table() const {
             text += i + 1 < columns ? "  " : "\n";
         }
     }
+    return text;
+}
+
+}  // namespace
+}  // namespace detail
+
+std::string Profiler::table() const {
+    constexpr std::size_t most_layers = 20;
+    transfers();
+    std::string text = detail::aligned_table(*record_, "op", ops());
+    if (const std::vector<OpProfile> slowest = layers(); !slowest.empty())
+        text += '\n' + detail::aligned_table(*record_, "layer", {slowest.data(), std::min(slowest.size(), most_layers)});
     return text + record_->summary() + '\n';
 }
 

@@ -59,9 +59,8 @@ void launch_whole_lines(const Call& call, const primitive::Lines& lines, const L
     work.operands.reserve(call.inputs.size() + call.outputs.size());
     for (const Tensor* input : call.inputs) work.operands.push_back(reads(*input, box(*input)));
     for (const Tensor* output : call.outputs) work.operands.push_back(writes(*output, box(*output)));
-    launch(work, [run = dtype == DType::Float64 ? kernel.float64 : kernel.float32, settings](const Block& block) {
-        run(block, settings);
-    });
+    const auto run = dtype == DType::Float64 ? kernel.float64 : kernel.float32;
+    launch_with(KernelPromise::InPlace, work, [run, settings](const Block& block) { run(block, settings); });
 }
 
 }  // namespace

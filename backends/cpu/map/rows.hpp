@@ -18,11 +18,13 @@ struct RowWork {
     std::size_t input_count;  ///< Of the call's inputs, the first ones that are rows.
 };
 
-inline RowWork row_work(const Call& call, const primitive::Map& map) {
+inline RowKernel row_kernel(const primitive::Map& map) {
     const FormulaKernels& table = map.formula->cpu_kernels();
-    const RowKernel kernel =
-        map.compute == DType::Float32 ? table.float32 : (is_floating(map.compute) ? table.float64 : table.int64);
-    return {kernel, map.compute, map.formula->cost, map.constants.data(), call.inputs.size()};
+    return map.compute == DType::Float32 ? table.float32 : (is_floating(map.compute) ? table.float64 : table.int64);
+}
+
+inline RowWork row_work(const Call& call, const primitive::Map& map) {
+    return {row_kernel(map), map.compute, map.formula->cost, map.constants.data(), call.inputs.size()};
 }
 RowWork row_work(const Call& call, const primitive::Update& update);
 

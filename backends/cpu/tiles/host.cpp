@@ -1,11 +1,15 @@
 // Host calls: the one way onto the tiles, for users' kernels and for those of the other primitives.
+#include <map>
+
 #include "tilegrad/backends/cpu/primitives.hpp"
 #include "tilegrad/backends/cpu/tiles/execute.hpp"
+#include "tilegrad/backends/cpu/tiles/isolation.hpp"
 #include "tilegrad/backends/cpu/tiles/launch_check.hpp"
+#include "tilegrad/backends/cpu/tiles/planned_kernel.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/framework/read_observer.hpp"
-#include "tilegrad/framework/record/call_record.hpp"
+#include "tilegrad/framework/record/trace.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -32,36 +36,24 @@ Placed place(const Work& work, std::size_t position) {
     return {body.data, body.dtype, operand.access, &body.shape, &body.strides, &operand.box, true};
 }
 
-/// A plan that owns all that it points into.
-class PlannedKernel final : public Executable {
-public:
-    PlannedKernel(const Work& work, const Plan& plan, const Kernel& kernel, const DeviceOptions& device)
-        : name_(work.name), plan_(plan), kernel_(kernel), device_(device), placed_(work.operands.size()) {
-        plan_.name = name_;
-        boxes_.reserve(work.operands.size());
-        for (const Operand& operand : work.operands) boxes_.push_back(operand.box);
-    }
+std::shared_ptr<Executable> planned(const Work& work, const Plan& plan, const Kernel& kernel, const DeviceOptions& device) {
+    std::vector<Box> boxes;
+    boxes.reserve(work.operands.size());
+    for (const Operand& operand : work.operands) boxes.push_back(operand.box);
+    double cost = work.cost;
+    for (const Axis& axis : work.space) cost *= static_cast<double>(axis.length);
+    return std::make_shared<PlannedKernel>(plan, std::move(boxes), kernel, device, cost);
+}
 
-    void run(std::span<const RecordedOperand> operands, std::byte* workspace,
-             std::vector<TileUse>* tiles) override {
-        for (std::size_t i = 0; i < operands.size(); ++i) {
-            const RecordedOperand& operand = operands[i];
-            placed_[i] = {.access = operand.access, .box = &boxes_[i]};
-            if (!operand.tensor.defined()) continue;
-            const TensorBody& x = operand.tensor.body();
-            placed_[i] = {operand.data, x.dtype, operand.access, &x.shape, &x.strides, &boxes_[i], true};
-        }
-        execute(plan_, {placed_.data(), placed_.size()}, kernel_, device_, workspace, tiles);
-    }
-
-private:
-    std::string name_;
-    Plan plan_;
-    Kernel kernel_;
-    DeviceOptions device_;
-    std::vector<Box> boxes_;
-    SmallVector<Placed> placed_;
-};
+/// Eager code has no plan of its memory, so all that can be said is whether one kernel fits.
+void require_operands_fit(const Work& work, Placement operands, std::size_t memory) {
+    std::map<const std::byte*, std::size_t> by_address;
+    for (const Placed& operand : operands)
+        by_address[operand.data] = std::max(by_address[operand.data], whole_bytes(operand));
+    std::size_t bytes = 0;
+    for (const auto& [address, own] : by_address) bytes += own;
+    require(bytes <= memory, work.name, "its operands take {} bytes, but the device's memory has {}", bytes, memory);
+}
 
 }  // namespace
 
@@ -73,13 +65,15 @@ void run_on_tiles(const Call& /*call*/, const primitive::Host& host) {
     for (std::size_t i = 0; i < work.operands.size(); ++i) placed.push_back(place(work, i));
     const Placement operands(placed.data(), placed.size());
     const DeviceOptions& device = current_device().options();
+    if (device.memory > 0 && active_trace == nullptr) require_operands_fit(work, operands, device.memory);
     const Plan plan = make_plan(work, operands, device);
 
     const auto run_or_record = [&] {
         if (plan.tasks() == 0) return;
         const std::size_t bytes = workspace_bytes(plan, operands, device);
         if (!is_recording()) return execute(plan, operands, kernel, device, Buffer(bytes).data());
-        RecordedLaunch recorded{std::make_unique<PlannedKernel>(work, plan, kernel, device), {}, bytes};
+        RecordedLaunch recorded{planned(work, plan, kernel, device), {}, bytes};
+        recorded.may_write_in_place = host.promise == KernelPromise::InPlace;
         recorded.operands.reserve(work.operands.size());
         for (const Operand& operand : work.operands)
             recorded.operands.emplace_back(*operand.tensor, operand.access);

@@ -31,6 +31,8 @@ constexpr double large_task_cost = 1 << 18;
 constexpr double most_host_tasks = 512;
 constexpr double most_isolated_tasks = 1024;
 constexpr double min_isolated_block_cost = 4096;
+/// Large work on isolated tiles is cut further, into up to this many tasks: two for each tile of a Mk2.
+constexpr double most_spread_tasks = 3072;
 constexpr std::int64_t most_groups = 128;
 /// Adding up partial sums may take this share of the work's time, and four times as much to get two groups at all.
 constexpr double partial_sum_share = 1.0 / 32;
@@ -71,6 +73,7 @@ public:
                     device_.tile_memory);
         }
         count_blocks();
+        if (device_.isolated) spread();
         require_one_writer();
     }
 
@@ -126,6 +129,27 @@ private:
             if (plan_.space[axis].summed) count = std::min(count, ceil_div(group_limit_, plan_.stages));
             divide(axis, count, plan_.space[axis].grain);
         }
+    }
+
+    /// Cuts the axes that are not summed down to their units, if tiles would be idle. No sum changes its order.
+    void spread() {
+        const auto wanted = static_cast<std::int64_t>(std::min(cost_ / min_block_cost, most_spread_tasks));
+        const Plan before = plan_;
+        for (std::size_t axis = 0; axis < plan_.space.size() && plan_.tasks() < wanted; ++axis) {
+            const Axis& along = plan_.space[axis];
+            if (along.summed || !has_own_outputs(axis)) continue;
+            const std::int64_t pieces = plan_.pieces_along(axis);
+            divide(axis, pieces * ceil_div(wanted, plan_.tasks()), along.unit);
+            plan_.chains = plan_.chains / pieces * plan_.pieces_along(axis);
+        }
+        // Other edges can widen a reach.
+        if (plan_.piece != before.piece && footprint() > device_.tile_memory) plan_ = before;
+    }
+
+    bool has_own_outputs(std::size_t axis) const {
+        return std::ranges::all_of(operands_, [axis](const Placed& operand) {
+            return !operand.defined || operand.access == Operand::Access::Read || follows(operand, axis);
+        });
     }
 
     /// Shortens the pieces, axis after axis, until a block fits.

@@ -1,0 +1,120 @@
+#include "tilegrad/backends/cpu/map/chain_runner.hpp"
+
+#include <algorithm>
+
+#include "tilegrad/backends/cpu/map/rows.hpp"
+
+namespace tilegrad::detail {
+namespace {
+
+constexpr std::int64_t piece_length = 512;
+/// One more cache line keeps the slots out of each other's sets.
+constexpr std::size_t slot_bytes = piece_length * sizeof(double) + 64;
+
+/// The scratch starts with a slot for each operand of a link that has to be converted or gathered.
+std::byte* stage_for(std::byte* scratch, std::size_t operand) { return scratch + operand * slot_bytes; }
+
+/// For each value that never reaches memory, a slot of the scratch. A slot serves again after its last reader.
+std::vector<std::size_t> assign_slots(const Chain& chain) {
+    std::vector<std::size_t> last_reader(chain.values.size(), 0);
+    for (std::size_t i = 0; i < chain.links.size(); ++i) {
+        for (const int input : chain.links[i].inputs) last_reader[input] = i;
+    }
+    std::vector<std::size_t> slots(chain.values.size(), 0);
+    std::vector<std::size_t> busy_until;
+    for (std::size_t i = 0; i < chain.links.size(); ++i) {
+        const int output = chain.links[i].output;
+        if (chain.values[output].operand >= 0) continue;
+        const auto free = std::ranges::find_if(busy_until, [&](std::size_t last) { return last < i; });
+        const std::size_t slot = free - busy_until.begin();
+        busy_until.resize(std::max(busy_until.size(), slot + 1));
+        busy_until[slot] = std::max(last_reader[output], i);
+        slots[output] = max_row_operands + slot;
+    }
+    return slots;
+}
+
+/// The `count` elements of `operand` from `first` on, in `stage` unless they can be read where they lie.
+std::byte* gather(const RecordedOperand& operand, std::int64_t first, std::int64_t count, RowCopy convert,
+                  bool must_copy, std::byte* stage, std::int64_t stage_size) {
+    const TensorBody& x = operand.tensor.body();
+    const auto size = static_cast<std::int64_t>(size_of(x.dtype));
+    const std::int64_t width = x.shape.back();
+    const std::int64_t step = x.strides.back();
+    std::int64_t row = first / width;
+    for (std::int64_t done = 0, column = first % width; done < count; ++row, column = 0) {
+        std::int64_t offset = column * step;
+        std::int64_t rest = row;
+        for (std::size_t axis = x.shape.size() - 1; axis-- > 1; rest /= x.shape[axis])
+            offset += rest % x.shape[axis] * x.strides[axis];
+        std::byte* const source = operand.data + (offset + rest * x.strides[0]) * size;
+        const std::int64_t length = std::min(width - column, count - done);
+        if (length == count && step == 1 && !must_copy) return source;
+        convert(source, step, stage + done * stage_size, 1, length);
+        done += length;
+    }
+    return stage;
+}
+
+}  // namespace
+
+ChainRunner::ChainRunner(const Chain& chain, std::span<const RecordedOperand> operands) {
+    const std::vector<std::size_t> slots = assign_slots(chain);
+    scratch_bytes_ = std::max(std::ranges::max(slots) + 1, max_row_operands) * slot_bytes;
+    const auto row_of = [&](int index, DType compute, bool is_input) {
+        const auto [dtype, operand] = chain.values[index];
+        Row row{index == chain.joint_value ? Row::Home::Joint : Row::Home::Scratch, slots[index] * slot_bytes,
+                static_cast<std::int64_t>(size_of(dtype)),
+                is_input ? row_copy(dtype, compute) : row_copy(compute, dtype), dtype != compute};
+        if (operand < 0) return row;
+        const bool is_joint = chain.place != Chain::Place::Alone && static_cast<std::size_t>(operand) == chain.joint;
+        row.home = is_joint || operands[operand].tensor.body().row_major ? Row::Home::Contiguous : Row::Home::Strided;
+        row.position = operand;
+        return row;
+    };
+    for (const auto& [map, inputs, output] : chain.links) {
+        const bool has_formula = map.formula != nullptr;
+        const DType compute = has_formula ? map.compute : chain.values[output].dtype;
+        Link& link = links_.emplace_back(Link{has_formula ? row_kernel(map) : nullptr, map.constants,
+                                              static_cast<std::int64_t>(size_of(compute)), {},
+                                              row_of(output, compute, false)});
+        for (const int input : inputs) link.inputs.push_back(row_of(input, compute, true));
+        cost_ += has_formula ? map.formula->cost : 1;
+    }
+}
+
+void ChainRunner::run(std::span<const RecordedOperand> operands, Range elements, std::byte* scratch,
+                      std::byte* joint) const {
+    for (std::int64_t first = elements.begin; first < elements.end; first += piece_length) {
+        const std::int64_t count = std::min(piece_length, elements.end - first);
+        const auto address = [&](const Row& row) {
+            if (row.home == Row::Home::Scratch) return scratch + row.position;
+            return row.home == Row::Home::Joint ? joint + (first - elements.begin) * row.element_size
+                                                : operands[row.position].data + first * row.element_size;
+        };
+        for (const Link& link : links_) {
+            const bool is_conversion = link.kernel == nullptr;
+            std::byte* const output = address(link.output);
+            void* rows[max_row_operands];
+            const std::size_t inputs = link.inputs.size();
+            for (std::size_t i = 0; i < inputs; ++i) {
+                const Row& row = link.inputs[i];
+                const bool must_copy = row.is_converted || is_conversion;
+                std::byte* const stage = is_conversion ? output : stage_for(scratch, i);
+                if (row.home == Row::Home::Strided) {
+                    rows[i] = gather(operands[row.position], first, count, row.convert, must_copy, stage,
+                                     link.compute_size);
+                } else {
+                    rows[i] = must_copy ? stage : address(row);
+                    if (must_copy) row.convert(address(row), 1, stage, 1, count);
+                }
+            }
+            if (is_conversion) continue;
+            rows[inputs] = link.output.is_converted ? stage_for(scratch, inputs) : output;
+            link.kernel(rows, count, link.constants.data());
+            if (link.output.is_converted) link.output.convert(rows[inputs], 1, output, 1, count);
+        }
+    }
+}
+
+}  // namespace tilegrad::detail
