@@ -114,6 +114,7 @@ V not_far(const V& x) {
 struct Gelu : UnaryFormula {
     static constexpr std::string_view name = "gelu";
     static constexpr double cost = 8;
+    static constexpr bool shares_with_gradient = true;
 
     static Tensor distribution(const Tensor& x) { return 0.5 + 0.5 * erf(x / std::numbers::sqrt2); }
     static auto distribution(auto x) { return 0.5 * erfc(x * constant(x, -1 / std::numbers::sqrt2)); }
@@ -130,6 +131,7 @@ TILEGRAD_UNARY(Gelu);
 struct TanhGelu : UnaryFormula {
     static constexpr std::string_view name = "gelu_tanh";
     static constexpr double cost = 5;
+    static constexpr bool shares_with_gradient = true;
     static constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     static constexpr double cubic = linear * 0.044715;
 
@@ -148,6 +150,7 @@ TILEGRAD_UNARY(TanhGelu);
 struct Silu : UnaryFormula {
     static constexpr std::string_view name = "silu";
     static constexpr double cost = 4;
+    static constexpr bool shares_with_gradient = true;
 
     static auto at(auto x) { return not_far_below(x) * sigmoid(x); }
     static auto gradient(const auto& dy, const auto& x) {

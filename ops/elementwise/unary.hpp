@@ -11,7 +11,8 @@
 //
 // `gradient` is written once and used twice: as a formula it is the fused backward kernel, and on tensors it is the
 // chain of ops that an outer tape differentiates. Where dy is 0 the gradient is 0,
-// except at the points that the formula's `is_pole` names: see `zero_where_unused`.
+// except at the points that the formula's `is_pole` names: see `zero_where_unused`. A formula without options whose
+// gradient repeats most of its work declares `shares_with_gradient`. A program then recomputes it almost for free.
 #pragma once
 
 #include <array>
@@ -43,6 +44,7 @@ struct UnaryFormula {
 /// The `gradient` of `F` as a formula of its own.
 template <class F>
 struct GradientOf {
+    using Function = F;
     static constexpr int inputs = F::inputs + 1;
     static constexpr double cost = 2;
     static auto at(auto dy, auto saved, auto... options) -> decltype(F::gradient(dy, saved, options...)) {

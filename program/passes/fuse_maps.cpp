@@ -60,6 +60,25 @@ bool can_interleave(const Step& map, const Step& kernel, const RecordedOperand* 
     return true;
 }
 
+/// A recomputed activation is made for the next layer's weight gradient, which comes before its own gradient. With
+/// that moved before it, the two can share a chain.
+void move_gradients_before_recomputation(Graph& graph) {
+    std::vector<Step>& steps = graph.steps;
+    for (auto again = steps.begin(); again != steps.end(); ++again) {
+        if (!again->is_recomputed || !is_fusable_map(*again)) continue;
+        const auto reads_the_same = [&](const Step& step) {
+            return !step.is_recomputed && is_fusable_map(step) && step.launch.operands.size() == 3 &&
+                   are_same_elements(step.launch.operands[1], again->launch.operands[0]);
+        };
+        const auto end = again + std::min<std::ptrdiff_t>(farthest_move, steps.end() - again);
+        const auto gradient = std::find_if(again, end, reads_the_same);
+        const auto must_precede = [&](const Step& step) { return !can_interleave(*gradient, step, nullptr); };
+        if (gradient == end || !graph.is_pure(*gradient) || std::any_of(again, gradient, must_precede)) continue;
+        std::rotate(again, gradient, gradient + 1);
+        ++again;
+    }
+}
+
 class Fuser {
 public:
     explicit Fuser(const Graph& graph)
@@ -144,6 +163,14 @@ private:
             (fits_chain(source, map) || starts_epilogue(source, map))) {
             return earliest;
         }
+        // A recomputed activation reads what its gradient has just read.
+        for (const RecordedOperand& operand : map.operands()) {
+            const std::size_t reader = last_use_[operand.buffer];
+            if (map.is_recomputed && !is_write(operand) && reader >= earliest && groups[reader].first().site.is_backward &&
+                is_open(groups[reader], map) && fits_chain(groups[reader], map)) {
+                return reader;
+            }
+        }
         // Any chain close by will do, since a later map may take the results of both.
         for (std::size_t position = groups.size(); position-- > earliest;) {
             const FusionGroup& group = groups[position];
@@ -183,6 +210,7 @@ private:
 }  // namespace
 
 void fuse_maps(Graph& graph) {
+    move_gradients_before_recomputation(graph);
     const std::vector<Uses> uses = uses_of(graph);
     Fuser fuser(graph);
     for (Step& step : graph.steps) fuser.add(std::move(step));

@@ -7,7 +7,7 @@
 namespace tilegrad::detail {
 namespace {
 
-constexpr std::int64_t piece_length = 512;
+constexpr std::int64_t piece_length = 1024;
 /// One more cache line keeps the slots out of each other's sets.
 constexpr std::size_t slot_bytes = piece_length * sizeof(double) + 64;
 
@@ -32,6 +32,16 @@ std::vector<std::size_t> assign_slots(const Chain& chain) {
         slots[output] = max_row_operands + slot;
     }
     return slots;
+}
+
+/// Whether link `i` is a function of x, right after its gradient at x, and one kernel can give both.
+bool follows_own_gradient(const Chain& chain, std::size_t i) {
+    const Chain::Link& gradient = chain.links[i - 1];
+    const Chain::Link& function = chain.links[i];
+    return gradient.map.formula != nullptr && function.map.formula != nullptr &&
+           gradient.map.formula->cpu_kernels().function == row_kernel(function.map) &&
+           gradient.map.compute == DType::Float32 && chain.values[function.output].dtype == DType::Float32 &&
+           gradient.inputs.back() == function.inputs[0];
 }
 
 /// The `count` elements of `operand` from `first` on, in `stage` unless they can be read where they lie.
@@ -72,7 +82,13 @@ ChainRunner::ChainRunner(const Chain& chain, std::span<const RecordedOperand> op
         row.position = operand;
         return row;
     };
-    for (const auto& [map, inputs, output] : chain.links) {
+    for (std::size_t i = 0; i < chain.links.size(); ++i) {
+        const auto& [map, inputs, output] = chain.links[i];
+        if (i > 0 && follows_own_gradient(chain, i)) {
+            links_.back().kernel = chain.links[i - 1].map.formula->cpu_kernels().with_function;
+            links_.back().function_value = row_of(output, DType::Float32, false);
+            continue;
+        }
         const bool has_formula = map.formula != nullptr;
         const DType compute = has_formula ? map.compute : chain.values[output].dtype;
         Link& link = links_.emplace_back(Link{has_formula ? row_kernel(map) : nullptr, map.constants,
@@ -111,6 +127,7 @@ void ChainRunner::run(std::span<const RecordedOperand> operands, Range elements,
             }
             if (is_conversion) continue;
             rows[inputs] = link.output.is_converted ? stage_for(scratch, inputs) : output;
+            if (link.function_value) rows[inputs + 1] = address(*link.function_value);
             link.kernel(rows, count, link.constants.data());
             if (link.output.is_converted) link.output.convert(rows[inputs], 1, output, 1, count);
         }

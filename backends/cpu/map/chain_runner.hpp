@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "tilegrad/backends/cpu/map/row_kernels.hpp"
 #include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/record/call_record.hpp"
@@ -36,6 +38,7 @@ private:
         std::int64_t compute_size;
         SmallVector<Row> inputs;
         Row output;
+        std::optional<Row> function_value;  ///< The second output of a gradient's `with_function`.
     };
 
     std::vector<Link> links_;

@@ -58,6 +58,22 @@ void formula_row(void* const* rows, std::int64_t count, const double* constants)
                       std::make_integer_sequence<int, constant_count>());
 }
 
+/// The compiler computes once what the two have in common.
+template <class Gradient>
+[[gnu::flatten]] void gradient_and_function_row(void* const* rows, std::int64_t count, const double* /*constants*/) {
+    const auto* dy = static_cast<const float*>(rows[0]);
+    const auto* x = static_cast<const float*>(rows[1]);
+    auto* dx = static_cast<float*>(rows[2]);
+    auto* y = static_cast<float*>(rows[3]);
+    for (std::int64_t i = 0; i < count; i += lanes<float>) {
+        const Vec<float> input = load_some(x + i, count - i);
+        const Vec<float> gradient = Gradient::at(load_some(dy + i, count - i), input);
+        const Vec<float> value = Gradient::Function::at(input);
+        store_some(dx + i, gradient, count - i);
+        store_some(y + i, value, count - i);
+    }
+}
+
 /// For a run whose sum, or a term of it, overflows before it is scaled.
 template <class F, class T>
 [[gnu::cold, gnu::noinline]] double sum_scaled_terms(const T* first, const T* second, std::int64_t count,
@@ -102,6 +118,10 @@ FormulaKernels formula_kernels() {
     if constexpr (requires { F::summed; }) {
         table.sum_float32 = sum_formula<F, float>;
         table.sum_float64 = sum_formula<F, double>;
+    }
+    if constexpr (requires { F::Function::shares_with_gradient; }) {
+        table.function = formula_row<typename F::Function, float>;
+        table.with_function = gradient_and_function_row<F>;
     }
     return table;
 }

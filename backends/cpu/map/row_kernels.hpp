@@ -21,6 +21,10 @@ struct FormulaKernels {
     RowKernel int64 = nullptr;
     Sum sum_float32 = nullptr;
     Sum sum_float64 = nullptr;
+    /// For a gradient that has work in common with its function: the function's `float32`, and a kernel for both.
+    /// The rows of that are dy, x, the gradient and the function's value.
+    RowKernel function = nullptr;
+    RowKernel with_function = nullptr;
 };
 
 /// The optimizers' kernels, by `Update::Method`. The rows are the gradient, the parameter, then the state.

@@ -150,7 +150,7 @@ void multiply_strip(const Product& strip, DType dtype, StrongZeros zeros, const 
 }
 
 /// All rows of `a` times the packed block that `product` has.
-void multiply_rows(Product product, Plane a, DType dtype, StrongZeros zeros, std::byte* scratch) {
+void multiply_rows(Product product, Plane a, DType dtype, StrongZeros zeros, const Epilogue* epilogue, std::byte* scratch) {
     const std::int64_t all_rows = product.rows;
     const std::int64_t depth = product.depth;
     const std::int64_t size = element_bytes(dtype);
@@ -178,6 +178,7 @@ void multiply_rows(Product product, Plane a, DType dtype, StrongZeros zeros, std
             product.c = c + (first + row) * product.c_row_step * size;
             multiply_strip(product, dtype, zeros, share_of(next, row / product_rows, block_rows / product_rows));
         }
+        if (epilogue != nullptr) epilogue->run(Plane{c, dtype, product.c_row_step, 1}.from(first, 0), rows, product.columns);
     }
 }
 
@@ -231,8 +232,15 @@ void Gemm::operator()(const Matrices& part, std::byte* scratch) const {
     // Strong zeros matter only beside infinity or NaN. Those show in the result too, which may be less to search.
     const std::int64_t in_operands =
         part.depth * ((zeros_.first ? part.columns : 0) + (zeros_.second ? part.rows : 0));
+    const bool searches_result = !part.accumulates && part.rows * part.columns < in_operands;
+    if (part.epilogue != nullptr && (method_ != Method::Packed || searches_result)) {
+        Matrices alone = part;
+        alone.epilogue = nullptr;
+        (*this)(alone, scratch);
+        return part.epilogue->run(part.c, part.rows, part.columns);
+    }
     if (in_operands == 0) return multiply(part, {}, scratch);
-    if (!part.accumulates && part.rows * part.columns < in_operands) {
+    if (searches_result) {
         multiply(part, {}, scratch);
         if (std::isfinite(magnitude_sum(part.c, part.rows, part.columns))) return;
     } else if (std::isfinite((zeros_.first ? magnitude_sum(part.b, part.depth, part.columns) : 0) +
@@ -276,7 +284,7 @@ void Gemm::multiply_packed(const Matrices& m, StrongZeros zeros, std::byte* scra
                            .c_row_step = m.c.row_step,
                            .bias = m.bias == nullptr ? nullptr : m.bias + column * size,
                            .accumulates = m.accumulates || k > 0},
-                          m.a.from(0, k), dtype_, zeros, scratch);
+                          m.a.from(0, k), dtype_, zeros, k + step >= m.depth ? m.epilogue : nullptr, scratch);
         }
     }
 }

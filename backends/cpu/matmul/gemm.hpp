@@ -1,6 +1,7 @@
 // Products of two matrices on the calling thread, in the ways that suit their sizes and layouts.
 #pragma once
 
+#include "tilegrad/backends/cpu/tiles/epilogue.hpp"
 #include "tilegrad/framework/device/block.hpp"
 #include "tilegrad/framework/host_copy.hpp"
 #include "tilegrad/framework/primitives/strong_zeros.hpp"
@@ -25,6 +26,7 @@ struct Matrices {
     Plane c;
     const std::byte* bias = nullptr;  ///< One per column, in the dtype of `c`.
     bool accumulates = false;
+    const Epilogue* epilogue = nullptr;  ///< It is run on all of `c`.
 };
 
 /// How products of one size and layout are computed. It serves their parts too, so that those agree.

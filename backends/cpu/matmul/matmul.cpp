@@ -85,11 +85,12 @@ Grains grains_for(const Matrices& m, const Gemm& gemm, std::int64_t batch) {
 void multiply_block(const Block& block, const Gemm& gemm) {
     const View& c = block.views[3];
     const int rows = c.rank - 2;
+    const Epilogue* const epilogue = Epilogue::take();
     for_each_index(c.shape, rows, [&](const Ints& index) {
         const Range depth = block.ranges[rows + 2];
         gemm({c.shape[rows], c.shape[rows + 1], depth.size(), plane_at(block.views[0], index),
               plane_at(block.views[1], index), plane_at(c, index),
-              depth.begin == 0 ? block.views[2].bytes : nullptr, !block.first},
+              depth.begin == 0 ? block.views[2].bytes : nullptr, !block.first, epilogue},
              block.scratch);
     });
 }

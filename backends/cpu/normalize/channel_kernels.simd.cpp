@@ -141,13 +141,13 @@ struct Affine {
     Vec<T> shift;
     Vec<T> slope;
 
-    /// `read` makes a vector from the address of the first channel's value.
-    Affine(const Block& block, std::int64_t set, std::int64_t channel, const auto& read)
-        : unit(read(&block.views[2].at<T>(+unit_row, set, channel))),
-          center(read(&block.views[2].at<T>(+center_row, set, channel))),
-          scale(read(&block.views[2].at<T>(+scale_row, set, channel))),
-          shift(read(&block.views[2].at<T>(+shift_row, set, channel))),
-          slope(read(&block.views[2].at<T>(+slope_row, set, channel))) {}
+    /// `read` makes a vector from an address. `first` is the first channel's first coefficient.
+    Affine(const T* first, std::int64_t row_step, const auto& read)
+        : unit(read(first + unit_row * row_step)),
+          center(read(first + center_row * row_step)),
+          scale(read(first + scale_row * row_step)),
+          shift(read(first + shift_row * row_step)),
+          slope(read(first + slope_row * row_step)) {}
 
     void apply(const T* x, const T* dy, T* result, std::int64_t count) const {
         const Vec<T> deviation = fma(load_some(x, count), unit, -center);
@@ -161,26 +161,28 @@ template <class T, bool Backward>
 [[gnu::flatten]] void map_channels(const Block& block) {
     const Operands<T, Backward> in(block);
     const View& results = block.views[3];
+    const View& coefficients = block.views[2];
+    const std::int64_t row_step = coefficients.strides[0];
     if (in.is_channels_last()) {
-        in.template for_each_column<lanes<T>>(
-            [&](auto set, auto row, auto count, auto channel, std::int64_t width) {
-                const Affine<T, Backward> affine(block, set, channel,
-                                                 [&](const T* first) { return load_some(first, width); });
-                const T* x = in.start(in.x, set, row, channel);
-                const T* dy = in.start(in.dy, set, row, channel);
-                T* result = in.start(results, set, row, channel);
-                for (std::int64_t i = 0; i < count; ++i) {
-                    in.fetch_later_rows(x + i * in.x.strides[1], dy + i * in.dy.strides[1], row + i);
-                    if (row + i + rows_at_once < in.rows.end)
-                        __builtin_prefetch(result + (i + rows_at_once) * results.strides[1], 1, 2);
-                    affine.apply(x + i * in.x.strides[1], dy + i * in.dy.strides[1],
-                                 result + i * results.strides[1], width);
+        // Loading the coefficients anew for each row costs less than a walk down the columns.
+        const std::int64_t width = in.channels.size();
+        const std::int64_t steps[] = {in.x.strides[1], in.dy.strides[1], results.strides[1]};
+        for (std::int64_t set = in.sets.begin; set < in.sets.end; ++set) {
+            const T* first = &coefficients.at<T>(0, set, in.channels.begin);
+            const T* x = in.start(in.x, set, in.rows.begin, in.channels.begin);
+            const T* dy = in.start(in.dy, set, in.rows.begin, in.channels.begin);
+            T* result = in.start(results, set, in.rows.begin, in.channels.begin);
+            for (std::int64_t row = 0, rows = in.rows.size(); row < rows; ++row) {
+                for (std::int64_t i = 0; i < width; i += lanes<T>) {
+                    const Affine<T, Backward> affine(first + i, row_step, [&](const T* own) { return load_some(own, width - i); });
+                    affine.apply(x + row * steps[0] + i, dy + row * steps[1] + i, result + row * steps[2] + i, width - i);
                 }
-            });
+            }
+        }
         return;
     }
     in.for_each_run([&](auto set, auto row, auto channel) {
-        const Affine<T, Backward> affine(block, set, channel, [](const T* value) { return splat(*value); });
+        const Affine<T, Backward> affine(&coefficients.at<T>(0, set, channel), row_step, [](const T* own) { return splat(*own); });
         const T* x = in.start(in.x, set, row, channel);
         const T* dy = in.start(in.dy, set, row, channel);
         T* result = in.start(results, set, row, channel);

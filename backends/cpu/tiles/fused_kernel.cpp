@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "tilegrad/backends/cpu/map/chain_runner.hpp"
+#include "tilegrad/backends/cpu/tiles/epilogue.hpp"
 #include "tilegrad/backends/cpu/tiles/execute.hpp"
 #include "tilegrad/backends/cpu/tiles/planned_kernel.hpp"
 #include "tilegrad/framework/memory.hpp"
@@ -99,26 +100,50 @@ public:
     double cost() const override { return blocks_->cost(); }
 
 private:
+    /// Offers the chain to the kernel of one block while it lives.
+    class BlockEpilogue final : public Epilogue {
+    public:
+        BlockEpilogue(const FusedKernel& kernel, std::byte* scratch) : kernel_(kernel), scratch_(scratch) { waiting = this; }
+        BlockEpilogue(const BlockEpilogue&) = delete;
+        BlockEpilogue& operator=(const BlockEpilogue&) = delete;
+        ~BlockEpilogue() { waiting = nullptr; }
+
+        void run(const Plane& part, std::int64_t rows, std::int64_t columns) const override {
+            run_on(part.data, BoxRuns({rows, columns}, {part.row_step, part.column_step}));
+        }
+
+        void run_on(const std::byte* start, const BoxRuns& runs) const {
+            const RecordedOperand& joint = kernel_.own_operands_[kernel_.joint_];
+            const std::int64_t first = (start - joint.data) / static_cast<std::int64_t>(size_of(joint.tensor.dtype()));
+            for_each_index(runs.shape.data(), static_cast<int>(runs.shape.size()) - 1, [&](const Ints& index) {
+                const std::int64_t begin = first + offset_of(index, runs.strides.data());
+                kernel_.runner_.run(kernel_.operands_, {begin, begin + runs.shape.back()}, scratch_, nullptr);
+            });
+        }
+
+    private:
+        const FusedKernel& kernel_;
+        std::byte* scratch_;
+    };
+
     void run_block(const Block& block) const {
         std::byte* const scratch = block.scratch + chain_scratch_;
         if (place_ == Chain::Place::Alone) return runner_.run(operands_, block.ranges[0], scratch, nullptr);
         const View& box = block.views[joint_];
-        const std::int64_t first = offset_of(Ints(box.origin, box.origin + box.rank), box.strides);
         const BoxRuns runs({box.shape, box.shape + box.rank}, {box.strides, box.strides + box.rank});
         if (place_ == Chain::Place::Prologue) {
+            const std::int64_t first = offset_of(Ints(box.origin, box.origin + box.rank), box.strides);
             SmallVector<View, 10> views(block.views, block.views + own_operands_.size());
             if (keeps_joint_) views[joint_].bytes = block.scratch + joint_scratch_;
             runner_.run(operands_, {first, first + runs.shape.back()}, scratch, views[joint_].bytes);
             return kernel_({block.ranges, views.data(), block.scratch, block.first});
         }
-        kernel_(block);
         for (const std::size_t axis : partition_.shared_axes) {
-            if (block.ranges[axis].end < blocks_->plan_.space[axis].length) return;
+            if (block.ranges[axis].end < blocks_->plan_.space[axis].length) return kernel_(block);
         }
-        for_each_index(runs.shape.data(), static_cast<int>(runs.shape.size()) - 1, [&](const Ints& index) {
-            const std::int64_t begin = first + offset_of(index, runs.strides.data());
-            runner_.run(operands_, {begin, begin + runs.shape.back()}, scratch, nullptr);
-        });
+        const BlockEpilogue epilogue(*this, scratch);
+        kernel_(block);
+        if (Epilogue::take() != nullptr) epilogue.run_on(box.bytes, runs);
     }
 
     /// The chain's operands are in no box, so each block is given an even share of them.
