@@ -24,34 +24,84 @@ inline Model resnet50() {
     return std::make_shared<models::ResNet>(models::ResNetOptions{.depths = {3, 4, 6, 3}, .bottleneck = true});
 }
 
-inline Job training(const Model& model, const tg::Tensor& input, const tg::Tensor& target) {
+/// How a job runs.
+enum class Way {
+    Eager,
+    Compiled,     ///< Its baseline is eager code.
+    Constrained,  ///< Compiled into half of the arena, or as near to that as fits. Its baseline has no limit.
+};
+
+using TrainingStep = std::function<tg::Tensor(const tg::Tensor&, const tg::Tensor&)>;
+
+/// The options with the tightest limit, from half of the arena up, that `step` can be compiled for.
+inline tg::CompileOptions half_the_arena(const TrainingStep& step, const tg::Tensor& input,
+                                         const tg::Tensor& target) {
+    const auto memory_for = [&](const tg::ProgramOptions& options) {
+        const auto body = [&](const tg::NamedTensors& in) {
+            return tg::NamedTensors{{"loss", step(in.at("x"), in.at("y"))}};
+        };
+        return tg::Program(
+                   {{"x", {input.shape(), input.dtype(), input.layout()}}, {"y", {target.shape(), target.dtype()}}},
+                   body, options)
+            .memory();
+    };
+    const tg::ProgramMemory usual = memory_for({});
+    for (std::size_t percent = 50;; ++percent) {
+        const tg::ProgramOptions options{.memory = usual.total_bytes() - usual.arena_bytes * (100 - percent) / 100};
+        try {
+            memory_for(options);
+            return {options};
+        } catch (const tg::Error&) {
+            if (percent == 100) throw;
+        }
+    }
+}
+
+inline Job training(const Model& model, const tg::Tensor& input, const tg::Tensor& target, Way way) {
     const auto optimizer =
         std::make_shared<tg::optim::AdamW>(model->parameters(), tg::optim::AdamWOptions{.lr = 1e-5});
-    const auto step = [=] {
+    const TrainingStep step = [=](const tg::Tensor& x, const tg::Tensor& y) {
         tg::Tape tape;
-        tg::Tensor loss = tg::cross_entropy(tg::flatten((*model)(input), 0, -2), target);
+        tg::Tensor loss = tg::cross_entropy(tg::flatten((*model)(x), 0, -2), y);
         tape.backward(loss);
         optimizer->step();
         optimizer->zero_grad();
         return loss;
     };
-    return {step, [=] {
+    const auto usual = std::make_shared<tg::Compiled<TrainingStep>>(step);
+    const auto own = way == Way::Constrained
+                         ? std::make_shared<tg::Compiled<TrainingStep>>(step, half_the_arena(step, input, target))
+                         : usual;
+    const auto run = [=] { return way == Way::Eager ? step(input, target) : (*own)(input, target); };
+    Job job{run, [=] {
                 tg::NamedTensors answers = with_state(*model, {{"input", input}, {"target", target}});
                 answers["logits"] = (*model)(input);
-                answers["losses"] = tg::stack({step(), step()});
+                answers["losses"] = tg::stack({run(), run()});
+                answers["trained logits"] = (*model)(input);
                 return answers;
             }};
+    if (way != Way::Eager)
+        job.baseline = [=] { way == Way::Compiled ? step(input, target) : (*usual)(input, target); };
+    if (way != Way::Constrained) return job;
+    job.figures = [=] {
+        const tg::ProgramMemory memory = own->program().memory();
+        const auto arena = static_cast<double>(memory.arena_bytes);
+        return std::map<std::string, double>{
+            {"arena", arena},
+            {"usual arena", arena + static_cast<double>(memory.unconstrained_bytes - memory.total_bytes())}};
+    };
+    return job;
 }
 
-inline Job image_training(const Model& model, std::int64_t batch) {
-    return training(model, images(batch), tg::randint(0, 1000, {batch}));
+inline Job image_training(const Model& model, std::int64_t batch, Way way) {
+    return training(model, images(batch), tg::randint(0, 1000, {batch}), way);
 }
 
-inline Job text_training(models::Gpt2Options options, std::int64_t batch) {
+inline Job text_training(models::Gpt2Options options, std::int64_t batch, Way way) {
     options.vocabulary = vocabulary;
     options.gelu = tg::GeluApproximation::None;
     return training(std::make_shared<models::Gpt2>(options), tg::randint(0, vocabulary, {batch, options.positions}),
-                    tg::randint(0, vocabulary, {batch * options.positions}));
+                    tg::randint(0, vocabulary, {batch * options.positions}), way);
 }
 
 inline Job decoding(tg::DType dtype) {
@@ -67,26 +117,30 @@ inline Job decoding(tg::DType dtype) {
     return {next, [=] { return with_state(*model, {{"input", tokens}, {"logits", next()}}); }};
 }
 
-inline Job inference(const Model& model) {
+inline Job inference(const Model& model, Way way) {
     model->eval();
     const tg::Tensor input = images(1);
-    const auto run = [=] { return (*model)(input); };
+    const auto forward = [=](const tg::Tensor& x) { return (*model)(x); };
+    const auto compiled =
+        std::make_shared<tg::Compiled<decltype(forward)>>(forward, tg::CompileOptions{{.fold_batch_norms = true}});
+    const auto run = [=] { return way == Way::Eager ? forward(input) : (*compiled)(input); };
     return {run, [=] { return with_state(*model, {{"input", input}, {"logits", run()}}); }};
 }
 
 /// A training step takes `batches` times its usual batch.
-inline Job network_job(const std::string& name, std::int64_t batches = 1) {
-    if (name == "ResNet-18") return image_training(std::make_shared<models::ResNet>(), 8 * batches);
-    if (name == "ResNet-50") return image_training(resnet50(), 4 * batches);
-    if (name == "MobileNetV2") return image_training(std::make_shared<models::MobileNetV2>(), 8 * batches);
-    if (name == "ConvNeXt-T") return image_training(std::make_shared<models::ConvNeXt>(), 4 * batches);
-    if (name == "ViT-Ti") return image_training(std::make_shared<models::ViT>(), 8 * batches);
-    if (name == "GPT") return text_training({.positions = 256, .depth = 6, .width = 384, .heads = 6}, 4 * batches);
+inline Job network_job(const std::string& name, std::int64_t batches = 1, Way way = Way::Eager) {
+    if (name == "ResNet-18") return image_training(std::make_shared<models::ResNet>(), 8 * batches, way);
+    if (name == "ResNet-50") return image_training(resnet50(), 4 * batches, way);
+    if (name == "MobileNetV2") return image_training(std::make_shared<models::MobileNetV2>(), 8 * batches, way);
+    if (name == "ConvNeXt-T") return image_training(std::make_shared<models::ConvNeXt>(), 4 * batches, way);
+    if (name == "ViT-Ti") return image_training(std::make_shared<models::ViT>(), 8 * batches, way);
+    if (name == "GPT")
+        return text_training({.positions = 256, .depth = 6, .width = 384, .heads = 6}, 4 * batches, way);
     if (name == "GPT-long")
-        return text_training({.positions = 2048, .depth = 4, .width = 256, .heads = 4}, batches);
+        return text_training({.positions = 2048, .depth = 4, .width = 256, .heads = 4}, batches, way);
     if (name == "float32") return decoding(tg::DType::Float32);
     if (name == "bfloat16") return decoding(tg::DType::BFloat16);
-    if (name == "inference") return inference(resnet50());
+    if (name == "inference") return inference(resnet50(), way);
     throw std::invalid_argument("nothing is timed under the name " + name);
 }
 

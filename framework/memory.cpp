@@ -212,8 +212,8 @@ void deallocate(std::byte* block, std::size_t bytes) noexcept {
 std::byte* allocate_mapped(std::size_t bytes) {
     require_machine_has(bytes);
     void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    require(block != MAP_FAILED, "allocate", "out of memory: asked for {} bytes with {} in use; try a smaller batch",
-            bytes, live_bytes.load());
+    require(block != MAP_FAILED, "allocate",
+            "out of memory: asked for {} bytes with {} in use; try a smaller batch", bytes, live_bytes.load());
 #if defined(__linux__)
     // Writing the first byte must not bring in a huge page.
     madvise(block, bytes, MADV_NOHUGEPAGE);

@@ -38,8 +38,8 @@ struct Storage {
     bool is_superseded = false;                   ///< Its tensor has moved to other storage, in another dtype.
     std::atomic<std::uint16_t> open_views = 0;    ///< Views that can read the host's bytes at any time, unseen.
     std::atomic<Residency> residency = Residency::Host;
-    std::atomic<bool> is_exposed = false;          ///< A caller has got a pointer to write through, and may keep it.
-    bool is_mapped = false;                        ///< Its block is from `allocate_mapped`.
+    std::atomic<bool> is_exposed = false;  ///< A caller has got a pointer to write through, and may keep it.
+    bool is_mapped = false;                ///< Its block is from `allocate_mapped`.
     std::atomic<std::uint32_t> kernel_writes = 0;  ///< By `launch`, whose outputs keep their version.
     std::byte* data = nullptr;
     std::size_t bytes = 0;

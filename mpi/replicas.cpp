@@ -76,10 +76,11 @@ Tensor traced_share(const std::shared_ptr<detail::Exchange>& exchange, const Ope
         Opening all = own;
         *result.data<double>() = all.meet(others);
         for (std::size_t i = 0; i < own.has_gradient.size(); ++i) {
-            detail::require(all.has_gradient[i] == 0 || own.has_gradient[i] > 0, "Replicas",
-                            "parameter {} has a gradient on another rank, but none in the Program of rank {}. Use it "
-                            "on every rank, or call average_gradients between the runs",
-                            i, others.rank());
+            detail::require(
+                all.has_gradient[i] == 0 || own.has_gradient[i] > 0, "Replicas",
+                "parameter {} has a gradient on another rank, but none in the Program of rank {}. Use it "
+                "on every rank, or call average_gradients between the runs",
+                i, others.rank());
         }
     });
     return share;
@@ -205,7 +206,9 @@ double Replicas::average(double value, double weight) {
 
 void Replicas::barrier() {
     if (!exchange_) return;
-    const auto meet = [](detail::Exchange& exchange, const View& /*nothing*/) { exchange.meet({Collective::Barrier}); };
+    const auto meet = [](detail::Exchange& exchange, const View& /*nothing*/) {
+        exchange.meet({Collective::Barrier});
+    };
     detail::active_trace != nullptr ? in_each_run(exchange_, {}, meet) : meet(*exchange_, {});
 }
 

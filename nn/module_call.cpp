@@ -150,7 +150,8 @@ Tensor Module::call_on(const Tensor& input, const std::function<Tensor()>& compu
     detail::require(!place_.is_vacated, place_.name,
                     "this layer has been moved out of its model, or was part of one that has been replaced");
     const Running running(*this);
-    const detail::CallSiteScope site(detail::is_recording() ? detail::site_of_child(place_.name) : detail::call_site);
+    const detail::CallSiteScope site(detail::is_recording() ? detail::site_of_child(place_.name)
+                                                            : detail::call_site);
     if (detail::active_trace != nullptr) watch_revision(*detail::active_trace, *this);
     if (place_.name.empty() && Running::outermost != this) require_harmless(*this, *Running::outermost);
     try {

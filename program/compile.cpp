@@ -42,7 +42,8 @@ struct ArgumentSignature {
     Tensor to_stream(const Tensor& x) const { return order.empty() ? x : permuted_view(x, order); }
     Tensor from_stream(const Tensor& x) const {
         Ints inverse(order.size());
-        for (std::size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = static_cast<std::int64_t>(axis);
+        for (std::size_t axis = 0; axis < order.size(); ++axis)
+            inverse[order[axis]] = static_cast<std::int64_t>(axis);
         return order.empty() ? x : permuted_view(x, inverse);
     }
 
@@ -72,7 +73,8 @@ struct ProgramCache::State {
     std::shared_ptr<Tensor> arena = std::make_shared<Tensor>();
     std::size_t captures = 0;
 
-    void add(const CallSignature& signature, const Tensors& inputs, const NamedTensors& streamed, const Body& function) {
+    void add(const CallSignature& signature, const Tensors& inputs, const NamedTensors& streamed,
+             const Body& function) {
         Streams streams;
         for (const auto& [name, x] : streamed) streams[name] = {x.shape(), x.dtype()};
         Tensors leaves = inputs;
@@ -131,7 +133,8 @@ NamedTensors ProgramCache::run_steps(const Tensors& stacked_inputs, const Body& 
 }
 
 const Program& ProgramCache::latest() const {
-    require(!state().entries.empty(), compile_name, "there is no program yet; call the function first, outside any Tape");
+    require(!state().entries.empty(), compile_name,
+            "there is no program yet; call the function first, outside any Tape");
     return state().entries.front().program;
 }
 
@@ -139,7 +142,8 @@ std::size_t ProgramCache::capture_count() const { return state().captures; }
 
 NamedTensors numbered(const Tensors& tensors) {
     constexpr std::size_t most = 10000;
-    require(tensors.size() <= most, compile_name, "got a list of {} tensors; expected at most {}", tensors.size(), most);
+    require(tensors.size() <= most, compile_name, "got a list of {} tensors; expected at most {}", tensors.size(),
+            most);
     NamedTensors named;
     for (const Tensor& x : tensors) named.emplace_hint(named.end(), name_for(named.size()), x);
     return named;

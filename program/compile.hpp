@@ -52,9 +52,10 @@ NamedTensors pack_result(const Result& result) {
     } else if constexpr (std::is_convertible_v<Result, Tensor>) {
         return numbered({result});
     } else {
-        static_assert(requires { std::tuple_size<Result>::value; },
-                      "compile: the function must return nothing, a Tensor, Tensors, NamedTensors, or a pair, tuple or "
-                      "array of tensors. Return a loss as a tensor, and call item() on the result");
+        static_assert(
+            requires { std::tuple_size<Result>::value; },
+            "compile: the function must return nothing, a Tensor, Tensors, NamedTensors, or a pair, tuple or "
+            "array of tensors. Return a loss as a tensor, and call item() on the result");
         return std::apply([](const auto&... parts) { return numbered({Tensor(parts)...}); }, result);
     }
 }

@@ -36,7 +36,8 @@ struct OpProfile {
     std::uint64_t bytes_exchanged = 0;  ///< Into and out of tiles, halos included.
     std::size_t peak_tile_bytes = 0;    ///< The most that one tile held at once, scratch included.
     double gpu_seconds = 0;             ///< The part of `seconds` that a GPU spent in its kernels.
-    double idle_tiles = 0;  ///< Those without work, in the mean over the kernels. Each weighs by its busiest tile's bytes.
+    double idle_tiles =
+        0;  ///< Those without work, in the mean over the kernels. Each weighs by its busiest tile's bytes.
 };
 
 /// How much a Profiler keeps.

@@ -45,12 +45,12 @@ struct ProgramOptions {
 
 /// The memory that a run of a Program needs.
 struct ProgramMemory {
-    std::size_t captured_bytes = 0;  ///< Weights, optimizer state and other tensors from outside.
-    std::size_t stream_bytes = 0;    ///< Inputs, outputs, and the gradients that a run finds or leaves.
-    std::size_t kept_bytes = 0;      ///< Results outside the arena, such as hoisted ones.
-    std::size_t arena_bytes = 0;     ///< What all other results and the scratch share.
-    std::size_t bytes_per_tile = 0;  ///< The total, spread evenly over the device's tiles.
-    std::size_t limit_bytes = 0;     ///< What the total had to fit into, or 0.
+    std::size_t captured_bytes = 0;       ///< Weights, optimizer state and other tensors from outside.
+    std::size_t stream_bytes = 0;         ///< Inputs, outputs, and the gradients that a run finds or leaves.
+    std::size_t kept_bytes = 0;           ///< Results outside the arena, such as hoisted ones.
+    std::size_t arena_bytes = 0;          ///< What all other results and the scratch share.
+    std::size_t bytes_per_tile = 0;       ///< The total, spread evenly over the device's tiles.
+    std::size_t limit_bytes = 0;          ///< What the total had to fit into, or 0.
     std::size_t unconstrained_bytes = 0;  ///< What the total would be without that limit.
     double extra_work = 0;  ///< The estimated share of a run's work that the limit adds, by recomputing.
 

@@ -83,7 +83,7 @@ struct RecordedLaunch {
     std::shared_ptr<Executable> executable;
     std::vector<RecordedOperand> operands;
     std::size_t workspace_bytes = 0;
-    std::byte* workspace = nullptr;  ///< Whoever keeps the record provides it.
+    std::byte* workspace = nullptr;   ///< Whoever keeps the record provides it.
     bool may_write_in_place = false;  ///< As `KernelPromise::InPlace`.
 
     // Of the last run that a recorder watched.

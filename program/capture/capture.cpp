@@ -43,7 +43,8 @@ void require_nothing_escaped(const Trace& trace) {
     }
 }
 
-std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body& function, const ProgramOptions& options) {
+std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body& function,
+                                    const ProgramOptions& options) {
     auto capture = std::make_unique<Capture>();
     capture->streams = streams;
     const NoGrad apart_from_other_tapes;
@@ -68,7 +69,8 @@ std::unique_ptr<Capture> trace_once(const Streams& streams, const Program::Body&
     capture->assignments = trace.assignments;
     capture->guards = std::move(trace.guards);
     for (const TracedBuffer& buffer : trace.buffers) {
-        if (buffer.origin == Origin::Outside && buffer.is_used) capture->outside_data.push_back(buffer.storage->data);
+        if (buffer.origin == Origin::Outside && buffer.is_used)
+            capture->outside_data.push_back(buffer.storage->data);
         if (buffer.origin == Origin::Host) capture->constant_data.insert(buffer.storage->data);
     }
     if (options.fold_batch_norms) fold_batch_norms(trace, outputs);
@@ -91,8 +93,8 @@ bool Capture::is_current() const {
            std::ranges::all_of(guards, [](const Guard& guard) { return guard.holds(); });
 }
 
-std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& function, const ProgramOptions& options,
-                                 std::shared_ptr<Tensor> arena) {
+std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& function,
+                                 const ProgramOptions& options, std::shared_ptr<Tensor> arena) {
     require(function != nullptr, program_name, "the function is empty; expected a callable");
     std::unique_ptr<Capture> first = trace_once(streams, function, options);
     // Nothing tells a captured handle from a local one, but a second call shows whether the first has changed it.

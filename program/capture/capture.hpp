@@ -1,9 +1,9 @@
 // Tracing a function, and refusing it if a replay would differ from a call.
 #pragma once
 
+#include "tilegrad/program/capture/captured_memory.hpp"
 #include "tilegrad/program/capture/gradient_ports.hpp"
 #include "tilegrad/program/capture/replay.hpp"
-#include "tilegrad/program/capture/captured_memory.hpp"
 #include "tilegrad/program/program.hpp"
 
 namespace tilegrad::detail {
@@ -27,15 +27,17 @@ struct Capture {
     std::optional<std::string> kept_input;
     bool keeps_constant = false;
     std::uint64_t assignments = 0;
-    std::vector<const std::byte*> outside_data;  ///< Where the captured tensors lie, in the order of their first use.
-    std::unordered_set<const std::byte*> constant_data;  ///< Where those lie that the function has made on the host.
+    std::vector<const std::byte*>
+        outside_data;  ///< Where the captured tensors lie, in the order of their first use.
+    std::unordered_set<const std::byte*>
+        constant_data;  ///< Where those lie that the function has made on the host.
 
     /// Whether the function would still launch the same kernels.
     bool is_current() const;
 };
 
 /// The replay keeps its results in `arena`, which it enlarges if it must.
-std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& function, const ProgramOptions& options,
-                                 std::shared_ptr<Tensor> arena);
+std::unique_ptr<Capture> capture(const Streams& streams, const Program::Body& function,
+                                 const ProgramOptions& options, std::shared_ptr<Tensor> arena);
 
 }  // namespace tilegrad::detail

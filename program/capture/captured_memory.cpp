@@ -37,7 +37,8 @@ bool CapturedMemory::has_aliases(const Tensors& inputs) const {
     std::uintptr_t written_end = 0;
     const Span* input = given.begin();
     for (auto captured = spans_.begin(); captured != spans_.end() || input != given.end();) {
-        const bool input_is_next = captured == spans_.end() || (input != given.end() && input->begin < captured->begin);
+        const bool input_is_next =
+            captured == spans_.end() || (input != given.end() && input->begin < captured->begin);
         const Span& span = input_is_next ? *input++ : *captured++;
         if (span.begin < (span.is_written ? end : written_end)) return true;
         end = std::max(end, span.end);

@@ -19,8 +19,7 @@ GradientPorts::GradientPorts(Trace& trace, Ports& inputs, Ports& outputs) {
         if (!traced.first_use) continue;
 
         const Tensor& gradient = traced.leaf.body().grad;
-        leaf.keeps_gradient =
-            leaf.input && gradient.defined() && &gradient.body() == &traced.placeholder.body();
+        leaf.keeps_gradient = leaf.input && gradient.defined() && &gradient.body() == &traced.placeholder.body();
         if (is_local || leaf.keeps_gradient || !gradient.defined()) continue;
         // Each run needs a constant of its own, since the user may write to the gradient.
         const bool is_constant = trace.buffers[trace.buffer_of(gradient)].origin == TracedBuffer::Origin::Host;
@@ -56,7 +55,8 @@ void GradientPorts::mark_optional(Graph& graph) const {
         earlier.is_expected = leaf.output.has_value();
     }
     for (Step& step : graph.steps) {
-        for (const RecordedOperand& operand : step.operands()) step.is_optional |= graph.buffers[operand.buffer].is_optional;
+        for (const RecordedOperand& operand : step.operands())
+            step.is_optional |= graph.buffers[operand.buffer].is_optional;
     }
 }
 

@@ -126,9 +126,11 @@ std::ostream& operator<<(std::ostream& out, const ProgramMemory& memory) {
     const auto shown = [](std::size_t bytes) { return detail::shown_bytes(static_cast<double>(bytes)); };
     out << shown(memory.total_bytes());
     if (memory.limit_bytes > 0) out << " of " << shown(memory.limit_bytes);
-    out << fmt::format(", or {} per tile: {} of weights and state, {} of inputs and outputs, {} of kept results and an arena of {}.",
-                       shown(memory.bytes_per_tile), shown(memory.captured_bytes), shown(memory.stream_bytes),
-                       shown(memory.kept_bytes), shown(memory.arena_bytes));
+    out << fmt::format(
+        ", or {} per tile: {} of weights and state, {} of inputs and outputs, {} of kept results and an arena of "
+        "{}.",
+        shown(memory.bytes_per_tile), shown(memory.captured_bytes), shown(memory.stream_bytes),
+        shown(memory.kept_bytes), shown(memory.arena_bytes));
     if (memory.unconstrained_bytes <= memory.total_bytes()) return out;
     return out << fmt::format(" It would take {} without recomputing, which adds about {:.0f}% to the work.",
                               shown(memory.unconstrained_bytes), 100 * memory.extra_work);

@@ -48,7 +48,8 @@ void Replay::gather_calls() {
     const Step* previous = nullptr;
     for (const Step& step : graph_.steps) {
         const bool continues = previous != nullptr && previous->call == step.call && previous->part < step.part &&
-                               previous->is_hoisted == step.is_hoisted && std::ranges::none_of(step.operands(), needs_values);
+                               previous->is_hoisted == step.is_hoisted &&
+                               std::ranges::none_of(step.operands(), needs_values);
         previous = &step;
         if (!continues) {
             calls_.push_back(*step.call);
@@ -64,7 +65,8 @@ void Replay::gather_calls() {
             if (is_met[operand.buffer]) continue;
             is_met[operand.buffer] = true;
             if (buffer.kind == BufferKind::Restored) restored_.back().push_back(operand.buffer);
-            if (buffer.kind == BufferKind::Captured && step.is_hoisted) sources_.push_back({buffer.kept.body().storage});
+            if (buffer.kind == BufferKind::Captured && step.is_hoisted)
+                sources_.push_back({buffer.kept.body().storage});
         }
     }
 }
@@ -111,8 +113,9 @@ void Replay::bind_input(const Port& port, const Tensor& given) {
     // A GPU's kernels were chosen for an input that starts its storage, and may load several elements at once.
     const bool is_misaligned = batch_ && (given.body().data - given.body().storage->data) % gpu_alignment != 0;
     home.is_copy = is_misaligned || !has_strides_of(given, port);
-    const Tensor own =
-        home.is_copy ? new_tensor("Program", port.shape, port.dtype, memory_order(port.shape, port.strides)) : given;
+    const Tensor own = home.is_copy
+                           ? new_tensor("Program", port.shape, port.dtype, memory_order(port.shape, port.strides))
+                           : given;
     if (home.is_copy) copy("copy", given, own);
     home.move_to(own, own.body().data);
 }
@@ -209,7 +212,8 @@ Tensors Replay::output_handles() const {
     results.reserve(graph_.outputs.size());
     for (const Port& port : graph_.outputs) {
         const Home& home = homes_[port.buffer];
-        results.push_back(adopt_storage(home.storage, home.data + port.offset, port.dtype, port.shape, port.strides));
+        results.push_back(
+            adopt_storage(home.storage, home.data + port.offset, port.dtype, port.shape, port.strides));
         home.storage->references.retain();
     }
     return results;

@@ -16,7 +16,8 @@ GraphBuffer::Kind kind_for(const TracedBuffer& buffer) {
 }
 
 bool is_barrier(const RecordedCall& call) {
-    if (const auto* host = std::get_if<primitive::Host>(&call.primitive)) return host->promise == KernelPromise::None;
+    if (const auto* host = std::get_if<primitive::Host>(&call.primitive))
+        return host->promise == KernelPromise::None;
     const auto* lines = std::get_if<primitive::Lines>(&call.primitive);
     // A backward rule takes indices that the forward pass has checked.
     return std::holds_alternative<primitive::Check>(call.primitive) ||
@@ -54,7 +55,8 @@ Graph::Graph(Trace& trace, Ports input_ports, Ports output_ports)
       outputs(std::move(output_ports)),
       calls(std::make_shared<std::vector<RecordedCall>>(std::move(trace.calls))) {
     const Trace::Pause untraced;
-    for (const TracedBuffer& buffer : trace.buffers) buffers.push_back({kind_for(buffer), buffer.bytes, buffer.kept});
+    for (const TracedBuffer& buffer : trace.buffers)
+        buffers.push_back({kind_for(buffer), buffer.bytes, buffer.kept});
     for (const Port& port : outputs) buffers[port.buffer].is_output = true;
     for (RecordedCall& call : *calls) {
         // An optimizer's state belongs to the layer of its parameter.
@@ -64,14 +66,18 @@ Graph::Graph(Trace& trace, Ports input_ports, Ports output_ports)
         const auto describe = [&](const RecordedOperand& operand) {
             if (!operand.tensor.defined() || buffers[operand.buffer].call != nullptr) return;
             GraphBuffer& buffer = buffers[operand.buffer];
-            buffer.description = buffer.kept.defined() && is_dense(buffer.kept) ? buffer.kept : operand.tensor;
+            buffer.description = buffer.kept.defined() && !is_whole(operand) ? buffer.kept : operand.tensor;
             buffer.call = &call;
             buffer.layer = layer;
         };
         std::ranges::for_each(call.operands, describe);
         for (std::size_t part = 0; part < call.launches.size(); ++part) {
             std::ranges::for_each(call.launches[part].operands, describe);
-            steps.push_back({&call, part, std::move(call.launches[part]), call.name, {layer, call.site.is_backward},
+            steps.push_back({&call,
+                             part,
+                             std::move(call.launches[part]),
+                             call.name,
+                             {layer, call.site.is_backward},
                              is_barrier(call)});
         }
         call.launches.clear();

@@ -49,7 +49,8 @@ public:
     }
 
     void give(std::size_t offset, std::size_t bytes) {
-        if (const auto after = by_offset_.find(offset + bytes); after != by_offset_.end()) bytes += erase_gap(after);
+        if (const auto after = by_offset_.find(offset + bytes); after != by_offset_.end())
+            bytes += erase_gap(after);
         if (auto before = by_offset_.lower_bound(offset);
             before != by_offset_.begin() && (--before, before->first + before->second == offset)) {
             offset = before->first;
@@ -106,7 +107,8 @@ std::size_t assign_offsets(std::vector<Lifetime>& buffers) {
     }
     std::ranges::stable_sort(by_size, std::greater(), &Lifetime::bytes);
     const std::size_t time_alone = place_by_time(by_size, 0);
-    const auto rest = by_size.begin() + std::ssize(std::span(by_size).first(std::min(by_size.size(), most_placed_by_size)));
+    const auto rest =
+        by_size.begin() + std::ssize(std::span(by_size).first(std::min(by_size.size(), most_placed_by_size)));
     const std::size_t mixed = place_by_time({rest, by_size.end()}, place_by_size({by_size.begin(), rest}));
     return mixed <= time_alone ? mixed : place_by_time(by_size, 0);
 }

@@ -29,7 +29,8 @@ std::string role_of(const GraphBuffer& buffer) {
         if (std::holds_alternative<primitive::Update>(buffer.call->primitive)) return "optimizer state";
         return buffer.kept.body().storage->holds_weights ? "a weight" : "a captured tensor";
     }
-    return fmt::format("made by {}{}", buffer.call->name, buffer.call->site.is_backward ? " in the backward pass" : "");
+    return fmt::format("made by {}{}", buffer.call->name,
+                       buffer.call->site.is_backward ? " in the backward pass" : "");
 }
 
 std::string line_of(const Graph& graph, const Step& step) {
@@ -74,14 +75,16 @@ std::string largest_buffers(const Graph& graph, const MemoryPlan& plan) {
     const std::vector<Uses> uses = uses_of(graph);
     std::vector<const GraphBuffer*> alive;
     for (std::size_t i = 0; i < graph.buffers.size(); ++i) {
-        const bool is_alive = !plan.is_in_arena[i] || (plan.buffers[i].first <= step && step <= plan.buffers[i].last);
+        const bool is_alive =
+            !plan.is_in_arena[i] || (plan.buffers[i].first <= step && step <= plan.buffers[i].last);
         if (is_alive && !uses[i].all.empty() && graph.buffers[i].is_expected) alive.push_back(&graph.buffers[i]);
     }
     std::ranges::stable_sort(alive, std::greater(), &GraphBuffer::bytes);
     std::string text;
     for (const GraphBuffer* buffer : alive | std::views::take(most_listed_buffers)) {
-        text += fmt::format("\n{:>12}  {}{}, {}", shown_bytes(static_cast<double>(buffer->bytes)),
-                            buffer->layer != nullptr ? *buffer->layer + ": " : "", type_of(*buffer), role_of(*buffer));
+        text +=
+            fmt::format("\n{:>12}  {}{}, {}", shown_bytes(static_cast<double>(buffer->bytes)),
+                        buffer->layer != nullptr ? *buffer->layer + ": " : "", type_of(*buffer), role_of(*buffer));
     }
     return text;
 }

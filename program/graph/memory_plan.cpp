@@ -4,7 +4,8 @@
 
 namespace tilegrad::detail {
 
-MemoryPlan::MemoryPlan(const Graph& graph) : is_in_arena(graph.buffers.size()), has_own_storage(graph.buffers.size()) {
+MemoryPlan::MemoryPlan(const Graph& graph)
+    : is_in_arena(graph.buffers.size()), has_own_storage(graph.buffers.size()) {
     using Kind = GraphBuffer::Kind;
     const auto runs_on_gpu = [&](std::size_t step) { return graph.steps[step].launch.executable->is_on_gpu(); };
     is_on_gpu = std::ranges::any_of(std::views::iota(std::size_t{0}, graph.steps.size()), runs_on_gpu);
@@ -29,7 +30,8 @@ MemoryPlan::MemoryPlan(const Graph& graph) : is_in_arena(graph.buffers.size()), 
             lifetime = {buffer.bytes, steps.front(), steps.back()};
         }
     }
-    for (std::size_t i = 0; i < graph.steps.size(); ++i) buffers.push_back({graph.steps[i].launch.workspace_bytes, i, i});
+    for (std::size_t i = 0; i < graph.steps.size(); ++i)
+        buffers.push_back({graph.steps[i].launch.workspace_bytes, i, i});
     totals.arena_bytes = assign_offsets(buffers);
     workspaces.assign(buffers.begin() + std::ssize(graph.buffers), buffers.end());
     buffers.resize(graph.buffers.size());

@@ -13,7 +13,8 @@ enum ConvOperand { conv_input, conv_weight, conv_bias, conv_output };
 enum NormOperand { norm_input, norm_weight, norm_bias, norm_mean, norm_variance, norm_output, norm_statistics };
 
 /// `users` has, by buffer, how many operands and outputs lie on it.
-bool can_fold(const Trace& trace, const RecordedCall& conv, const RecordedCall& norm, const std::vector<int>& users) {
+bool can_fold(const Trace& trace, const RecordedCall& conv, const RecordedCall& norm,
+              const std::vector<int>& users) {
     const auto* product = std::get_if<primitive::Conv>(&conv.primitive);
     if (product == nullptr || product->pass != primitive::Conv::Pass::Forward) return false;
     const RecordedOperand& y = conv.operands[conv_output];
@@ -23,7 +24,8 @@ bool can_fold(const Trace& trace, const RecordedCall& conv, const RecordedCall& 
     };
     return y.buffer == norm.operands[norm_input].buffer && users[y.buffer] == 2 &&
            users[norm.operands[norm_statistics].buffer] == 1 && lie_alike(y, norm.operands[norm_input]) &&
-           lie_alike(y, norm.operands[norm_output]) && conv.operands[conv_weight].tensor.dtype() == y.tensor.dtype() &&
+           lie_alike(y, norm.operands[norm_output]) &&
+           conv.operands[conv_weight].tensor.dtype() == y.tensor.dtype() &&
            std::all_of(&norm.operands[norm_weight], &norm.operands[norm_output], is_fixed);
 }
 

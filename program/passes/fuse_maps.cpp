@@ -24,7 +24,8 @@ bool is_fusable_map(const Step& step) {
     if (step.is_optional || !step.launch.executable->can_fuse(ChainPlace::Alone, {}, 0)) return false;
     return std::ranges::all_of(step.operands(), [](const RecordedOperand& operand) {
         const TensorBody& x = operand.tensor.body();
-        const bool has_long_rows = x.shape.back() >= least_gathered_row && (x.strides.back() == 0 || x.strides.back() == 1);
+        const bool has_long_rows =
+            x.shape.back() >= least_gathered_row && (x.strides.back() == 0 || x.strides.back() == 1);
         return x.row_major || (!is_write(operand) && (has_long_rows || x.numel <= few_elements));
     });
 }
@@ -50,7 +51,8 @@ bool can_interleave(const Step& a, const Step& b) {
     return true;
 }
 
-/// Whether `map` can run in the blocks of `kernel`. Where they share memory, it must be the `joint`, if there is one.
+/// Whether `map` can run in the blocks of `kernel`. Where they share memory, it must be the `joint`, if there is
+/// one.
 bool can_interleave(const Step& map, const Step& kernel, const RecordedOperand* joint) {
     for (const RecordedOperand& x : map.operands()) {
         for (const RecordedOperand& y : kernel.operands()) {
@@ -133,7 +135,9 @@ private:
         const RecordedLaunch& launch = group.kernel->launch;
         for (std::size_t i = 0; i < launch.operands.size(); ++i) {
             const RecordedOperand& result = launch.operands[i];
-            const auto takes_it = [&](const RecordedOperand& own) { return !is_write(own) && are_same_elements(own, result); };
+            const auto takes_it = [&](const RecordedOperand& own) {
+                return !is_write(own) && are_same_elements(own, result);
+            };
             if (result.tensor.defined() && is_write(result) && is_dense(result.tensor) &&
                 std::ranges::any_of(map.operands(), takes_it) && can_interleave(map, *group.kernel, &result) &&
                 launch.executable->can_fuse(ChainPlace::Epilogue, launch.operands, i)) {
@@ -166,15 +170,17 @@ private:
         // A recomputed activation reads what its gradient has just read.
         for (const RecordedOperand& operand : map.operands()) {
             const std::size_t reader = last_use_[operand.buffer];
-            if (map.is_recomputed && !is_write(operand) && reader >= earliest && groups[reader].first().site.is_backward &&
-                is_open(groups[reader], map) && fits_chain(groups[reader], map)) {
+            if (map.is_recomputed && !is_write(operand) && reader >= earliest &&
+                groups[reader].first().site.is_backward && is_open(groups[reader], map) &&
+                fits_chain(groups[reader], map)) {
                 return reader;
             }
         }
         // Any chain close by will do, since a later map may take the results of both.
         for (std::size_t position = groups.size(); position-- > earliest;) {
             const FusionGroup& group = groups[position];
-            if (group.place != ChainPlace::Epilogue && is_open(group, map) && fits_chain(group, map)) return position;
+            if (group.place != ChainPlace::Epilogue && is_open(group, map) && fits_chain(group, map))
+                return position;
             if (is_large_beside(group, map.launch.operands.back().tensor.numel())) break;
         }
         return {};
@@ -187,7 +193,9 @@ private:
         FusionGroup& group = groups[earliest];
         for (std::size_t i = 0; i < step.launch.operands.size(); ++i) {
             const RecordedOperand& terms = step.launch.operands[i];
-            const auto gives_it = [&](const Step& map) { return are_same_elements(map.launch.operands.back(), terms); };
+            const auto gives_it = [&](const Step& map) {
+                return are_same_elements(map.launch.operands.back(), terms);
+            };
             const auto allows_it = [&](const Step& map) { return can_interleave(map, step, &terms); };
             if (terms.tensor.defined() && !is_write(terms) && is_dense(terms.tensor) &&
                 std::ranges::any_of(group.maps, gives_it) && std::ranges::all_of(group.maps, allows_it) &&

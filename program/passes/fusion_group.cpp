@@ -69,12 +69,13 @@ private:
         }
         const RecordedOperand& output = step.launch.operands.back();
         const DType dtype = output.tensor.dtype();
-        const bool stays_in_cache =
-            graph_.buffers[output.buffer].is_temporary() && own_uses_[output.buffer] == uses_[output.buffer].all.size();
+        const bool stays_in_cache = graph_.buffers[output.buffer].is_temporary() &&
+                                    own_uses_[output.buffer] == uses_[output.buffer].all.size();
         // A recomputed map may have ended up in the chain of the one that it repeats.
         const auto twin = std::ranges::find_if(chain.links, [&](const Chain::Link& other) {
             const Chain::Value& value = chain.values[other.output];
-            return other.map == link.map && other.inputs == link.inputs && value.dtype == dtype && value.operand < 0;
+            return other.map == link.map && other.inputs == link.inputs && value.dtype == dtype &&
+                   value.operand < 0;
         });
         if (stays_in_cache && twin != chain.links.end()) {
             latest_[key_of(output)] = twin->output;
@@ -94,11 +95,13 @@ private:
 }  // namespace
 
 Step fused_step(FusionGroup group, const Graph& graph, const std::vector<Uses>& uses) {
-    if (group.maps.size() + (group.kernel ? 1 : 0) == 1) return std::move(group.kernel ? *group.kernel : group.maps[0]);
+    if (group.maps.size() + (group.kernel ? 1 : 0) == 1)
+        return std::move(group.kernel ? *group.kernel : group.maps[0]);
     ChainBuilder builder(group, graph, uses);
     Step step = group.first();
     if (group.kernel)
-        builder.names.insert(group.place == Chain::Place::Epilogue ? builder.names.begin() : builder.names.end(), step.name);
+        builder.names.insert(group.place == Chain::Place::Epilogue ? builder.names.begin() : builder.names.end(),
+                             step.name);
     step.name.clear();
     for (const std::string& name : builder.names) step.name += (step.name.empty() ? "" : "+") + name;
     step.launch.operands = std::move(builder.operands);

@@ -21,8 +21,10 @@ std::string shown_size(std::size_t bytes) { return shown_bytes(static_cast<doubl
     const MemoryPlan plan(graph);
     const ProgramMemory& memory = plan.totals;
     fail("Program",
-         "it needs {} bytes ({}) even with activations recomputed, but the memory has {} ({}). Weights and state take "
-         "{}, inputs and outputs {}, and intermediate results {}. Try a smaller batch or 16-bit weights. The largest "
+         "it needs {} bytes ({}) even with activations recomputed, but the memory has {} ({}). Weights and state "
+         "take "
+         "{}, inputs and outputs {}, and intermediate results {}. Try a smaller batch or 16-bit weights. The "
+         "largest "
          "tensors are:{}",
          memory.total_bytes(), shown_size(memory.total_bytes()), limit, shown_size(limit),
          shown_size(memory.captured_bytes), shown_size(memory.stream_bytes),
@@ -44,7 +46,7 @@ OptimizedGraph optimize(const Graph& traced, const ProgramOptions& options, cons
     };
 
     Graph graph = simplified;
-    if (passes.hoist) hoist_constant_steps(graph);
+    if (passes.hoist) hoist_constant_steps(graph, SIZE_MAX);
     if (passes.recompute) recompute_cheap_results(graph, device.tile_memory);
     finish(graph);
     ProgramMemory memory = MemoryPlan(graph).totals;
@@ -52,15 +54,18 @@ OptimizedGraph optimize(const Graph& traced, const ProgramOptions& options, cons
     const std::size_t limit = options.memory > 0 ? options.memory : device.memory;
     if (limit > 0 && unconstrained > limit) {
         const double usual_cost = cost_of_run(graph);
-        // Hoisted results take memory too, so this graph has none.
+        // Hoisted results take memory too. Single numbers are still worth it, as they would break up chains.
+        if (passes.hoist) hoist_constant_steps(simplified, sizeof(double));
         graph = fit_memory(simplified, limit, finish);
         memory = MemoryPlan(graph).totals;
         if (memory.total_bytes() > limit) fail_to_fit(graph, limit);
         memory.extra_work = std::max(cost_of_run(graph) / usual_cost - 1, 0.0);
         warn("Program",
-             "it would need {}, but the memory has {}. It recomputes results to fit into {}, which adds about {:.0f}% "
+             "it would need {}, but the memory has {}. It recomputes results to fit into {}, which adds about "
+             "{:.0f}% "
              "to the work of a run",
-             shown_size(unconstrained), shown_size(limit), shown_size(memory.total_bytes()), 100 * memory.extra_work);
+             shown_size(unconstrained), shown_size(limit), shown_size(memory.total_bytes()),
+             100 * memory.extra_work);
     }
     memory.unconstrained_bytes = unconstrained;
     memory.limit_bytes = limit;

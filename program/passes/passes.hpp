@@ -16,13 +16,15 @@ void undo_writes_in_place(Graph& graph);
 void merge_repeated_steps(Graph& graph);
 /// Drops the steps whose results nothing uses.
 void drop_dead_steps(Graph& graph);
-/// Moves to the front what depends only on captured tensors that the graph does not write.
-void hoist_constant_steps(Graph& graph);
+/// Moves to the front what depends only on captured tensors that the graph does not write. Results of more than
+/// `most_bytes` are left where they are.
+void hoist_constant_steps(Graph& graph, std::size_t most_bytes);
 /// Makes cheap results again in the backward pass instead of keeping them, unless all is as small as a few caches.
 void recompute_cheap_results(Graph& graph, std::size_t cache_bytes);
 /// Moves each parameter's update up to where its gradient is ready, so that the gradients do not all exist at once.
 void update_early(Graph& graph);
-/// Joins maps with each other, with the kernel that gives their input, and with the reduction that takes their result.
+/// Joins maps with each other, with the kernel that gives their input, and with the reduction that takes their
+/// result.
 void fuse_maps(Graph& graph);
 /// Lets results overwrite inputs that are not needed again.
 void write_in_place(Graph& graph);

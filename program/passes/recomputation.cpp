@@ -39,8 +39,9 @@ bool Recomputation::can_redo(std::size_t buffer, std::size_t position) const {
             const auto next = std::ranges::upper_bound(writers, writer);
             return next == writers.end() || *next >= position;
         };
-        return graph_.is_pure(step) && !step.site.is_backward && !step.is_optional &&
-               std::ranges::all_of(step.operands(), is_unchanged);
+        // An index that the first run has let pass cannot fail in the second.
+        return (graph_.is_pure(step) || step.as<primitive::Index>() != nullptr) && !step.site.is_backward &&
+               !step.is_optional && std::ranges::all_of(step.operands(), is_unchanged);
     });
 }
 
@@ -115,8 +116,7 @@ Graph Recomputation::without_keeping(const std::vector<std::size_t>& dropped) co
     for (std::size_t position = 0; position < graph_.steps.size(); ++position) {
         const Step& step = graph_.steps[position];
         for (const RecordedOperand& operand : step.operands()) {
-            if (is_missing[operand.buffer] && resumes_[operand.buffer] == position)
-                redo(operand.buffer, position);
+            if (is_missing[operand.buffer] && resumes_[operand.buffer] == position) redo(operand.buffer, position);
         }
         Graph::rename(result.steps.emplace_back(step), names);
     }

@@ -14,7 +14,9 @@ void undo_writes_in_place(Graph& graph) {
         }
         RecordedOperand& output = step.launch.operands.back();
         const std::size_t traced = output.buffer;
-        const auto reads_it = [&](const RecordedOperand& input) { return !is_write(input) && input.buffer == traced; };
+        const auto reads_it = [&](const RecordedOperand& input) {
+            return !is_write(input) && input.buffer == traced;
+        };
         const bool overwrites = graph.buffers[traced].is_result() && graph.is_whole(output) &&
                                 std::ranges::any_of(step.operands(), reads_it);
         Graph::rename(step, names);

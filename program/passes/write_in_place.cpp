@@ -5,7 +5,8 @@
 namespace tilegrad::detail {
 namespace {
 
-/// Whether the chain of `step` writes its operand `output` no sooner than it last reads `input`, element by element.
+/// Whether the chain of `step` writes its operand `output` no sooner than it last reads `input`, element by
+/// element.
 bool chain_may_overwrite(const Step& step, int output, int input) {
     const Chain& chain = *step.chain;
     const bool is_joint = chain.place == Chain::Place::Epilogue && static_cast<std::size_t>(input) == chain.joint;
@@ -13,7 +14,8 @@ bool chain_may_overwrite(const Step& step, int output, int input) {
     bool is_read = false;
     bool is_written = false;
     for (const Chain::Link& link : chain.links) {
-        const bool reads = std::ranges::any_of(link.inputs, [&](int value) { return chain.values[value].operand == input; });
+        const bool reads =
+            std::ranges::any_of(link.inputs, [&](int value) { return chain.values[value].operand == input; });
         const bool writes = chain.values[link.output].operand == output;
         // A conversion's input and output may not overlap.
         if (reads && (is_written || (writes && link.map.formula == nullptr))) return false;
@@ -41,25 +43,32 @@ void write_in_place(Graph& graph) {
         const std::vector<RecordedOperand>& operands = step.launch.operands;
         const auto positions = std::views::iota(0, static_cast<int>(operands.size()));
         const auto is_whole_temporary = [&](const RecordedOperand& operand) {
-            return operand.tensor.defined() && graph.buffers[operand.buffer].is_temporary() && graph.is_whole(operand);
+            return operand.tensor.defined() && graph.buffers[operand.buffer].is_temporary() &&
+                   graph.is_whole(operand);
         };
         const auto may_take = [&](int output, const RecordedOperand& input) {
             const auto allows = [&](int other) {
                 return !operands[other].tensor.defined() || operands[other].buffer != input.buffer ||
                        (graph.is_whole(operands[other]) && may_overwrite(step, output, other));
             };
-            return is_whole_temporary(input) && uses[input.buffer].all.back() == position && !is_taken[input.buffer] &&
-                   input.tensor.numel() == operands[output].tensor.numel() &&
+            return is_whole_temporary(input) && uses[input.buffer].all.back() == position &&
+                   !is_taken[input.buffer] && input.tensor.numel() == operands[output].tensor.numel() &&
                    graph.buffers[input.buffer].bytes == graph.buffers[operands[output].buffer].bytes &&
                    std::ranges::all_of(positions, allows);
         };
         for (const int output : positions) {
             const RecordedOperand& result = operands[output];
+            // A chain may write a buffer twice, and the first time counts.
+            const auto is_same_buffer = [&](const RecordedOperand& other) {
+                return other.tensor.defined() && other.buffer == result.buffer;
+            };
             if (!is_whole_temporary(result) || result.access != Operand::Access::Write ||
-                uses[result.buffer].all.front() != position) {
+                uses[result.buffer].all.front() != position ||
+                std::any_of(operands.begin(), operands.begin() + output, is_same_buffer)) {
                 continue;
             }
-            const auto input = std::ranges::find_if(operands, [&](const auto& own) { return may_take(output, own); });
+            const auto input =
+                std::ranges::find_if(operands, [&](const auto& own) { return may_take(output, own); });
             if (input == operands.end()) continue;
             is_taken[input->buffer] = true;
             names[result.buffer] = names[input->buffer];

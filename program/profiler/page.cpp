@@ -111,9 +111,9 @@ std::string memory_chart(const ProfileRecord& record) {
 }
 
 std::string html_table(const ProfileRecord& record, std::string_view subject, const std::vector<OpProfile>& rows) {
-    std::string html =
-        fmt::format("<div class='scroll'><table id='{0}s'><thead><tr><th>{0}</th><th>{1}</th></tr></thead><tbody>\n",
-                    subject, fmt::join(std::span(profile_headings).subspan(1, record.columns() - 1), "</th><th>"));
+    std::string html = fmt::format(
+        "<div class='scroll'><table id='{0}s'><thead><tr><th>{0}</th><th>{1}</th></tr></thead><tbody>\n", subject,
+        fmt::join(std::span(profile_headings).subspan(1, record.columns() - 1), "</th><th>"));
     const double seconds = record.seconds();
     for (const OpProfile& row : rows) {
         html += "<tr>";

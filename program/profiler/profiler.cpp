@@ -119,7 +119,8 @@ private:
         if (!record_.cut_short) record_.memory.push_back({time, bytes});
     }
 
-    KernelEvent add_kernel(const std::string& name, const RecordedLaunch& launch, int device_tiles, ProfileRow& row) const {
+    KernelEvent add_kernel(const std::string& name, const RecordedLaunch& launch, int device_tiles,
+                           ProfileRow& row) const {
         const std::size_t tiles = launch.tiles.size();
         KernelEvent event{{since_start(launch.begin), since_start(launch.end)}, name, static_cast<int>(tiles)};
         row.loads.bytes_exchanged.reserve(tiles);  // The two lists must grow together or not at all.

@@ -84,7 +84,8 @@ struct ProfileRecord {
 };
 
 inline constexpr std::array<std::string_view, 11> profile_headings = {
-    "op", "phase", "calls", "time", "share", "tiles", "idle", "balance", "exchanged", "peak per tile", "on the GPU"};
+    "op",   "phase",   "calls",     "time",          "share",     "tiles",
+    "idle", "balance", "exchanged", "peak per tile", "on the GPU"};
 /// The text of a row, one cell per heading.
 std::array<std::string, profile_headings.size()> profile_cells(const OpProfile& op, double total_seconds);
 

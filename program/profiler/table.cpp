@@ -99,7 +99,8 @@ std::string Profiler::table() const {
     transfers();
     std::string text = detail::aligned_table(*record_, "op", ops());
     if (const std::vector<OpProfile> slowest = layers(); !slowest.empty())
-        text += '\n' + detail::aligned_table(*record_, "layer", {slowest.data(), std::min(slowest.size(), most_layers)});
+        text += '\n' +
+                detail::aligned_table(*record_, "layer", {slowest.data(), std::min(slowest.size(), most_layers)});
     return text + record_->summary() + '\n';
 }
 

@@ -140,9 +140,10 @@ TEST_CASE("what a kernel submits is a call of its own, under a recorder too") {
 TEST_CASE("in a program, the temporaries of one call share memory") {
     // Each of the 16 phases of the stride packs its own sixteenth of the weight.
     const Tensor weight = randn({128, 128, 4, 4});
-    const Program program({{"x", {{1, 128, 2, 2}}}}, [&](const NamedTensors& inputs) {
+    const auto function = [&](const NamedTensors& inputs) {
         return NamedTensors{{"y", conv_transpose(inputs.at("x"), weight, {}, {.stride = {4}})}};
-    });
+    };
+    const Program program({{"x", {{1, 128, 2, 2}}}}, function, {.passes = {.hoist = false}});
     CHECK(program.kernel_count() >= 32);
     CHECK(program.arena_bytes() < weight.numel() * sizeof(float) / 4);
 }

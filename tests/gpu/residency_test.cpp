@@ -4,6 +4,7 @@
 #include "gpu/stand_in.hpp"
 #include "reference_models.hpp"
 #include "support/testing.hpp"
+#include "support/warnings.hpp"
 #include "tilegrad/extend.hpp"
 #include "tilegrad/xtensor.hpp"
 
@@ -129,6 +130,36 @@ TEST_CASE("a Program on a GPU follows host kernels, constants, and inputs that m
         }
     }
     CHECK(watched().driver.graph_runs > graph_runs);
+}
+
+TEST_CASE("a compiled step on a GPU hoists, and recomputes to fit its memory, with the bits of eager code") {
+    const DeviceScope scope(watched().device);
+    const auto trained = [](std::optional<std::size_t> memory) {
+        manual_seed(4);
+        const Tensor frozen = randn({16, 16});
+        const Tensor weight = (randn({16, 16}) / 4).set_requires_grad();
+        const Tensor x = randn({256, 16});
+        optim::SGD optimizer({weight}, {.lr = 0.1});
+        const auto step = [&](const Tensor& input) {
+            Tape tape;
+            Tensor y = matmul(input, tanh(frozen));
+            for (int layer = 0; layer < 12; ++layer) y = sin(matmul(y, weight));
+            tape.backward(mean(y));
+            optimizer.step();
+            optimizer.zero_grad();
+        };
+        auto compiled = compile(step, {{.memory = memory.value_or(0)}});
+        for (int i = 0; i < 3; ++i) {
+            memory ? compiled(x) : step(x);
+            if (i == 1) frozen.fill(0.1);
+        }
+        return std::pair(weight, memory ? compiled.program().listing() : "");
+    };
+    const Tensor expected = trained({}).first;
+    const auto [weight, listing] = trained(0);
+    CHECK(same_bits(weight, expected));
+    CHECK(listing.find("hoisted") != std::string::npos);
+    CHECK_WARNS([&] { CHECK(same_bits(trained(256 << 10).first, expected)); }(), "recomputes");
 }
 
 TEST_CASE("a checkpoint moves from a GPU to the CPU, and back") {

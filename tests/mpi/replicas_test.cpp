@@ -153,3 +153,31 @@ TEST_CASE("broadcast shares buffers, and gives each rank random numbers that ran
     replicas.broadcast(layer);
     CHECK(same_bits(rand({}), next));
 }
+
+TEST_CASE("gradients are averaged inside a compiled step, with the bits of eager code") {
+    mpi::Replicas replicas({.bucket_bytes = 256});
+    const auto trained = [&](bool compiles) {
+        manual_seed(9);
+        nn::Sequential model(nn::Linear(6, 16), nn::Tanh(), nn::Linear(16, 1));
+        optim::Adam optimizer(model.parameters());
+        replicas.broadcast(model);
+        const auto step = [&](const Tensor& x) {
+            Tape tape;
+            tape.backward(mean(square(model(x))));
+            replicas.average_gradients(model.parameters(), static_cast<double>(x.size(0)));
+            optimizer.step();
+            optimizer.zero_grad();
+            replicas.barrier();
+        };
+        auto compiled = compile(step);
+        // In the third step only one rank has a new shape to trace.
+        for (const std::int64_t size : {4, 4, 4 - replicas.rank(), 4})
+            compiles ? compiled(randn({size, 6})) : step(randn({size, 6}));
+        CHECK(compiled.capture_count() == (compiles ? 1U + replicas.rank() : 0U));
+        return model.parameters();
+    };
+    const Tensors expected = trained(false);
+    const Tensors actual = trained(true);
+    for (std::size_t i = 0; i < expected.size(); ++i) CHECK(same_bits(actual[i], expected[i]));
+    CHECK(agreed(replicas, sum(actual[0])));
+}

@@ -2,6 +2,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include <set>
+
 #include "support/testing.hpp"
 #include "tilegrad/extend.hpp"
 #include "tilegrad/tilegrad.hpp"
@@ -59,7 +61,42 @@ TEST_CASE("a kernel's tiles, balance, traffic and memory are counted") {
     CHECK(op.tiles == 3);
     CHECK(op.bytes_exchanged == 2 * 5 * 32'000);
     CHECK(op.peak_tile_bytes == 64'000);
-    CHECK(std::abs(op.balance - 5.0 / 6) < 1e-12);
+    const int tiles = small_tiles.options().tiles;
+    CHECK(op.idle_tiles == tiles - 3);
+    CHECK(std::abs(op.balance - 5.0 / (2 * tiles)) < 1e-12);
+}
+
+TEST_CASE("kernels are counted by layer, in both passes and in a program") {
+    nn::Sequential model(nn::Linear(8, 8), nn::Sequential(nn::Tanh(), nn::Linear(8, 1)));
+    const auto train = [&](const Tensor& x) {
+        Tape tape;
+        tape.backward(sum(model(x)));
+    };
+    auto compiled = compile(train, {{.passes = {.fuse = false}}});
+    const bool compiles = GENERATE(false, true);
+    const Profiler profiler;
+    compiles ? compiled(ones({2, 8})) : train(ones({2, 8}));
+    std::set<std::pair<std::string, OpPhase>> found;
+    for (const OpProfile& layer : profiler.layers()) {
+        CHECK((layer.kernels > 0 && layer.seconds > 0));
+        found.emplace(layer.name, layer.phase);
+    }
+    for (const char* name : {"0", "1.0", "1.1"}) CHECK(found.contains({name, OpPhase::BackwardPass}));
+    CHECK(found.contains({"1.0", OpPhase::ForwardPass}));
+    CHECK(profiler.table().find("\nlayer ") != std::string::npos);
+}
+
+TEST_CASE("a large convolution keeps most tiles of a Mk2 busy, in both passes") {
+    nn::Conv2d conv(32, 32, GENERATE(3, 5), {.padding = 1});
+    const Tensor x = randn({16, 32, 32, 32}).to(Layout::ChannelsLast).set_requires_grad();
+    const DeviceScope scope((Device(ipu_mk2)));
+    const Profiler profiler;
+    Tape tape;
+    tape.backward(sum(conv(x)));
+    for (const OpPhase phase : {OpPhase::ForwardPass, OpPhase::BackwardPass}) {
+        INFO(profiler.table());
+        CHECK(row(profiler, "conv", phase).idle_tiles < ipu_mk2.tiles / 2);
+    }
 }
 
 TEST_CASE("kernels go to the outermost op or rule") {

@@ -1,5 +1,6 @@
 """The rows for networks of real size, and for the single calls that they are made of."""
 
+import hashlib
 import json
 import math
 import statistics
@@ -9,7 +10,7 @@ from pathlib import Path
 import calls
 from goals import Row, size, timed
 from measure import Bench, Figures
-from processes import PeerProcess, output_of
+from processes import BenchError, PeerProcess, output_of
 
 NETWORKS = {
     "ResNet-18": "8 images",
@@ -44,52 +45,123 @@ def best_of(rounds: int, one_round: Callable[[], Figures]) -> Figures:
     return {key: min(figures[key] for figures in results) for key in results[0]}
 
 
+def require_same_bits(bench: Bench, name: str, way: str) -> None:
+    digests = {
+        hashlib.sha256(answers_of(bench, "networks_bench", job).read_bytes()).digest()
+        for job in (f"{name}/{way}", name)
+    }
+    if len(digests) > 1:
+        raise BenchError(f"{name}, {way}, does not give the bits of its eager step")
+
+
 def training_figures(bench: Bench, name: str) -> Figures:
+    """Those of the compiled step have names that start with "program"."""
     seconds = 6 * bench.seconds
-    if not bench.has_torch:
-        return best_of(bench.rounds, lambda: our_figures(bench, "networks_bench", name, seconds))
+    require_same_bits(bench, name, "compiled")
     answers = answers_of(bench, "networks_bench", name)
-    bench.require_agreement(name, "PyTorch", "peer_networks.training_difference", name, answers)
-    figures = best_of(
-        bench.rounds,
-        lambda: (
+    if bench.has_torch:
+        bench.require_agreement(name, "PyTorch", "peer_networks.training_difference", name, answers)
+
+    def one_round() -> Figures:
+        program = our_figures(bench, "networks_bench", f"{name}/compiled", seconds)
+        return (
             our_figures(bench, "networks_bench", name, seconds)
-            | bench.peer.call("peer_networks.time_training", name, answers, seconds)
-        ),
-    )
-    # A process of its own, whose allocator is free to give memory back.
-    fresh = PeerProcess({})
-    figures["peer memory"] = fresh.call("peer_networks.training_memory", name, answers, MEMORY_STEPS)
-    fresh.close()
+            | {f"program {key}": value for key, value in program.items()}
+            | (bench.peer.call("peer_networks.time_training", name, answers, seconds) if bench.has_torch else {})
+        )
+
+    figures = best_of(bench.rounds, one_round)
+    if bench.has_torch:
+        # A process of its own, whose allocator is free to give memory back.
+        figures["peer memory"] = in_fresh_process("peer_networks.training_memory", name, answers, MEMORY_STEPS)
+        if name == "ResNet-50":
+            figures["peer first"] = in_fresh_process("peer_networks.first_compiled_step", name, answers)
     return figures
+
+
+def in_fresh_process(function: str, *arguments: object) -> float:
+    fresh = PeerProcess({})
+    result: float = fresh.call(function, *arguments)
+    fresh.close()
+    return result
 
 
 def training_rows(bench: Bench, name: str) -> list[Row]:
     figures = training_figures(bench, name)
-    step = timed(f"{name} step", figures["seconds"], "", None, (1.1, 1.4), NETWORKS[name])
-    memory = Row(f"{name} memory", size(figures["memory"]), "", None, 1, 2)
+    peer, best = "", None
     if bench.has_torch:
         eager = min(seconds for way, seconds in figures.items() if way.startswith("channels"))
         peer, best = min(("PyTorch", eager), ("torch.compile", figures["compiled"]), key=lambda pair: pair[1])
-        step = timed(step.work, figures["seconds"], peer, best, (1.1, 1.4), step.note)
-        memory.peer, memory.ratio = (
-            f"PyTorch {size(figures['peer memory'])}",
-            figures["peer memory"] / figures["memory"],
+
+    def memory_row(work: str, ours: float) -> Row:
+        theirs = figures.get("peer memory")
+        return Row(work, size(ours), f"PyTorch {size(theirs)}" if theirs else "", theirs and theirs / ours, 1, 2)
+
+    rows = [
+        timed(f"{name} step", figures["seconds"], peer, best, (1.1, 1.4), NETWORKS[name]),
+        memory_row(f"{name} memory", figures["memory"]),
+        timed(f"{name} compiled step", figures["program seconds"], peer, best, (1.1, 1.4)),
+        memory_row(f"{name} compiled memory", figures["program memory"]),
+        timed(
+            f"{name} compiled, against eager",
+            figures["program paired"],
+            "eager",
+            figures["program baseline"],
+            (1, None),
+        ),
+    ]
+    if name == "ResNet-50":
+        first, theirs = figures["program first"], figures.get("peer first")
+        rows.append(
+            timed(
+                f"first compiled step of {name}",
+                first,
+                "torch.compile",
+                theirs,
+                (20, None),
+                "its disk cache is warm",
+            )
         )
-    return [step, memory]
+    return rows
 
 
 def with_means(rows: list[Row]) -> list[Row]:
-    """Puts the networks' steps first and then their memory, each under its mean if all seven have a ratio."""
+    """Sorts the networks' rows by their kind, each kind under its mean if all seven have a ratio."""
     result = []
-    for kind, goals in (("step", (1.35, 2)), ("memory", (1.18, 2))):
+    kinds = {"step": (1.35, 2), "memory": (1.18, 2), "compiled step": (1.45, 2), "compiled memory": (1.67, 2)}
+    for kind, goals in kinds.items():
         own = [row for row in rows if row.work in (f"{name} {kind}" for name in NETWORKS)]
         ratios = [row.ratio for row in own if row.ratio is not None]
         if len(ratios) == len(NETWORKS):
             mean = statistics.geometric_mean(ratios)
             result.append(Row(f"{kind} of the seven networks", "", "PyTorch", mean, *goals, "geometric mean"))
         result += own
+    result += [row for row in rows if row.work.endswith("against eager")]
     return result + [row for row in rows if row not in result]
+
+
+def constrained_rows(bench: Bench, name: str) -> list[Row]:
+    require_same_bits(bench, name, "constrained")
+    figures = best_of(
+        bench.rounds, lambda: our_figures(bench, "networks_bench", f"{name}/constrained", bench.seconds)
+    )
+    arena, usual = figures["arena"], figures["usual arena"]
+    return [
+        Row(f"{name} arena, under a limit", size(arena), f"no limit {size(usual)}", usual / arena, 2, None),
+        timed(f"{name} step, under that limit", figures["paired"], "no limit", figures["baseline"], (0.74, None)),
+    ]
+
+
+def fused_chain_rows(bench: Bench, _: str) -> list[Row]:
+    figures = best_of(bench.rounds, lambda: our_figures(bench, "programs_bench", "chain", bench.seconds))
+    work, note = "ten elementwise ops, compiled", "on 32 MiB, with their sum and its gradient"
+    return [timed(work, figures["paired"], "eager", figures["baseline"], (3, None), note)]
+
+
+def capture_rows(bench: Bench, _: str) -> list[Row]:
+    figures = our_figures(bench, "programs_bench", "capture", bench.seconds)
+    work, peer = "capturing a step of 10,000 ops", "ten times 1,000 ops"
+    return [timed(work, figures["baseline"], peer, 10 * figures["paired"], (0.67, None))]
 
 
 def decoding_rows(bench: Bench, dtype: str) -> list[Row]:
@@ -113,18 +185,22 @@ def decoding_rows(bench: Bench, dtype: str) -> list[Row]:
 
 def inference_rows(bench: Bench, _: str) -> list[Row]:
     seconds, has_peer = 4 * bench.seconds, bench.has_torch and bench.has_onnxruntime
-    if has_peer:
-        answers = answers_of(bench, "networks_bench", "inference")
-        bench.require_agreement("inference", "onnxruntime", "peer_networks.inference_difference", answers)
+    for job in ("inference/compiled", "inference") if has_peer else ():
+        answers = answers_of(bench, "networks_bench", job)
+        bench.require_agreement(job, "onnxruntime", "peer_networks.inference_difference", answers)
 
     def one_round() -> Figures:
-        figures = our_figures(bench, "networks_bench", "inference", seconds)
+        jobs = {"eager": "inference", "compiled": "inference/compiled"}
+        figures = {way: our_figures(bench, "networks_bench", job, seconds)["seconds"] for way, job in jobs.items()}
         return figures | (
             {"peer": bench.peer.call("peer_networks.time_inference", answers, seconds)} if has_peer else {}
         )
 
     figures = best_of(bench.rounds, one_round)
-    return [timed("ResNet-50 on one image", figures["seconds"], "onnxruntime", figures.get("peer"), (1, 1.3))]
+    return [
+        timed(f"ResNet-50 on one image, {way}", figures[way], "onnxruntime", figures.get("peer"), (1, 1.3))
+        for way in ("eager", "compiled")
+    ]
 
 
 def call_figures(bench: Bench, work: calls.Call, seconds: float, enough: float = math.inf) -> Figures:
@@ -202,6 +278,9 @@ def sweep_rows(bench: Bench, _: str) -> list[Row]:
 
 ROWS: dict[str, Callable[[Bench, str], list[Row]]] = {
     **{f"network/{name}": training_rows for name in NETWORKS},
+    **{f"constrained/{name}": constrained_rows for name in ("ResNet-50", "GPT-long")},
+    "fused": fused_chain_rows,
+    "capture": capture_rows,
     **{f"token/{dtype}": decoding_rows for dtype in ("float32", "bfloat16")},
     "inference": inference_rows,
     "products": product_rows,

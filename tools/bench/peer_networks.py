@@ -1,6 +1,7 @@
 """The peers' side of benchmarks/networks_bench.cpp. It runs in a PeerProcess."""
 
 import os
+import time
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -75,6 +76,15 @@ def warm_steps(name: str, answers: Path) -> dict[str, Callable[[], Tensor]]:
 
 def time_training(name: str, answers: Path, seconds: float) -> dict[str, float]:
     return {way: seconds_per_call(step, seconds) for way, step in warm_steps(name, answers).items()}
+
+
+def first_compiled_step(name: str, answers: Path) -> float:
+    """In a process that has compiled nothing yet."""
+    ours = load_file(answers)
+    step = training_step(NETWORKS[name](), ours["input"], ours["target"], "compiled")
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start
 
 
 def training_memory(name: str, answers: Path, steps: int) -> int:

@@ -155,8 +155,9 @@ void launch_patches(const ConvProblem& problem, bool sums_patches, const std::ve
                            (sums_patches ? reads : writes)(problem.y, whole.box(Side::Outputs, OutChannel))},
               .cost = winograd_points * multiply_add_cost + transform_cost * (in + out) / (in * out),
               .scratch = scratch_bytes};
-    work.space.push_back(
-        {.length = problem.out_channels(), .grain = 128, .unit = product_kernel(DType::Float32).panel});
+    // Only the weights are packed in panels.
+    const std::int64_t unit = sums_patches ? transforms().lanes : product_kernel(DType::Float32).panel;
+    work.space.push_back({.length = problem.out_channels(), .grain = 128, .unit = unit});
     work.space.push_back({.length = problem.in_channels(), .grain = 192, .summed = !sums_patches});
     work.operands.insert(work.operands.end(), others.begin(), others.end());
     launch(work, [=](const Block& block) { run(block, Patches{block, whole}); });

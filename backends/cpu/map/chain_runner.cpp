@@ -3,16 +3,12 @@
 #include <algorithm>
 
 #include "tilegrad/backends/cpu/map/rows.hpp"
+#include "tilegrad/framework/memory.hpp"
 
 namespace tilegrad::detail {
 namespace {
 
 constexpr std::int64_t piece_length = 1024;
-/// One more cache line keeps the slots out of each other's sets.
-constexpr std::size_t slot_bytes = piece_length * sizeof(double) + 64;
-
-/// The scratch starts with a slot for each operand of a link that has to be converted or gathered.
-std::byte* stage_for(std::byte* scratch, std::size_t operand) { return scratch + operand * slot_bytes; }
 
 /// For each value that never reaches memory, a slot of the scratch. A slot serves again after its last reader.
 std::vector<std::size_t> assign_slots(const Chain& chain) {
@@ -29,7 +25,7 @@ std::vector<std::size_t> assign_slots(const Chain& chain) {
         const std::size_t slot = free - busy_until.begin();
         busy_until.resize(std::max(busy_until.size(), slot + 1));
         busy_until[slot] = std::max(last_reader[output], i);
-        slots[output] = max_row_operands + slot;
+        slots[output] = slot;
     }
     return slots;
 }
@@ -70,16 +66,30 @@ std::byte* gather(const RecordedOperand& operand, std::int64_t first, std::int64
 
 ChainRunner::ChainRunner(const Chain& chain, std::span<const RecordedOperand> operands) {
     const std::vector<std::size_t> slots = assign_slots(chain);
-    scratch_bytes_ = std::max(std::ranges::max(slots) + 1, max_row_operands) * slot_bytes;
+    std::size_t widest = sizeof(float);
+    for (const Chain::Value& value : chain.values) widest = std::max(widest, size_of(value.dtype));
+    for (const Chain::Link& link : chain.links) widest = std::max(widest, size_of(link.map.compute));
+    // One more cache line keeps the slots out of each other's sets.
+    const std::size_t slot_bytes =
+        round_up(std::min(chain.count, piece_length) * widest, memory_alignment) + memory_alignment;
+    const std::size_t first_stage = (std::ranges::max(slots) + 1) * slot_bytes;
+    scratch_bytes_ = first_stage;
+    std::size_t next_stage = 0;
     const auto row_of = [&](int index, DType compute, bool is_input) {
         const auto [dtype, operand] = chain.values[index];
         Row row{index == chain.joint_value ? Row::Home::Joint : Row::Home::Scratch, slots[index] * slot_bytes,
                 static_cast<std::int64_t>(size_of(dtype)),
                 is_input ? row_copy(dtype, compute) : row_copy(compute, dtype), dtype != compute};
-        if (operand < 0) return row;
-        const bool is_joint = chain.place != Chain::Place::Alone && static_cast<std::size_t>(operand) == chain.joint;
-        row.home = is_joint || operands[operand].tensor.body().row_major ? Row::Home::Contiguous : Row::Home::Strided;
-        row.position = operand;
+        if (operand >= 0) {
+            const bool is_joint = chain.place != Chain::Place::Alone && std::cmp_equal(operand, chain.joint);
+            row.home =
+                is_joint || operands[operand].tensor.body().row_major ? Row::Home::Contiguous : Row::Home::Strided;
+            row.position = operand;
+        }
+        if (row.is_converted || row.home == Row::Home::Strided) {
+            row.stage = std::exchange(next_stage, next_stage + slot_bytes);
+            scratch_bytes_ = std::max(scratch_bytes_, next_stage);
+        }
         return row;
     };
     for (std::size_t i = 0; i < chain.links.size(); ++i) {
@@ -89,10 +99,13 @@ ChainRunner::ChainRunner(const Chain& chain, std::span<const RecordedOperand> op
             links_.back().function_value = row_of(output, DType::Float32, false);
             continue;
         }
+        next_stage = first_stage;
         const bool has_formula = map.formula != nullptr;
         const DType compute = has_formula ? map.compute : chain.values[output].dtype;
-        Link& link = links_.emplace_back(Link{has_formula ? row_kernel(map) : nullptr, map.constants,
-                                              static_cast<std::int64_t>(size_of(compute)), {},
+        Link& link = links_.emplace_back(Link{has_formula ? row_kernel(map) : nullptr,
+                                              map.constants,
+                                              static_cast<std::int64_t>(size_of(compute)),
+                                              {},
                                               row_of(output, compute, false)});
         for (const int input : inputs) link.inputs.push_back(row_of(input, compute, true));
         cost_ += has_formula ? map.formula->cost : 1;
@@ -116,7 +129,7 @@ void ChainRunner::run(std::span<const RecordedOperand> operands, Range elements,
             for (std::size_t i = 0; i < inputs; ++i) {
                 const Row& row = link.inputs[i];
                 const bool must_copy = row.is_converted || is_conversion;
-                std::byte* const stage = is_conversion ? output : stage_for(scratch, i);
+                std::byte* const stage = is_conversion ? output : scratch + row.stage;
                 if (row.home == Row::Home::Strided) {
                     rows[i] = gather(operands[row.position], first, count, row.convert, must_copy, stage,
                                      link.compute_size);
@@ -126,7 +139,7 @@ void ChainRunner::run(std::span<const RecordedOperand> operands, Range elements,
                 }
             }
             if (is_conversion) continue;
-            rows[inputs] = link.output.is_converted ? stage_for(scratch, inputs) : output;
+            rows[inputs] = link.output.is_converted ? scratch + link.output.stage : output;
             if (link.function_value) rows[inputs + 1] = address(*link.function_value);
             link.kernel(rows, count, link.constants.data());
             if (link.output.is_converted) link.output.convert(rows[inputs], 1, output, 1, count);

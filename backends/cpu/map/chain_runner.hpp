@@ -30,6 +30,7 @@ private:
         std::int64_t element_size;
         RowCopy convert;
         bool is_converted;
+        std::size_t stage = 0;  ///< Where in the scratch it is converted or gathered, if it must be.
     };
 
     struct Link {

@@ -60,7 +60,8 @@ void formula_row(void* const* rows, std::int64_t count, const double* constants)
 
 /// The compiler computes once what the two have in common.
 template <class Gradient>
-[[gnu::flatten]] void gradient_and_function_row(void* const* rows, std::int64_t count, const double* /*constants*/) {
+[[gnu::flatten]] void gradient_and_function_row(void* const* rows, std::int64_t count,
+                                                const double* /*constants*/) {
     const auto* dy = static_cast<const float*>(rows[0]);
     const auto* x = static_cast<const float*>(rows[1]);
     auto* dx = static_cast<float*>(rows[2]);

@@ -150,7 +150,8 @@ void multiply_strip(const Product& strip, DType dtype, StrongZeros zeros, const 
 }
 
 /// All rows of `a` times the packed block that `product` has.
-void multiply_rows(Product product, Plane a, DType dtype, StrongZeros zeros, const Epilogue* epilogue, std::byte* scratch) {
+void multiply_rows(Product product, Plane a, DType dtype, StrongZeros zeros, const Epilogue* epilogue,
+                   std::byte* scratch) {
     const std::int64_t all_rows = product.rows;
     const std::int64_t depth = product.depth;
     const std::int64_t size = element_bytes(dtype);
@@ -178,7 +179,8 @@ void multiply_rows(Product product, Plane a, DType dtype, StrongZeros zeros, con
             product.c = c + (first + row) * product.c_row_step * size;
             multiply_strip(product, dtype, zeros, share_of(next, row / product_rows, block_rows / product_rows));
         }
-        if (epilogue != nullptr) epilogue->run(Plane{c, dtype, product.c_row_step, 1}.from(first, 0), rows, product.columns);
+        if (epilogue != nullptr)
+            epilogue->run(Plane{c, dtype, product.c_row_step, 1}.from(first, 0), rows, product.columns);
     }
 }
 

@@ -174,15 +174,18 @@ template <class T, bool Backward>
             T* result = in.start(results, set, in.rows.begin, in.channels.begin);
             for (std::int64_t row = 0, rows = in.rows.size(); row < rows; ++row) {
                 for (std::int64_t i = 0; i < width; i += lanes<T>) {
-                    const Affine<T, Backward> affine(first + i, row_step, [&](const T* own) { return load_some(own, width - i); });
-                    affine.apply(x + row * steps[0] + i, dy + row * steps[1] + i, result + row * steps[2] + i, width - i);
+                    const Affine<T, Backward> affine(first + i, row_step,
+                                                     [&](const T* own) { return load_some(own, width - i); });
+                    affine.apply(x + row * steps[0] + i, dy + row * steps[1] + i, result + row * steps[2] + i,
+                                 width - i);
                 }
             }
         }
         return;
     }
     in.for_each_run([&](auto set, auto row, auto channel) {
-        const Affine<T, Backward> affine(&coefficients.at<T>(0, set, channel), row_step, [](const T* own) { return splat(*own); });
+        const Affine<T, Backward> affine(&coefficients.at<T>(0, set, channel), row_step,
+                                         [](const T* own) { return splat(*own); });
         const T* x = in.start(in.x, set, row, channel);
         const T* dy = in.start(in.dy, set, row, channel);
         T* result = in.start(results, set, row, channel);

@@ -62,7 +62,8 @@ public:
     /// The second pass.
     void map(const Tensor& dy, const Tensor& coefficients, const Tensor& result) const {
         const auto& table = kernels<ChannelKernels<T>>();
-        launch_with(KernelPromise::InPlace,
+        launch_with(
+            KernelPromise::InPlace,
             {.name = norm_.name,
              .space = space(false),
              .operands = {reads(x_), reads(dy), reads(coefficients, rows_per_channel()), writes(folded(result))}},

@@ -1,4 +1,5 @@
-// Runs a chain of maps inside the blocks of another kernel. That kernel keeps its plan, and so the order of its sums.
+// Runs a chain of maps inside the blocks of another kernel. That kernel keeps its plan, and so the order of its
+// sums.
 #include <algorithm>
 #include <optional>
 
@@ -79,16 +80,18 @@ public:
         chain_scratch_ = round_up(plan.scratch_bytes, memory_alignment);
         plan.scratch_bytes = joint_scratch_ = chain_scratch_ + runner_.scratch_bytes();
         if (keeps_joint_) {
-            plan.scratch_bytes += element_count(plan.name, partition_.largest_box) *
-                                  size_of(own_operands_[joint_].tensor.dtype());
+            plan.scratch_bytes +=
+                element_count(plan.name, partition_.largest_box) * size_of(own_operands_[joint_].tensor.dtype());
             launch.operands[joint_].tensor = Tensor();
         }
-        blocks_.emplace(plan, std::move(boxes), [this](const Block& block) { run_block(block); }, kernel.device_,
-                        cost + (place_ == Chain::Place::Alone ? 0 : kernel.cost_));
+        blocks_.emplace(
+            plan, std::move(boxes), [this](const Block& block) { run_block(block); }, kernel.device_,
+            cost + (place_ == Chain::Place::Alone ? 0 : kernel.cost_));
         launch.workspace_bytes = workspace_bytes(plan, blocks_->place(own_operands_), kernel.device_);
     }
 
-    void run(std::span<const RecordedOperand> operands, std::byte* workspace, std::vector<TileUse>* tiles) override {
+    void run(std::span<const RecordedOperand> operands, std::byte* workspace,
+             std::vector<TileUse>* tiles) override {
         operands_ = operands;
         for (std::size_t i = 0; i < own_operands_.size(); ++i) own_operands_[i].data = operands[i].data;
         // Its views are replaced, but they must be made from some address.
@@ -103,7 +106,9 @@ private:
     /// Offers the chain to the kernel of one block while it lives.
     class BlockEpilogue final : public Epilogue {
     public:
-        BlockEpilogue(const FusedKernel& kernel, std::byte* scratch) : kernel_(kernel), scratch_(scratch) { waiting = this; }
+        BlockEpilogue(const FusedKernel& kernel, std::byte* scratch) : kernel_(kernel), scratch_(scratch) {
+            waiting = this;
+        }
         BlockEpilogue(const BlockEpilogue&) = delete;
         BlockEpilogue& operator=(const BlockEpilogue&) = delete;
         ~BlockEpilogue() { waiting = nullptr; }
@@ -114,7 +119,8 @@ private:
 
         void run_on(const std::byte* start, const BoxRuns& runs) const {
             const RecordedOperand& joint = kernel_.own_operands_[kernel_.joint_];
-            const std::int64_t first = (start - joint.data) / static_cast<std::int64_t>(size_of(joint.tensor.dtype()));
+            const std::int64_t first =
+                (start - joint.data) / static_cast<std::int64_t>(size_of(joint.tensor.dtype()));
             for_each_index(runs.shape.data(), static_cast<int>(runs.shape.size()) - 1, [&](const Ints& index) {
                 const std::int64_t begin = first + offset_of(index, runs.strides.data());
                 kernel_.runner_.run(kernel_.operands_, {begin, begin + runs.shape.back()}, scratch_, nullptr);
@@ -173,7 +179,8 @@ private:
     std::span<const RecordedOperand> operands_;  ///< Of the run in progress.
 };
 
-bool PlannedKernel::can_fuse(Chain::Place place, std::span<const RecordedOperand> operands, std::size_t joint) const {
+bool PlannedKernel::can_fuse(Chain::Place place, std::span<const RecordedOperand> operands,
+                             std::size_t joint) const {
     // A chain reads its operands where they lie, which an isolated tile cannot.
     if (device_.isolated || place == Chain::Place::Alone) return !device_.isolated;
     const Tensor& x = operands[joint].tensor;

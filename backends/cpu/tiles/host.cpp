@@ -36,7 +36,8 @@ Placed place(const Work& work, std::size_t position) {
     return {body.data, body.dtype, operand.access, &body.shape, &body.strides, &operand.box, true};
 }
 
-std::shared_ptr<Executable> planned(const Work& work, const Plan& plan, const Kernel& kernel, const DeviceOptions& device) {
+std::shared_ptr<Executable> planned(const Work& work, const Plan& plan, const Kernel& kernel,
+                                    const DeviceOptions& device) {
     std::vector<Box> boxes;
     boxes.reserve(work.operands.size());
     for (const Operand& operand : work.operands) boxes.push_back(operand.box);
@@ -52,7 +53,8 @@ void require_operands_fit(const Work& work, Placement operands, std::size_t memo
         by_address[operand.data] = std::max(by_address[operand.data], whole_bytes(operand));
     std::size_t bytes = 0;
     for (const auto& [address, own] : by_address) bytes += own;
-    require(bytes <= memory, work.name, "its operands take {} bytes, but the device's memory has {}", bytes, memory);
+    require(bytes <= memory, work.name, "its operands take {} bytes, but the device's memory has {}", bytes,
+            memory);
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ public:
                     device_.tile_memory);
         }
         count_blocks();
-        if (device_.isolated) spread();
+        if (spreads()) spread();
         require_one_writer();
     }
 
@@ -85,10 +85,16 @@ public:
     }
 
 private:
+    /// Whether the work is large enough for all the tiles of an IPU.
+    bool spreads() const { return device_.isolated && cost_ >= most_isolated_tasks * min_isolated_block_cost; }
+
     /// How many groups of stages may run side by side.
     std::int64_t find_group_limit() const {
         double summed_elements = 0;
+        double read_elements = 0;
         for (const Placed& operand : operands_) {
+            if (operand.defined && operand.access == Operand::Access::Read && spreads())
+                read_elements += static_cast<double>(element_count(work_.name, *operand.shape));
             if (!operand.defined || operand.access == Operand::Access::Read) continue;
             if (operand.access == Operand::Access::Sum) {
                 const std::int64_t elements = element_count(work_.name, *operand.shape);
@@ -100,7 +106,9 @@ private:
                 if (plan_.space[axis].summed && !follows(operand, axis)) return 1;
             }
         }
-        const double affordable = cost_ * partial_sum_share / std::max(summed_elements, 1.0);
+        // Where tiles would be idle, the partial sums may take as much memory as the inputs.
+        const double affordable =
+            std::max(cost_ * partial_sum_share, read_elements) / std::max(summed_elements, 1.0);
         return static_cast<std::int64_t>(std::bit_floor(
             static_cast<std::uint64_t>(std::clamp<double>(affordable, affordable >= 0.25 ? 2 : 1, most_groups))));
     }
@@ -133,7 +141,7 @@ private:
 
     /// Cuts the axes that are not summed down to their units, if tiles would be idle. No sum changes its order.
     void spread() {
-        const auto wanted = static_cast<std::int64_t>(std::min(cost_ / min_block_cost, most_spread_tasks));
+        const auto wanted = static_cast<std::int64_t>(std::min(cost_ / min_isolated_block_cost, most_spread_tasks));
         const Plan before = plan_;
         for (std::size_t axis = 0; axis < plan_.space.size() && plan_.tasks() < wanted; ++axis) {
             const Axis& along = plan_.space[axis];

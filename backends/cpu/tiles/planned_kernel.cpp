@@ -27,7 +27,8 @@ Placement PlannedKernel::place(std::span<const RecordedOperand> operands) {
     return {placed_.data(), placed_.size()};
 }
 
-void PlannedKernel::run(std::span<const RecordedOperand> operands, std::byte* workspace, std::vector<TileUse>* tiles) {
+void PlannedKernel::run(std::span<const RecordedOperand> operands, std::byte* workspace,
+                        std::vector<TileUse>* tiles) {
     execute(plan_, place(operands), kernel_, device_, workspace, tiles);
 }
 
