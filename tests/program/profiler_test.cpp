@@ -87,8 +87,8 @@ TEST_CASE("kernels are counted by layer, in both passes and in a program") {
 }
 
 TEST_CASE("a large convolution keeps most tiles of a Mk2 busy, in both passes") {
-    nn::Conv2d conv(32, 32, GENERATE(3, 5), {.padding = 1});
-    const Tensor x = randn({16, 32, 32, 32}).to(Layout::ChannelsLast).set_requires_grad();
+    nn::Conv2d conv(64, 64, GENERATE(3, 5), {.padding = 1});
+    const Tensor x = randn({24, 64, 32, 32}).to(Layout::ChannelsLast).set_requires_grad();
     const DeviceScope scope((Device(ipu_mk2)));
     const Profiler profiler;
     Tape tape;
