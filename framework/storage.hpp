@@ -40,7 +40,8 @@ struct Storage {
     std::atomic<Residency> residency = Residency::Host;
     std::atomic<bool> is_exposed = false;  ///< A caller has got a pointer to write through, and may keep it.
     bool is_mapped = false;                ///< Its block is from `allocate_mapped`.
-    std::atomic<std::uint32_t> kernel_writes = 0;  ///< By `launch`, whose outputs keep their version.
+    std::atomic<std::uint32_t> kernel_writes = 0;  ///< By kernels, whose outputs may keep their version.
+    std::atomic<std::int32_t> programs = 0;        ///< Those of `references` that Programs hold.
     std::byte* data = nullptr;
     std::size_t bytes = 0;
     DeviceCopy* device_copy = nullptr;            ///< Owned.

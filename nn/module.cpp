@@ -245,6 +245,8 @@ Tensor& Module::add_buffer(std::string name, Tensor value, Persistence persisten
 
 Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
     require_free(name);
+    // What a traced function adds, it adds before it uses it.
+    if (detail::active_trace == nullptr) ++*revision_;
     child->place_.name = std::move(name);
     return *children_.emplace_back(std::move(child));
 }

@@ -195,7 +195,7 @@ private:
     const std::shared_ptr<bool> training_ = std::make_shared<bool>(true);
     std::vector<std::unique_ptr<Module>> children_;
     std::vector<std::shared_ptr<detail::ModuleHook>> hooks_;
-    const std::shared_ptr<int> revision_ = std::make_shared<int>();  ///< Counts replacements and changes of hooks.
+    const std::shared_ptr<int> revision_ = std::make_shared<int>();  ///< Counts changes of children and hooks.
     /// The emptied slots and children of earlier modules in this place, to which references may be left.
     std::vector<std::shared_ptr<void>> replaced_;
 };

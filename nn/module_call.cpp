@@ -75,10 +75,16 @@ void report_borrowed_weight(const Module& module, const Slot& slot) {
 
 /// A run keeps the tensor that the trace has found in `slot`.
 void watch(detail::Trace& trace, const std::shared_ptr<Slot>& slot) {
-    if (!slot->value.defined() || !trace.is_outside(slot->value) || !trace.meets_first(slot.get())) return;
-    const auto holds = [watched = std::weak_ptr(slot), data = slot->value.body().data] {
+    const Tensor& x = slot->value;
+    if ((x.defined() && !trace.is_outside(x)) || !trace.meets_first(slot.get())) return;
+    const auto holds = [watched = std::weak_ptr(slot), body = x.defined() ? &x.body() : nullptr,
+                        data = x.defined() ? x.body().data : nullptr,
+                        strides = x.defined() ? x.strides() : Ints()] {
         const std::shared_ptr<Slot> now = watched.lock();
-        return now == nullptr || (now->value.defined() && now->value.body().data == data);
+        if (now == nullptr || !now->value.defined()) return now == nullptr || body == nullptr;
+        const detail::TensorBody& own = now->value.body();
+        // Another leaf on the same data would take the gradient.
+        return own.data == data && own.strides == strides && (&own == body || !own.requires_grad);
     };
     const auto warn = [name = slot->name] {
         detail::warn(
@@ -96,8 +102,8 @@ void watch_revision(detail::Trace& trace, const Module& module) {
     if (!trace.meets_first(revision.get())) return;
     const auto warn = [] {
         detail::warn("Program",
-                     "a layer has been replaced, or its hooks have changed, since the Program was made. Its runs "
-                     "go on as before; make the Program again");
+                     "a layer has been replaced or added, or its hooks have changed, since the Program was made. "
+                     "Its runs go on as before; make the Program again");
     };
     trace.guards.push_back({[revision, traced = *revision] { return *revision == traced; }, warn});
 }

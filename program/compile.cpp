@@ -4,6 +4,7 @@
 #include <list>
 
 #include "tilegrad/autograd/autocast.hpp"
+#include "tilegrad/autograd/op.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/framework/warn.hpp"
@@ -17,6 +18,14 @@ namespace {
 constexpr std::string_view compile_name = "compile";
 
 std::string name_for(std::size_t position) { return fmt::format("{:04}", position); }
+
+/// Whether something wants to see each op, which a run cannot show. A profiler is content with kernels.
+bool are_ops_watched() {
+    for (const OpObserver* observer = innermost_observer; observer != nullptr; observer = observer->outer()) {
+        if (dynamic_cast<const CallRecorder*>(observer) == nullptr) return true;
+    }
+    return active_recording != nullptr || active_trace != nullptr;
+}
 
 }  // namespace
 
@@ -85,7 +94,15 @@ struct ProgramCache::State {
                 const std::size_t position = std::stoul(name);
                 arguments[position] = signature.arguments[position].from_stream(x);
             }
-            return function(arguments);
+            NamedTensors results = function(arguments);
+            for (const auto& [name, x] : placeholders) {
+                if (!arguments[std::stoul(name)].requires_grad()) continue;
+                warn(compile_name,
+                     "the function makes a leaf of its argument {}, but the caller's tensor gets no gradient from "
+                     "a run. Return the gradient of its detach(), or pass a leaf",
+                     std::stoul(name));
+            }
+            return results;
         };
         Program program(detail::capture(streams, on_streams, options.program, arena));
         entries.push_front({signature, std::move(leaves), std::move(program)});
@@ -108,8 +125,8 @@ ProgramCache::State& ProgramCache::state() const {
 
 NamedTensors ProgramCache::run(const Tensors& inputs, const Body& function) {
     State& self = state();
-    // Neither a tape nor another trace can see inside a run.
-    if (active_recording != nullptr || active_trace != nullptr) return function(inputs);
+    if (are_ops_watched()) return function(inputs);
+    self.entries.remove_if([](const State::Entry& entry) { return entry.program.capture().is_abandoned(); });
     CallSignature signature;
     NamedTensors streamed;
     for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -128,8 +128,8 @@ private:
 ///
 /// It returns nothing, a Tensor, Tensors, NamedTensors, or a pair, tuple or array of tensors. The first call traces
 /// it, and so does a call with other shapes, dtypes or layouts, on another device, or after a change to the model's
-/// mode, layers or frozen parameters. Its C++ code runs only then. Under a Tape it is simply called, so that
-/// gradients pass through it.
+/// mode, layers or frozen parameters. Its C++ code runs only then. Under a Tape or a StopAtNan it is simply
+/// called, so that those see its ops.
 template <class Function>
 Compiled<Function> compile(Function function, const CompileOptions& options = {}) {
     return Compiled<Function>(std::move(function), options);

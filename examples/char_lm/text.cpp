@@ -43,8 +43,12 @@ std::string read_text(const std::filesystem::path& path) {
 
 std::string library_sources() {
     std::set<std::filesystem::path> files;
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(TILEGRAD_EXAMPLES_FOLDER "/../src")) {
-        if (entry.path().extension() == ".cpp" || entry.path().extension() == ".hpp") files.insert(entry.path());
+    const std::filesystem::path root = TILEGRAD_EXAMPLES_FOLDER "/..";
+    for (const char* folder : {"framework", "backends", "autograd", "ops", "program", "optim", "nn", "io"}) {
+        for (const auto& entry : std::filesystem::recursive_directory_iterator(root / folder)) {
+            if (entry.path().extension() == ".cpp" || entry.path().extension() == ".hpp")
+                files.insert(entry.path());
+        }
     }
     std::string text;
     for (const std::filesystem::path& file : files) text += read_text(file);

@@ -88,8 +88,10 @@ std::vector<const std::byte*> captured_data(const Capture& capture, const Captur
 
 }  // namespace
 
+bool Capture::is_abandoned() const { return captured->is_abandoned() || gradients->has_abandoned_leaf(); }
+
 bool Capture::is_current() const {
-    return !captured->is_superseded() && gradients->is_current() &&
+    return !captured->is_superseded() && !captured->has_new_leaf() && gradients->is_current() &&
            std::ranges::all_of(guards, [](const Guard& guard) { return guard.holds(); });
 }
 

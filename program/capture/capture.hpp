@@ -32,6 +32,8 @@ struct Capture {
     std::unordered_set<const std::byte*>
         constant_data;  ///< Where those lie that the function has made on the host.
 
+    /// Whether a tensor that the function has used is gone, so that it can never launch the same kernels again.
+    bool is_abandoned() const;
     /// Whether the function would still launch the same kernels.
     bool is_current() const;
 };

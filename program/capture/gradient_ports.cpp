@@ -8,9 +8,9 @@ namespace tilegrad::detail {
 
 GradientPorts::GradientPorts(Trace& trace, Ports& inputs, Ports& outputs) {
     for (const TracedLeaf& traced : trace.leaves) {
-        // One that only the trace holds was the function's own, and starts each call without a gradient.
         const bool is_local = traced.leaf.body().references.is_sole();
         Leaf& leaf = leaves_.emplace_back(Leaf{traced});
+        leaf.is_local = is_local;
         leaf.earlier_gradient = leaf.placeholder = Tensor();
         if (traced.placeholder.defined()) {
             leaf.input = inputs.size();
@@ -58,6 +58,11 @@ void GradientPorts::mark_optional(Graph& graph) const {
         for (const RecordedOperand& operand : step.operands())
             step.is_optional |= graph.buffers[operand.buffer].is_optional;
     }
+}
+
+bool GradientPorts::has_abandoned_leaf() const {
+    return std::ranges::any_of(
+        leaves_, [](const Leaf& leaf) { return !leaf.is_local && leaf.leaf.body().references.is_sole(); });
 }
 
 bool GradientPorts::is_current() const {

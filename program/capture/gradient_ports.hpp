@@ -21,6 +21,8 @@ public:
     /// Marks the inputs of `graph` that a run may not find, and the steps that take them.
     void mark_optional(Graph& graph) const;
 
+    /// Whether nothing else holds a leaf that had another owner.
+    bool has_abandoned_leaf() const;
     /// Whether `check` would neither fail nor warn.
     bool is_current() const;
     /// Fails or warns if the leaves are in a state for which the function would launch other kernels.
@@ -33,6 +35,7 @@ public:
 private:
     struct Leaf : TracedLeaf {
         std::optional<std::size_t> input;
+        bool is_local = false;  ///< It was the function's own, and starts each call without a gradient.
         bool keeps_gradient = true;
         bool is_unfrozen = false;  ///< The function itself has made it trainable, and leaves it so.
         std::optional<std::size_t> output;

@@ -23,7 +23,8 @@ NamedTensors run_stacked_steps(const NamedTensors& stacked, const Program::Body&
     NamedTensors inputs;
     for (std::int64_t i = 0; i < steps; ++i) {
         for (const auto& [name, x] : stacked) inputs[name] = select(x, 0, i);
-        for (auto& [name, y] : step(inputs)) results[name].push_back(std::move(y));
+        // A result may be a tensor that the next step overwrites.
+        for (const auto& [name, y] : step(inputs)) results[name].push_back(y.clone());
     }
     NamedTensors outputs;
     for (const auto& [name, parts] : results) outputs[name] = stack(parts);

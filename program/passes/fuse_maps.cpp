@@ -69,7 +69,9 @@ void move_gradients_before_recomputation(Graph& graph) {
     for (auto again = steps.begin(); again != steps.end(); ++again) {
         if (!again->is_recomputed || !is_fusable_map(*again)) continue;
         const auto reads_the_same = [&](const Step& step) {
-            return !step.is_recomputed && is_fusable_map(step) && step.launch.operands.size() == 3 &&
+            // The operands of an activation's gradient are dy, x and dx.
+            return step.site.is_backward && !step.is_recomputed && is_fusable_map(step) &&
+                   step.launch.operands.size() == 3 &&
                    are_same_elements(step.launch.operands[1], again->launch.operands[0]);
         };
         const auto end = again + std::min<std::ptrdiff_t>(farthest_move, steps.end() - again);

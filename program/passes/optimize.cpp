@@ -21,11 +21,9 @@ std::string shown_size(std::size_t bytes) { return shown_bytes(static_cast<doubl
     const MemoryPlan plan(graph);
     const ProgramMemory& memory = plan.totals;
     fail("Program",
-         "it needs {} bytes ({}) even with activations recomputed, but the memory has {} ({}). Weights and state "
-         "take "
-         "{}, inputs and outputs {}, and intermediate results {}. Try a smaller batch or 16-bit weights. The "
-         "largest "
-         "tensors are:{}",
+         "it needs {} bytes ({}) even with activations recomputed, but the memory has {} ({}). Weights and "
+         "state take {}, inputs and outputs {}, and intermediate results {}. Try a smaller batch or 16-bit "
+         "weights. The largest tensors are:{}",
          memory.total_bytes(), shown_size(memory.total_bytes()), limit, shown_size(limit),
          shown_size(memory.captured_bytes), shown_size(memory.stream_bytes),
          shown_size(memory.arena_bytes + memory.kept_bytes), largest_buffers(graph, plan));
@@ -61,9 +59,8 @@ OptimizedGraph optimize(const Graph& traced, const ProgramOptions& options, cons
         if (memory.total_bytes() > limit) fail_to_fit(graph, limit);
         memory.extra_work = std::max(cost_of_run(graph) / usual_cost - 1, 0.0);
         warn("Program",
-             "it would need {}, but the memory has {}. It recomputes results to fit into {}, which adds about "
-             "{:.0f}% "
-             "to the work of a run",
+             "it would need {}, but the memory has {}. It recomputes results to fit into {}, which adds "
+             "about {:.0f}% to the work of a run",
              shown_size(unconstrained), shown_size(limit), shown_size(memory.total_bytes()),
              100 * memory.extra_work);
     }

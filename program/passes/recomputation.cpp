@@ -41,7 +41,7 @@ bool Recomputation::can_redo(std::size_t buffer, std::size_t position) const {
         };
         // An index that the first run has let pass cannot fail in the second.
         return (graph_.is_pure(step) || step.as<primitive::Index>() != nullptr) && !step.site.is_backward &&
-               !step.is_optional && std::ranges::all_of(step.operands(), is_unchanged);
+               !step.is_optional && !step.is_hoisted && std::ranges::all_of(step.operands(), is_unchanged);
     });
 }
 

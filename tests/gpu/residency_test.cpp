@@ -162,6 +162,18 @@ TEST_CASE("a compiled step on a GPU hoists, and recomputes to fit its memory, wi
     CHECK_WARNS([&] { CHECK(same_bits(trained(256 << 10).first, expected)); }(), "recomputes");
 }
 
+TEST_CASE("a hoisted result follows statistics that a GPU's kernel has written") {
+    const DeviceScope scope(watched().device);
+    nn::BatchNorm1d norm(4);
+    const Tensor running_mean = norm.state_dict().at("running_mean");
+    const auto function = [&](const Tensor& x) { return x + exp(running_mean); };
+    auto compiled = compile(function);
+    compiled(ones({4}));
+    norm(randn({8, 4}) + 3);
+    CHECK(same_bits(compiled(ones({4})), function(ones({4}))));
+    CHECK(compiled.program().kernel_count() == 1);
+}
+
 TEST_CASE("a checkpoint moves from a GPU to the CPU, and back") {
     const TemporaryFolder folder;
     const auto train = [&](const std::vector<Device>& devices) {

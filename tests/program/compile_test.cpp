@@ -1,4 +1,5 @@
 #include "support/testing.hpp"
+#include "support/warnings.hpp"
 #include "tilegrad/tilegrad.hpp"
 
 using namespace tilegrad;
@@ -169,4 +170,66 @@ TEST_CASE("several steps run over stacked inputs") {
                     [&](const NamedTensors& in) { return NamedTensors{{"loss", third(in.at("x"), in.at("y"))}}; });
     CHECK(same_bits(program.run_steps({{"x", x}, {"y", labels}}).at("loss"), stack(expected)));
     CHECK_FAILS(program.run_steps({}), "run_steps", "no input");
+}
+
+TEST_CASE("layers, weights and optimizers that are replaced between calls are followed") {
+    const Tensor x = randn({3, 4});
+    nn::Sequential layers(nn::Linear(4, 4, {.bias = false}));
+    auto last = std::make_unique<nn::Linear>(4, 4);
+    Tensor mask = ones({4});
+    const auto function = [&](const Tensor& input) { return last->forward(layers(input)) * mask; };
+    auto compiled = compile(function);
+    auto& first = static_cast<nn::Linear&>(layers[0]);
+    const std::function<void()> changes[] = {
+        [] {},
+        [&] { layers.push_back(nn::Tanh()); },
+        [&] { first.bias = ones({4}); },
+        [&] { first.weight = transpose(first.weight.detach(), 0, 1); },
+        [&] { last = std::make_unique<nn::Linear>(4, 4); },
+        [&] { last->weight = randn({4, 4}); },
+        [&] { mask = rand({4}); },
+    };
+    for (const auto& change : changes) {
+        change();
+        for (int call = 0; call < 2; ++call) CHECK(same_bits(compiled(x), function(x)));
+    }
+    CHECK(compiled.capture_count() == std::size(changes));
+
+    nn::Linear model(4, 1);
+    Tensor offset = zeros({1});
+    std::optional<optim::SGD> optimizer(std::in_place, model.parameters(), optim::SGDOptions{.lr = 0.1});
+    auto step = compile([&](const Tensor& input) {
+        Tape tape;
+        tape.backward(sum(model(input) + offset));
+        optimizer->step();
+        optimizer->zero_grad();
+    });
+    step(x);
+    optimizer.emplace(model.parameters(), optim::SGDOptions{.lr = 0});
+    const Tensor before = model.weight.detach().clone();
+    step(x);
+    CHECK(same_bits(model.weight, before));
+    offset.set_requires_grad();
+    step(x);
+    CHECK(has_values(offset.grad(), {3}));
+    model.weight = model.weight.detach().set_requires_grad();
+    const Warnings of_the_old_weight;
+    step(x);
+    CHECK(model.weight.grad().defined());
+}
+
+TEST_CASE("what watches ops sees those of a compiled function") {
+    auto root = compile([](const Tensor& x) { return sqrt(x); });
+    root(ones({2}));
+    const StopAtNan stops;
+    CHECK_FAILS(root(-ones({2})), "sqrt", "NaN");
+}
+
+TEST_CASE("arguments may be parts of one tensor, and making a leaf of one is noticed") {
+    const Tensor x = ones({2, 8});
+    auto add = compile([](const Tensor& a, const Tensor& b) { a.copy_from(a + b); }, {{.memory = 1 << 20}});
+    add(slice(x, 1, 0, 4), slice(x, 1, 4, 8));
+    CHECK(sum(x).item<float>() == 24);
+    CHECK_WARNS(compile([](Tensor a) { return a.set_requires_grad() * 2; })(ones({2})), "compile",
+                "leaf of its argument 0");
 }

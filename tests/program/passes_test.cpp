@@ -151,6 +151,21 @@ TEST_CASE("a caller's buffer, and a weight that the program writes, are not hois
     CHECK(count_of("hoisted", program_of(function, ones({2}), {})) == 0);
 }
 
+TEST_CASE("a hoisted gradient leaves the work on inputs to every run") {
+    const DeviceScope scope(Device({.tile_memory = 1024}));
+    const Tensor weight = randn({1 << 15});
+    const Tensor leaf = randn({1 << 15}).set_requires_grad();
+    const OfOne function = [&](const Tensor& input) {
+        const Tensor y = input * weight;
+        Tape tape;
+        return sum(y + tape.gradient(sum(leaf * abs(weight)), {leaf})[0]);
+    };
+    Program program = checked(function, randn({1 << 15}), {});
+    CHECK(count_of("backward, hoisted", program) > 0);
+    const Tensor other = randn({1 << 15});
+    CHECK(same_bits(result_of(program, other), function(other)));
+}
+
 TEST_CASE("cheap results are recomputed, and products are not") {
     const DeviceScope scope(Device({.tile_memory = 4096}));
     const Tensor weight = (randn({64, 64}) / 8).set_requires_grad();

@@ -111,6 +111,7 @@ void Gpu::note_written(std::string_view op, Operands operands) {
     for (const RecordedOperand& operand : operands) {
         if (operand.access == Operand::Access::Read) continue;
         Storage& storage = *operand.storage;
+        storage.kernel_writes.fetch_add(1, std::memory_order_relaxed);
         Copy& copy = copy_of(storage);
         copy.of_writer = &own_faults();
         if (storage.stays_on_host()) download(copy, storage);
