@@ -21,6 +21,7 @@ dependencies:
   - libpng
   - libjpeg-turbo
   - libzip
+  - pcre2
   - cli11
   - catch2
   - benchmark

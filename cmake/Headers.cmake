@@ -1,5 +1,5 @@
 # Users write <tilegrad/ops/...>, so the build tree has an include/tilegrad/ with a link to each folder.
-set(linked_folders ${library_folders} models onnx mpi)
+set(linked_folders ${library_folders} models onnx mpi tokenizer)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/tilegrad)
 foreach(folder IN LISTS linked_folders)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/include/tilegrad/${folder} SYMBOLIC)

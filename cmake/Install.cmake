@@ -34,12 +34,19 @@ if(TARGET tilegrad_mpi)
   install(EXPORT tilegrad-mpi-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
 endif()
 
+if(TARGET tilegrad_tokenizer)
+  set_property(TARGET tilegrad_tokenizer APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+  install(TARGETS tilegrad_tokenizer EXPORT tilegrad-tokenizer-targets)
+  install(EXPORT tilegrad-tokenizer-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
+  install(FILES cmake/FindPCRE2.cmake DESTINATION ${package_folder})
+endif()
+
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)
   # A static library names none of its dependencies itself. These are what its CMake package looks for.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
       "libfmt-dev, zlib1g-dev, libpng-dev, libjpeg-dev, libzip-dev")
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libxtensor-dev, libonnx-dev, libprotobuf-dev, libopenmpi-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libxtensor-dev, libonnx-dev, libprotobuf-dev, libopenmpi-dev, libpcre2-dev")
   set(CPACK_PACKAGE_CONTACT "The tilegrad developers")
   include(CPack)
 endif()

@@ -11,9 +11,14 @@
 
 namespace tilegrad {
 
+namespace detail {
+/// The most axes that need no heap. A convolution's packed weights have that many.
+inline constexpr std::size_t inline_rank = 7;
+}  // namespace detail
+
 /// A vector of plain values that needs no heap up to `Inline` of them. It has the usual members of
 /// std::vector, and converts to and from one.
-template <class T, std::size_t Inline = 6>
+template <class T, std::size_t Inline = detail::inline_rank>
 class SmallVector {
     static_assert(std::is_trivially_copyable_v<T>);
 

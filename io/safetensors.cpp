@@ -142,11 +142,14 @@ Header read_header(const detail::InputFile& file) {
     return header;
 }
 
-void read_tensors(const detail::InputFile& file, const Header& header, NamedTensors& tensors) {
+using SharedFile = std::shared_ptr<const detail::InputFile>;
+
+void visit_tensors(const SharedFile& file, const Header& header, const detail::TensorVisitor& visit) {
     for (const Entry& entry : header.entries) {
-        tensors[entry.name] = detail::read_stored(
-            entry.subject, entry.shape, entry.type, false,
-            [&](void* target, std::size_t count) { file.read(header.data_offset + entry.begin, target, count); });
+        visit(entry.name, [file, entry, start = header.data_offset + entry.begin] {
+            return detail::read_stored(entry.subject, entry.shape, entry.type, false,
+                                       [&](void* target, std::size_t count) { file->read(start, target, count); });
+        });
     }
 }
 
@@ -164,21 +167,22 @@ Header read_shard_header(const detail::InputFile& shard, std::set<std::string> n
     return header;
 }
 
-NamedTensors load_shards(const detail::InputFile& file) {
+void visit_shards(const detail::InputFile& file, const detail::TensorVisitor& visit) {
     const detail::ShardIndex index = detail::read_shard_index(file);
-    NamedTensors tensors;
     std::set<std::string> unlisted;
     try {
         // A download that stopped early should show before gigabytes are read.
         for (const auto& [path, names] : index.shards) read_shard_header(detail::InputFile(path), names, unlisted);
         for (const auto& [path, names] : index.shards) {
-            const detail::InputFile shard(path);
-            read_tensors(shard, read_shard_header(shard, names, unlisted), tensors);
+            const auto shard = std::make_shared<const detail::InputFile>(path);
+            visit_tensors(shard, read_shard_header(*shard, names, unlisted), visit);
         }
     } catch (const Error& error) {
         fail(file.name(), "its shard {}", error.what());
     }
-    std::erase_if(unlisted, [&](const std::string& name) { return tensors.contains(name); });
+    for (const auto& [path, names] : index.shards) {
+        for (const std::string& name : names) unlisted.erase(name);
+    }
     if (!unlisted.empty()) {
         detail::warn(
             file.name(),
@@ -186,7 +190,6 @@ NamedTensors load_shards(const detail::InputFile& file) {
             "there, or load each shard by itself",
             unlisted.size(), *unlisted.begin());
     }
-    return tensors;
 }
 
 std::string header_text(const std::string& file, const std::vector<const NamedTensors::value_type*>& tensors,
@@ -217,11 +220,14 @@ std::string header_text(const std::string& file, const std::vector<const NamedTe
 
 }  // namespace
 
+void detail::visit_safetensors(const std::filesystem::path& path, const TensorVisitor& visit) {
+    const auto file = std::make_shared<const InputFile>(path);
+    is_index(*file) ? visit_shards(*file, visit) : visit_tensors(file, read_header(*file), visit);
+}
+
 NamedTensors load_safetensors(const std::filesystem::path& path) {
-    const detail::InputFile file(path);
-    if (is_index(file)) return load_shards(file);
     NamedTensors tensors;
-    read_tensors(file, read_header(file), tensors);
+    detail::visit_safetensors(path, [&](const std::string& name, const auto& read) { tensors[name] = read(); });
     return tensors;
 }
 

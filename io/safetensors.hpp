@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -21,4 +22,11 @@ Metadata load_safetensors_metadata(const std::filesystem::path& path);
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors, const Metadata& metadata);
 
+namespace detail {
+
+/// Is given a tensor's name, and a function that reads it. That keeps the file open, so it may be called later.
+using TensorVisitor = std::function<void(const std::string& name, const std::function<Tensor()>& read)>;
+void visit_safetensors(const std::filesystem::path& path, const TensorVisitor& visit);
+
+}  // namespace detail
 }  // namespace tilegrad

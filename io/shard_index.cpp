@@ -1,8 +1,7 @@
 #include "tilegrad/io/shard_index.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/io/json_file.hpp"
 
 namespace tilegrad::detail {
 namespace {
@@ -12,20 +11,10 @@ using Json = nlohmann::json;
 constexpr std::uint64_t max_index_bytes = 100'000'000;
 constexpr std::size_t max_shards = 10'000;
 
-Json parse_index(const InputFile& file) {
-    require(file.size() <= max_index_bytes, file.name(), "the index has {} bytes, and the limit is {}", file.size(),
-            max_index_bytes);
-    try {
-        return Json::parse(file.read_string(0, file.size(), "the index"));
-    } catch (const Json::exception& error) {
-        fail(file.name(), "the index is truncated, or not valid JSON: {:.200}", error.what());
-    }
-}
-
 }  // namespace
 
 ShardIndex read_shard_index(const InputFile& file) {
-    const Json json = parse_index(file);
+    const Json json = read_json(file, "the index", max_index_bytes);
     const auto weights = json.find("weight_map");
     require(weights != json.end() && weights->is_object(), file.name(),
             "this is JSON without a \"weight_map\" object, so not an index of shards; expected a file such as "

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "tilegrad/tilegrad.hpp"
+#include "tilegrad/models/language_model.hpp"
 
 namespace tilegrad::models {
 
@@ -16,6 +16,9 @@ struct Gpt2Options {
     std::int64_t width = 768;                          ///< The features of a token.
     std::int64_t heads = 12;                           ///< Of the attention. They must divide the width.
     GeluApproximation gelu = GeluApproximation::Tanh;  ///< The form of the activation.
+    double embedding_dropout = 0;                      ///< Of the sum of the two embeddings.
+    double attention_dropout = 0;                      ///< Of the attention weights.
+    double residual_dropout = 0;                       ///< Of what each layer adds to the tokens.
 };
 
 }  // namespace tilegrad::models
@@ -45,6 +48,15 @@ inline nn::Linear projection(std::int64_t in, const models::Gpt2Options& options
     return dense(in, options.width, spread / std::sqrt(2 * static_cast<double>(options.depth)));
 }
 
+/// A layer without dropout does not depend on its mode.
+inline double dropout_of(const nn::Module& layer, double probability) {
+    return probability != 0 && layer.is_training() ? probability : 0;
+}
+
+inline Tensor dropped(const nn::Module& layer, const Tensor& x, double probability) {
+    return dropout_of(layer, probability) != 0 ? dropout(x, probability) : x;
+}
+
 struct Attention : nn::Module {
     explicit Attention(const models::Gpt2Options& sizes) : options(sizes) {}
 
@@ -52,12 +64,16 @@ struct Attention : nn::Module {
     TILEGRAD_CHILD(c_attn, dense(options.width, 3 * options.width));
     TILEGRAD_CHILD(c_proj, projection(options.width, options));
 
-    Tensor forward(Tensor x) override {
-        Tensors parts = chunk(c_attn(x), 3, -1);
-        for (Tensor& part : parts)
-            part = transpose(reshape(part, {-1, x.size(1), options.heads, options.width / options.heads}), 1, 2);
-        const Tensor mixed = scaled_dot_product_attention(parts[0], parts[1], parts[2], {.is_causal = true});
-        return c_proj(flatten(transpose(mixed, 1, 2), 2));
+    Tensor attend(const Tensor& x, models::CausalAttention& attention) {
+        return call([&] {
+            Tensors parts = chunk(c_attn(x), 3, -1);
+            for (Tensor& part : parts)
+                part =
+                    transpose(reshape(part, {-1, x.size(1), options.heads, options.width / options.heads}), 1, 2);
+            const Tensor mixed =
+                attention(parts[0], parts[1], parts[2], dropout_of(*this, options.attention_dropout));
+            return c_proj(flatten(transpose(mixed, 1, 2), 2));
+        });
     }
 };
 
@@ -74,9 +90,11 @@ struct Block : nn::Module {
     TILEGRAD_CHILD(ln_2, nn::LayerNorm(options.width));
     TILEGRAD_CHILD(mlp, nn::Sequential());
 
-    Tensor forward(Tensor x) override {
-        x = attn(ln_1(x)) + x;
-        return mlp(ln_2(x)) + x;
+    Tensor run(const Tensor& x, models::CausalAttention& attention) {
+        return call([&] {
+            const Tensor y = dropped(*this, attn.attend(ln_1(x), attention), options.residual_dropout) + x;
+            return dropped(*this, mlp(ln_2(y)), options.residual_dropout) + y;
+        });
     }
 };
 
@@ -84,28 +102,30 @@ struct Block : nn::Module {
 
 namespace tilegrad::models {
 
-/// Gives logits (N, L, vocabulary) of the next token, for int64 tokens (N, L). The head shares the embedding.
-class Gpt2 : public nn::Module {
+/// A decoder with learned positions. The head shares the embedding.
+class Gpt2 : public LanguageModel {
 public:
-    explicit Gpt2(const Gpt2Options& options = {}) : options_(detail::gpt2::checked(options)) {
+    explicit Gpt2(const Gpt2Options& options = {})
+        : LanguageModel(options.depth, options.positions), options_(detail::gpt2::checked(options)) {
         nn::init::normal(wte.weight, 0, detail::gpt2::spread);
         nn::init::normal(wpe.weight, 0, detail::gpt2::spread);
         while (h.size() < options.depth) h.push_back(detail::gpt2::Block(options));
     }
 
-    Tensor forward(Tensor tokens) override {
-        if (tokens.rank() != 2 || tokens.size(1) < 1 || tokens.size(1) > options_.positions) {
-            throw Error("Gpt2: the tokens have shape " + to_string(tokens.shape()) +
-                        "; expected (N, L) with L from 1 to " + std::to_string(options_.positions));
-        }
-        return linear(ln_f(h(wte(tokens) + slice(wpe.weight, 0, 0, tokens.size(1)))), wte.weight);
+private:
+    Tensor features_of(const Tensor& tokens, CausalAttention& attention) override {
+        const Tensor positions = slice(wpe.weight, 0, attention.first(), attention.first() + tokens.size(1));
+        Tensor x = detail::gpt2::dropped(*this, wte(tokens) + positions, options_.embedding_dropout);
+        for (std::int64_t i = 0; i < h.size(); ++i) x = h[i].run(x, attention);
+        return ln_f(x);
     }
 
-private:
+    Tensor logits_of(const Tensor& x) override { return linear(x, wte.weight); }
+
     Gpt2Options options_;
     TILEGRAD_CHILD(wte, nn::Embedding(options_.vocabulary, options_.width));
     TILEGRAD_CHILD(wpe, nn::Embedding(options_.positions, options_.width));
-    TILEGRAD_CHILD(h, nn::Sequential());
+    TILEGRAD_CHILD(h, nn::ModuleList<detail::gpt2::Block>());
     TILEGRAD_CHILD(ln_f, nn::LayerNorm(options_.width));
 };
 

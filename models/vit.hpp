@@ -1,4 +1,5 @@
-// The vision transformer (Dosovitskiy et al., 2020), with the parameter names of timm.
+// The vision transformer (Dosovitskiy et al., 2020) and DINOv2 (Oquab et al., 2023), with the parameter names of
+// timm.
 #pragma once
 
 #include "tilegrad/tilegrad.hpp"
@@ -12,7 +13,11 @@ struct ViTOptions {
     std::int64_t depth = 12;        ///< The number of blocks.
     std::int64_t width = 192;       ///< The features of a token.
     std::int64_t heads = 3;         ///< Of the attention. They must divide the width.
-    std::int64_t classes = 1000;    ///< The number of logits.
+    std::int64_t classes = 1000;    ///< The number of logits. With 0, it gives the features of the class token.
+    bool layer_scale = false;  ///< What a layer adds to the tokens has a learned factor per feature, as in DINOv2.
+    bool any_size = false;     ///< Images of other sizes get positions that are resized with a cubic filter.
+    bool pools_patches = false;  ///< The head takes the mean of the patches too, beside the class token.
+    double eps = 1e-6;           ///< Of the norms.
 };
 
 }  // namespace tilegrad::models
@@ -54,6 +59,16 @@ struct Attention : nn::Module {
     }
 };
 
+/// A factor for each feature, or nothing.
+struct LayerScale : nn::Module {
+    explicit LayerScale(const models::ViTOptions& options)
+        : gamma(add_parameter("gamma", options.layer_scale ? full({options.width}, 1e-5) : Tensor())) {}
+
+    Tensor& gamma;
+
+    Tensor forward(Tensor x) override { return gamma.defined() ? x * gamma : x; }
+};
+
 struct Block : nn::Module {
     explicit Block(const models::ViTOptions& sizes) : options(sizes) {
         mlp.push_back("fc1", dense(options.width, 4 * options.width));
@@ -62,14 +77,16 @@ struct Block : nn::Module {
     }
 
     models::ViTOptions options;
-    TILEGRAD_CHILD(norm1, nn::LayerNorm(options.width, {.eps = 1e-6}));
+    TILEGRAD_CHILD(norm1, nn::LayerNorm(options.width, {.eps = options.eps}));
     TILEGRAD_CHILD(attn, Attention(options));
-    TILEGRAD_CHILD(norm2, nn::LayerNorm(options.width, {.eps = 1e-6}));
+    TILEGRAD_CHILD(ls1, LayerScale(options));
+    TILEGRAD_CHILD(norm2, nn::LayerNorm(options.width, {.eps = options.eps}));
     TILEGRAD_CHILD(mlp, nn::Sequential());
+    TILEGRAD_CHILD(ls2, LayerScale(options));
 
     Tensor forward(Tensor x) override {
-        x = attn(norm1(x)) + x;
-        return mlp(norm2(x)) + x;
+        x = ls1(attn(norm1(x))) + x;
+        return ls2(mlp(norm2(x))) + x;
     }
 };
 
@@ -87,25 +104,51 @@ public:
     }
 
     Tensor forward(Tensor x) override {
-        if (x.rank() != 4 || x.size(2) != options_.image_size || x.size(3) != options_.image_size) {
-            const std::string side = std::to_string(options_.image_size);
-            throw Error("ViT: the images have shape " + to_string(x.shape()) + "; expected (N, 3, " + side + ", " +
-                        side + ")");
-        }
-        const Tensor patches = transpose(flatten(patch_embed(x), 2), 1, 2);
-        x = concat({broadcast_to(cls_token, {x.size(0), 1, options_.width}), patches}, 1) + pos_embed;
-        return head(norm(select(blocks(std::move(x)), 1, 0)));
+        const Tensor all = tokens(x);
+        x = norm(select(all, 1, 0));
+        if (head == nullptr) return x;
+        if (options_.pools_patches) x = concat({x, mean(norm(slice(all, 1, 1, all.size(1))), {1})}, 1);
+        return (*head)(x);
+    }
+
+    /// The last features (N, 1 + patches, width) of the class token and of each patch.
+    Tensor features(const Tensor& images) {
+        return call([&] { return norm(tokens(images)); });
     }
 
 private:
+    Tensor tokens(const Tensor& x) {
+        if (x.rank() != 4 ||
+            (!options_.any_size && (x.size(2) != options_.image_size || x.size(3) != options_.image_size))) {
+            const std::string side = std::to_string(options_.image_size);
+            throw Error("ViT: the images have shape " + to_string(x.shape()) + "; expected (N, 3, " +
+                        (options_.any_size ? "H, W" : side + ", " + side) + ")");
+        }
+        const Tensor grid = patch_embed(x);
+        const Tensor first = broadcast_to(cls_token, {x.size(0), 1, options_.width});
+        return blocks(concat({first, transpose(flatten(grid, 2), 1, 2)}, 1) +
+                      positions(grid.size(2), grid.size(3)));
+    }
+
+    Tensor positions(std::int64_t rows, std::int64_t columns) const {
+        if (rows == side_ && columns == side_) return pos_embed;
+        const Tensor grid =
+            permute(reshape(slice(pos_embed, 1, 1, pos_embed.size(1)), {1, side_, side_, -1}), {0, 3, 1, 2});
+        const Tensor resized = interpolate(grid, {.size = {rows, columns}, .mode = Interpolation::Cubic});
+        return concat({slice(pos_embed, 1, 0, 1), transpose(flatten(resized, 2), 1, 2)}, 1);
+    }
+
     ViTOptions options_;
     std::int64_t side_ = options_.image_size / options_.patch_size;
     Tensor& cls_token = add_parameter("cls_token", 1e-6 * randn({1, 1, options_.width}));
     Tensor& pos_embed = add_parameter("pos_embed", 0.02 * randn({1, 1 + (side_ * side_), options_.width}));
     TILEGRAD_CHILD(patch_embed, nn::Sequential());
     TILEGRAD_CHILD(blocks, nn::Sequential());
-    TILEGRAD_CHILD(norm, nn::LayerNorm(options_.width, {.eps = 1e-6}));
-    TILEGRAD_CHILD(head, detail::vit::dense(options_.width, options_.classes));
+    TILEGRAD_CHILD(norm, nn::LayerNorm(options_.width, {.eps = options_.eps}));
+    nn::Linear* head =
+        options_.classes == 0
+            ? nullptr
+            : &add("head", detail::vit::dense(options_.width*(options_.pools_patches ? 2 : 1), options_.classes));
 };
 
 }  // namespace tilegrad::models

@@ -1,6 +1,7 @@
 #include "tilegrad/nn/linear.hpp"
 
 #include "tilegrad/nn/layer_support.hpp"
+#include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/linear/matmul.hpp"
 
 namespace tilegrad::nn {
@@ -15,7 +16,11 @@ Linear::Linear(std::int64_t in, std::int64_t out, const LinearOptions& options)
     to(options.dtype);
 }
 
-Tensor Linear::forward(Tensor x) { return linear(x, weight, bias); }
+Tensor Linear::forward(Tensor x) {
+    Tensor y = linear(x, weight, bias);
+    if (adapter_ != nullptr) y = (y + (*adapter_)(x)).to(y.dtype());
+    return y;
+}
 
 std::string Linear::describe() const { return fmt::format("Linear({}, {})", weight.size(1), weight.size(0)); }
 

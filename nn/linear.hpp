@@ -21,6 +21,11 @@ public:
 
     Tensor& weight;  ///< (out, in).
     Tensor& bias;    ///< (out), or an empty handle.
+
+private:
+    friend class Lora;
+
+    Module* adapter_ = nullptr;  ///< A child whose output is added.
 };
 
 }  // namespace tilegrad::nn

@@ -21,9 +21,12 @@ namespace tilegrad::detail {
 
 void ModuleTree::convert_in_place(const Tensor& tensor, DType dtype) {
     if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) return;
-    const Tensor converted = detail::converted(tensor, dtype);
+    replace_data(tensor, detail::converted(tensor, dtype));
+}
+
+void ModuleTree::replace_data(const Tensor& tensor, const Tensor& values) {
     detail::TensorBody& body = tensor.body();
-    detail::TensorBody& other = converted.body();
+    detail::TensorBody& other = values.body();
     std::swap(body.dtype, other.dtype);
     std::swap(body.row_major, other.row_major);
     std::swap(body.data, other.data);
@@ -33,7 +36,16 @@ void ModuleTree::convert_in_place(const Tensor& tensor, DType dtype) {
     body.storage->holds_weights = true;
     body.storage->is_trained = body.requires_grad;
     body.mark = {};
-    if (body.grad.defined()) body.grad = detail::converted(body.grad, dtype);
+    if (body.grad.defined()) body.grad = detail::converted(body.grad, body.dtype);
+}
+
+nn::Module& ModuleTree::attach(nn::Module& parent, std::string name, std::unique_ptr<nn::Module> child) {
+    return parent.adopt(std::move(name), std::move(child));
+}
+
+void ModuleTree::detach(nn::Module& parent, const nn::Module& child) {
+    ++*parent.revision_;
+    std::erase_if(parent.children_, [&](const auto& own) { return own.get() == &child; });
 }
 
 bool ModuleTree::adopt_assigned(Slot& slot) {

@@ -60,6 +60,11 @@ struct ModuleTree {
 
     /// Converts the body that all handles to `tensor` share, so that shared parameters stay shared.
     static void convert_in_place(const Tensor& tensor, DType dtype);
+    /// Gives that body the data and the dtype of `values`, which has its shape and is of no use afterwards.
+    static void replace_data(const Tensor& tensor, const Tensor& values);
+    /// Adds a child to a module that has been built, and destroys it again.
+    static nn::Module& attach(nn::Module& parent, std::string name, std::unique_ptr<nn::Module> child);
+    static void detach(nn::Module& parent, const nn::Module& child);
     static std::string hand_over(nn::Module& old, nn::Module& fresh);
     static void set_name(nn::Module& module, std::string name) { module.place_.name = std::move(name); }
     static const std::shared_ptr<int>& revision_of(const nn::Module& module) { return module.revision_; }

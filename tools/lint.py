@@ -17,7 +17,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tilegr
 # A folder may include itself and those before it.
 LAYERS = ["framework", "backends", "autograd", "ops", "program", "optim", "nn", "io"]
 # Each of these may include itself and every layer, and nothing else may include it.
-COMPONENTS = ["models", "onnx", "mpi"]
+COMPONENTS = ["models", "onnx", "mpi", "tokenizer"]
 # The others reach a back end only by submitting calls. The checker tries kernels on the CPU's tiles.
 SEE_BACKENDS = ("backends/", "autograd/checker/")
 VECTOR_LEVEL_TEST = r"#\s*(if|elif).*(TILEGRAD_SIMD|__AVX|__SSE|__FMA|__ARM_NEON|__x86_64__|__aarch64__)"

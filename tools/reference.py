@@ -23,7 +23,7 @@ OUTPUT = ROOT / "docs" / "reference"
 # What users include. Whatever these reach is public.
 ENTRIES = [
     f"include/tilegrad/{name}.hpp"
-    for name in ["tilegrad", "extend", "xtensor", "dlpack", "catch2", "models", "onnx", "mpi"]
+    for name in ["tilegrad", "extend", "xtensor", "dlpack", "catch2", "models", "onnx", "mpi", "tokenizer"]
 ]
 # One page for each folder that tilegrad.hpp reaches, and one for each other entry.
 PAGES = {
@@ -41,6 +41,7 @@ PAGES = {
     "models": "Ready-made networks",
     "onnx": "ONNX",
     "mpi": "Replicas",
+    "tokenizer": "Tokenizer",
 }
 # The headers that open their page. The rest follow by name.
 LEADING = {"tensor", "tape", "optimizer", "module", "op"}

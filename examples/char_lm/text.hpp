@@ -1,16 +1,14 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <tilegrad/framework/tensor.hpp>
 #include <vector>
 
+#include "common/text_file.hpp"
+
 namespace examples {
 namespace tg = tilegrad;
-
-/// A file's text, without a byte order mark or carriage returns. UTF-16 with such a mark is refused.
-std::string read_text(const std::filesystem::path& path);
 
 /// This library's C++ sources, one after another: text that every checkout has.
 std::string library_sources();

@@ -54,8 +54,12 @@ void Journal::record(const std::string& name, double value) {
 }
 
 void Journal::finish(const tg::nn::Module& model) {
+    if (writes_) tg::save_safetensors(options_.output / "weights.safetensors", model.state_dict());
+    finish();
+}
+
+void Journal::finish() {
     if (!writes_) return;
-    tg::save_safetensors(options_.output / "weights.safetensors", model.state_dict());
     save_loss_curve(options_.output / "loss.png", losses_);
     print(fmt::format("weights, metrics and pictures are in {}", options_.output.string()));
 }

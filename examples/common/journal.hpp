@@ -41,6 +41,8 @@ public:
     void print(const std::string& line) { progress_->print(line); }
     /// Saves the weights and the picture of the loss curve.
     void finish(const tg::nn::Module& model);
+    /// The same, for a run that saves its model itself.
+    void finish();
 
     /// The steps done, with those before a resume.
     std::int64_t steps() const { return std::ssize(losses_); }

@@ -5,5 +5,6 @@
 #include "tilegrad/models/gpt2.hpp"
 #include "tilegrad/models/llama.hpp"
 #include "tilegrad/models/mobilenet.hpp"
+#include "tilegrad/models/pretrained.hpp"
 #include "tilegrad/models/resnet.hpp"
 #include "tilegrad/models/vit.hpp"

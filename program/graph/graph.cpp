@@ -25,6 +25,13 @@ bool is_barrier(const RecordedCall& call) {
            (lines != nullptr && lines->kind == primitive::Lines::Kind::CrossEntropy);
 }
 
+/// A kernel keeps the indices of so many axes on the heap, which may run out.
+bool may_allocate(const RecordedLaunch& launch) {
+    return std::ranges::any_of(launch.operands, [](const RecordedOperand& operand) {
+        return operand.tensor.defined() && operand.tensor.shape().size() > inline_rank;
+    });
+}
+
 }  // namespace
 
 Port::Port(Trace& trace, const Tensor& x)
@@ -73,12 +80,9 @@ Graph::Graph(Trace& trace, Ports input_ports, Ports output_ports)
         std::ranges::for_each(call.operands, describe);
         for (std::size_t part = 0; part < call.launches.size(); ++part) {
             std::ranges::for_each(call.launches[part].operands, describe);
-            steps.push_back({&call,
-                             part,
-                             std::move(call.launches[part]),
-                             call.name,
-                             {layer, call.site.is_backward},
-                             is_barrier(call)});
+            const bool may_fail = is_barrier(call) || may_allocate(call.launches[part]);
+            steps.push_back(
+                {&call, part, std::move(call.launches[part]), call.name, {layer, call.site.is_backward}, may_fail});
         }
         call.launches.clear();
     }

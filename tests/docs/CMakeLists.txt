@@ -27,7 +27,7 @@ foreach(page IN LISTS pages)
   endif()
 
   set(libraries test_support)
-  foreach(component onnx mpi)
+  foreach(component onnx mpi tokenizer)
     if(includes MATCHES "tilegrad/${component}.hpp")
       list(APPEND libraries tilegrad::${component})
       if(NOT TARGET tilegrad::${component})

@@ -138,6 +138,55 @@ TEST_CASE("char_lm learns a text as an editor saved it, and a kill and a resume 
           std::string::npos);
 }
 
+TEST_CASE("char_lm learns from the library's sources unless it is given a text") {
+    const TemporaryFolder folder;
+    const std::string log = run(folder, {"char_lm", "--steps", "2", "--context", "8", "--width", "8", "--layers",
+                                         "1", "--sample-length", "3"});
+    CHECK(number_after(log, "test loss ") > 1);
+}
+
+TEST_CASE("finetune_images learns a folder of classes, and saves a model that knows their names") {
+    const TemporaryFolder folder;
+    std::filesystem::copy(TILEGRAD_TESTS_FOLDER "/models/files/vit", folder / "vit");
+    std::ofstream(folder / "vit/preprocessor_config.json") << R"({"image_mean": [0.5], "image_std": [0.5]})";
+    manual_seed(1);
+    for (int channel = 0; channel < 3; ++channel) {
+        const std::filesystem::path own = folder / "photos" / std::array{"red", "grün", "\"blue\""}[channel];
+        std::filesystem::create_directories(own);
+        for (int i = 0; i < 15; ++i) {
+            const Tensor image = rand({3, 10 + i, 12});
+            image[channel].fill(1);
+            save_png(own / fmt::format("{}.png", i), image);
+        }
+    }
+    const std::string log = run(folder, {"finetune_images", "--model", "vit", "--images", "photos", "--size", "8",
+                                         "--epochs", "12", "--batch-size", "8", "--lr", "0.02"});
+    CHECK(log.find("36 images to train on and 9 held out") != std::string::npos);
+    CHECK(number_after(log, "before, and ") > std::max(number_after(log, "held-out accuracy "), 85.0));
+    CHECK(load_image(folder / "out/finetune_images/confusion.png").size(0) == 3);
+    CHECK(read_bytes(folder / "out/finetune_images/model/config.json").find(R"("0": "\"blue\"")") !=
+          std::string::npos);
+}
+
+TEST_CASE("finetune_text lowers the held-out loss, and a kill and a resume change no bit") {
+    const TemporaryFolder folder;
+    std::filesystem::copy(TILEGRAD_TESTS_FOLDER "/models/files/gpt2", folder / "gpt2");
+    std::filesystem::copy(TILEGRAD_TESTS_FOLDER "/tokenizer/files/plain.json", folder / "gpt2/tokenizer.json");
+    std::string text = "\xEF\xBB\xBF";
+    for (int i = 0; i < 50; ++i) text += "süße Äpfel\r\n";
+    std::ofstream(folder / "text") << text;
+    const auto arguments = [](const char* output) {
+        return Arguments{"finetune_text", "--model", "gpt2", "--text", "text",     "--context", "16",
+                         "--steps",       "400",     "--lr", "0.02",   "--output", output,      "--resume"};
+    };
+    const std::string log = run(folder, arguments("whole"));
+    CHECK(number_after(log, "before, and ") < 0.9 * number_after(log, "\nheld-out loss "));
+    kill_once_it_writes(folder, arguments("parts"), "parts/checkpoint.safetensors");
+    CHECK(run(folder, arguments("parts")).find("resuming after step") != std::string::npos);
+    for (const std::string file : {"model/model.safetensors", "model/tokenizer.json", "samples.txt"})
+        CHECK((read_bytes(folder / "parts" / file) == read_bytes(folder / "whole" / file)));
+}
+
 TEST_CASE("fit_curve comes close to the noise") {
     const TemporaryFolder folder;
     CHECK(number_after(run(folder, {"fit_curve"}), "mean squared error ") < 0.015);

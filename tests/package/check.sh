@@ -29,7 +29,7 @@ case $way in
     examples)
         cmake --install "$1" --prefix prefix >/dev/null
         git -C "$root" archive "$2" examples | tar -x -C source
-        flags=("-DCMAKE_PREFIX_PATH=$work/prefix" '-DCOMPONENTS=onnx;mpi' "${@:3}")
+        flags=("-DCMAKE_PREFIX_PATH=$work/prefix" '-DCOMPONENTS=onnx;mpi;tokenizer' "${@:3}")
         ;;
     packed)
         cpack --config "$1/CPackConfig.cmake" -G TGZ -B archive >/dev/null

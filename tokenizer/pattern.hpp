@@ -1,0 +1,29 @@
+// Regular expressions over UTF-8, and the only place that calls PCRE2.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct pcre2_real_code_8;
+
+namespace tilegrad::detail {
+
+class Pattern {
+public:
+    /// Errors name `subject`. With `is_literal`, no character of `expression` is special.
+    Pattern(std::string subject, std::string_view expression, bool is_literal = false);
+
+    /// Calls `visit` with each match and each stretch between matches, in order. `text` is valid UTF-8.
+    void split(std::string_view text, const std::function<void(std::string_view)>& visit) const;
+
+    /// Fails in the name of `subject`, with the position, unless `text` is valid UTF-8.
+    static void require_utf8(std::string_view subject, std::string_view text);
+
+private:
+    std::string subject_;
+    std::shared_ptr<pcre2_real_code_8> code_;
+};
+
+}  // namespace tilegrad::detail
