@@ -45,6 +45,7 @@ void Replay::gather_calls() {
     const auto needs_values = [&](const RecordedOperand& operand) {
         return !is_met[operand.buffer] && graph_.buffers[operand.buffer].kind == BufferKind::Restored;
     };
+    calls_.reserve(graph_.steps.size());
     const Step* previous = nullptr;
     for (const Step& step : graph_.steps) {
         const bool continues = previous != nullptr && previous->call == step.call && previous->part < step.part &&

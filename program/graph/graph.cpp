@@ -62,6 +62,8 @@ Graph::Graph(Trace& trace, Ports input_ports, Ports output_ports)
       outputs(std::move(output_ports)),
       calls(std::make_shared<std::vector<RecordedCall>>(std::move(trace.calls))) {
     const Trace::Pause untraced;
+    buffers.reserve(trace.buffers.size());
+    steps.reserve(2 * calls->size());
     for (const TracedBuffer& buffer : trace.buffers)
         buffers.push_back({kind_for(buffer), buffer.bytes, buffer.kept});
     for (const Port& port : outputs) buffers[port.buffer].is_output = true;
@@ -86,6 +88,15 @@ Graph::Graph(Trace& trace, Ports input_ports, Ports output_ports)
         }
         call.launches.clear();
     }
+}
+
+Graph Graph::without_steps() const {
+    Graph copy;
+    copy.buffers = buffers;
+    copy.inputs = inputs;
+    copy.outputs = outputs;
+    copy.calls = calls;
+    return copy;
 }
 
 bool Graph::is_pure(const Step& step) const {
@@ -126,7 +137,7 @@ std::vector<std::size_t> Graph::own_names() const {
 std::vector<Uses> uses_of(const Graph& graph) {
     std::vector<Uses> uses(graph.buffers.size());
     for (std::size_t position = 0; position < graph.steps.size(); ++position) {
-        const auto add_to = [position](std::vector<std::size_t>& positions) {
+        const auto add_to = [position](Uses::Positions& positions) {
             if (positions.empty() || positions.back() != position) positions.push_back(position);
         };
         for (const RecordedOperand& operand : graph.steps[position].operands()) {

@@ -92,6 +92,8 @@ struct Graph {
     Ports outputs;
     std::shared_ptr<std::vector<RecordedCall>> calls;  ///< Without their launches.
 
+    /// A copy without the steps.
+    Graph without_steps() const;
     /// Whether `step` does nothing but fill results, so that it may run more or less often.
     bool is_pure(const Step& step) const;
     /// Whether `operand` has each byte of its buffer once.
@@ -104,12 +106,17 @@ struct Graph {
     void rename_outputs(const std::vector<std::size_t>& names);
     /// Each buffer's own number.
     std::vector<std::size_t> own_names() const;
+
+private:
+    Graph() = default;
 };
 
 /// The positions of the steps that use one buffer, in order.
 struct Uses {
-    std::vector<std::size_t> all;
-    std::vector<std::size_t> writers;
+    using Positions = SmallVector<std::size_t, 4>;
+
+    Positions all;
+    Positions writers;
 
     /// Whether all writers come before all other steps, so that those see one value.
     bool is_settled() const { return writers.empty() || all[writers.size() - 1] == writers.back(); }

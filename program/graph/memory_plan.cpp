@@ -12,7 +12,7 @@ MemoryPlan::MemoryPlan(const Graph& graph)
     const std::vector<Uses> uses = uses_of(graph);
     for (std::size_t i = 0; i < graph.buffers.size(); ++i) {
         const GraphBuffer& buffer = graph.buffers[i];
-        const std::vector<std::size_t>& steps = uses[i].all;
+        const Uses::Positions& steps = uses[i].all;
         Lifetime& lifetime = buffers.emplace_back();
         if (steps.empty()) continue;
         // A storage moves whole, and the arena must stay on the GPU.

@@ -11,13 +11,15 @@ void drop_dead_steps(Graph& graph) {
         return is_write(operand) && is_needed[operand.buffer];
     };
     std::vector<Step> live;
+    live.reserve(graph.steps.size());
     for (Step& step : graph.steps | std::views::reverse) {
         if (graph.is_pure(step) && std::ranges::none_of(step.operands(), is_needed_result)) continue;
         // Outputs count too, since a kernel may leave some of their earlier values.
         for (const RecordedOperand& operand : step.operands()) is_needed[operand.buffer] = true;
         live.push_back(std::move(step));
     }
-    graph.steps.assign(std::move_iterator(live.rbegin()), std::move_iterator(live.rend()));
+    std::ranges::reverse(live);
+    graph.steps = std::move(live);
 }
 
 }  // namespace tilegrad::detail

@@ -86,7 +86,9 @@ void move_gradients_before_recomputation(Graph& graph) {
 class Fuser {
 public:
     explicit Fuser(const Graph& graph)
-        : graph_(graph), last_write_(graph.buffers.size()), last_use_(graph.buffers.size()) {}
+        : graph_(graph), last_write_(graph.buffers.size()), last_use_(graph.buffers.size()) {
+        groups.reserve(graph.steps.size());
+    }
 
     std::vector<FusionGroup> groups;
 

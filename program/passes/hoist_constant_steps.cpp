@@ -24,7 +24,7 @@ void hoist_constant_steps(Graph& graph, std::size_t most_bytes) {
     const bool trains = std::ranges::any_of(graph.steps, [](const Step& step) { return step.site.is_backward; });
     const auto allows_hoisting = [&](const RecordedOperand& operand) {
         const GraphBuffer& buffer = graph.buffers[operand.buffer];
-        const std::vector<std::size_t>& writers = uses[operand.buffer].writers;
+        const Uses::Positions& writers = uses[operand.buffer].writers;
         if (is_write(operand)) return writers.size() == 1 && !buffer.is_output && buffer.bytes <= most_bytes;
         if (buffer.is_result()) return writers.size() == 1 && graph.steps[writers[0]].is_hoisted;
         if (buffer.kind != GraphBuffer::Kind::Captured || !writers.empty()) return false;

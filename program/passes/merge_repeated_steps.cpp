@@ -53,6 +53,7 @@ public:
             }
         }
         std::vector<Step> steps;
+        steps.reserve(graph_.steps.size());
         for (std::size_t position = 0; position < graph_.steps.size(); ++position) {
             if (!is_merged[position]) steps.push_back(std::move(graph_.steps[position]));
         }

@@ -33,18 +33,21 @@ std::string shown_size(std::size_t bytes) { return shown_bytes(static_cast<doubl
 
 OptimizedGraph optimize(const Graph& traced, const ProgramOptions& options, const DeviceOptions& device) {
     const ProgramPasses& passes = options.passes;
-    Graph simplified = traced;
-    if (passes.write_in_place) undo_writes_in_place(simplified);
-    if (passes.merge_repeated) merge_repeated_steps(simplified);
-    if (passes.drop_dead) drop_dead_steps(simplified);
+    const auto simplified = [&](std::size_t most_hoisted_bytes) {
+        Graph graph = traced;
+        if (passes.write_in_place) undo_writes_in_place(graph);
+        if (passes.merge_repeated) merge_repeated_steps(graph);
+        if (passes.drop_dead) drop_dead_steps(graph);
+        if (passes.hoist) hoist_constant_steps(graph, most_hoisted_bytes);
+        return graph;
+    };
     const auto finish = [&](Graph& graph) {
         if (passes.update_early) update_early(graph);
         if (passes.fuse) fuse_maps(graph);
         if (passes.write_in_place) write_in_place(graph);
     };
 
-    Graph graph = simplified;
-    if (passes.hoist) hoist_constant_steps(graph, SIZE_MAX);
+    Graph graph = simplified(SIZE_MAX);
     if (passes.recompute) recompute_cheap_results(graph, device.tile_memory);
     finish(graph);
     ProgramMemory memory = MemoryPlan(graph).totals;
@@ -53,8 +56,7 @@ OptimizedGraph optimize(const Graph& traced, const ProgramOptions& options, cons
     if (limit > 0 && unconstrained > limit) {
         const double usual_cost = cost_of_run(graph);
         // Hoisted results take memory too. Single numbers are still worth it, as they would break up chains.
-        if (passes.hoist) hoist_constant_steps(simplified, sizeof(double));
-        graph = fit_memory(simplified, limit, finish);
+        graph = fit_memory(simplified(sizeof(double)), limit, finish);
         memory = MemoryPlan(graph).totals;
         if (memory.total_bytes() > limit) fail_to_fit(graph, limit);
         memory.extra_work = std::max(cost_of_run(graph) / usual_cost - 1, 0.0);

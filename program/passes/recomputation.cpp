@@ -17,7 +17,7 @@ Recomputation::Recomputation(const Graph& graph)
     const auto is_backward = [&](std::size_t step) { return graph.steps[step].site.is_backward; };
     std::vector<std::size_t> saved;
     for (std::size_t buffer = 0; buffer < uses_.size(); ++buffer) {
-        const std::vector<std::size_t>& all = uses_[buffer].all;
+        const Uses::Positions& all = uses_[buffer].all;
         const auto resume = std::ranges::find_if(all, is_backward);
         if (!graph.buffers[buffer].is_temporary() || resume == all.begin() || resume == all.end()) continue;
         resumes_[buffer] = *resume;
@@ -33,7 +33,7 @@ bool Recomputation::can_redo(std::size_t buffer, std::size_t position) const {
     return std::ranges::all_of(uses.writers, [&](std::size_t writer) {
         const Step& step = graph_.steps[writer];
         const auto is_unchanged = [&](const RecordedOperand& operand) {
-            const std::vector<std::size_t>& writers = uses_[operand.buffer].writers;
+            const Uses::Positions& writers = uses_[operand.buffer].writers;
             if (operand.buffer == buffer) return true;
             if (is_write(operand)) return writers.size() == 1;
             const auto next = std::ranges::upper_bound(writers, writer);
@@ -76,8 +76,8 @@ void Recomputation::add_candidate(std::size_t buffer) {
 }
 
 Graph Recomputation::without_keeping(const std::vector<std::size_t>& dropped) const {
-    Graph result = graph_;
-    result.steps.clear();
+    Graph result = graph_.without_steps();
+    result.steps.reserve(2 * graph_.steps.size());
     std::vector<std::size_t> names = graph_.own_names();
     std::vector<bool> is_missing(graph_.buffers.size());
     for (const std::size_t buffer : dropped) is_missing[buffer] = true;

@@ -23,7 +23,7 @@ void recompute_cheap_results(Graph& graph, std::size_t cache_bytes) {
             dropped.push_back(candidate.buffer);
         }
     }
-    if (total >= least_caches * cache_bytes) graph = recomputation.without_keeping(dropped);
+    if (!dropped.empty() && total >= least_caches * cache_bytes) graph = recomputation.without_keeping(dropped);
 }
 
 }  // namespace tilegrad::detail
