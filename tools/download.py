@@ -1,4 +1,4 @@
-"""Downloads a model into the Hugging Face cache, where tilegrad finds it by its name. Start it with `./run download`."""
+"""Downloads a model into the Hugging Face cache, where tilegrad finds it by name. Start with `./run download`."""
 
 import argparse
 import sys

@@ -18,7 +18,7 @@ def downloaded(name: str) -> Path:
 
 
 def load(folder: Path) -> tuple[nn.Module, Callable[[Tensor], Tensor]]:
-    """The model in float32 and eval mode, and the function that ours computes. Every tensor must be in the folder."""
+    """The model in float32 and eval mode, and the function that ours computes. The folder must lack no tensor."""
     config = json.loads((folder / "config.json").read_text())
     if "architecture" in config:
         model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()

@@ -1,4 +1,4 @@
-"""Both fine-tuning examples improve their held-out figure, and Python gets our outputs from the folders they save."""
+"""Both fine-tuning examples improve their held-out figure, and Python gets our outputs from what they save."""
 
 import re
 import subprocess
