@@ -120,7 +120,7 @@ inline Job decoding(tg::DType dtype) {
 inline Job inference(const Model& model, Way way) {
     model->eval();
     const tg::Tensor input = images(1);
-    const auto forward = [=](const tg::Tensor& x) { return (*model)(x); };
+    auto forward = [=](const tg::Tensor& x) { return (*model)(x); };
     const auto compiled =
         std::make_shared<tg::Compiled<decltype(forward)>>(forward, tg::CompileOptions{{.fold_batch_norms = true}});
     const auto run = [=] { return way == Way::Eager ? forward(input) : (*compiled)(input); };

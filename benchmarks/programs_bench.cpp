@@ -7,7 +7,7 @@ namespace tg = tilegrad;
 
 /// Ten elementwise ops on 32 MiB, their sum and its gradient.
 benchmarks::Job elementwise_chain() {
-    const auto function = [](const tg::Tensor& input) {
+    auto function = [](const tg::Tensor& input) {
         const tg::Tensor x = input.detach().set_requires_grad();
         tg::Tape tape;
         const tg::Tensor total = tg::sum(tg::sigmoid(tg::relu(tg::tanh(x * 1.5 + 0.25) * x - 0.1) * 2 + x) * x);

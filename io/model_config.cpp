@@ -137,7 +137,8 @@ void ModelConfig::set(std::string_view key, std::string_view value) {
         object = &(*object)[std::string(key.substr(0, dot))];
         if (!object->is_object()) *object = nlohmann::json::object();
     }
-    if (((*object)[std::string(key)] = Options::parsed(value)).is_null()) object->erase(std::string(key));
+    const auto& written = (*object)[std::string(key)] = Options::parsed(value);
+    if (written.is_null()) object->erase(std::string(key));
 }
 
 void ModelConfig::save(const std::filesystem::path& path) const {

@@ -116,7 +116,7 @@ private:
     Tensor features_of(const Tensor& tokens, CausalAttention& attention) override {
         const Tensor positions = slice(wpe.weight, 0, attention.first(), attention.first() + tokens.size(1));
         Tensor x = detail::gpt2::dropped(*this, wte(tokens) + positions, options_.embedding_dropout);
-        for (std::int64_t i = 0; i < h.size(); ++i) x = h[i].run(x, attention);
+        for (auto& block : h) x = block.run(x, attention);
         return ln_f(x);
     }
 

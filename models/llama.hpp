@@ -136,7 +136,7 @@ private:
     Tensor features_of(const Tensor& tokens, CausalAttention& attention) override {
         const detail::llama::Rotation rotation(attention.first(), tokens.size(1), model.options);
         Tensor x = model.embed_tokens(tokens);
-        for (std::int64_t i = 0; i < model.layers.size(); ++i) x = model.layers[i].run(x, rotation, attention);
+        for (auto& layer : model.layers) x = layer.run(x, rotation, attention);
         return model.norm(x);
     }
 

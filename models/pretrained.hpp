@@ -32,8 +32,8 @@ using Classes = std::optional<std::int64_t>;
 constexpr std::int64_t most_blocks = 1024;
 
 template <class Model, class Options>
-Architecture architecture_of(const Options& options, std::string head = "") {
-    return {.make = [options] { return std::make_unique<Model>(options); }, .head = std::move(head)};
+Architecture architecture_of(const Options& options, const char* head = "") {
+    return {.make = [options] { return std::make_unique<Model>(options); }, .head = head};
 }
 
 inline Architecture timm_model(ModelConfig& config, Classes new_classes) {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -14,8 +15,12 @@ namespace tilegrad::detail::onnx {
 
 using Names = std::vector<std::string>;
 
-/// The first alternative stands for the kinds that no supported op takes, such as graphs.
-using AttributeValue = std::variant<std::monostate, std::int64_t, double, std::string, Ints, Reals, Tensor>;
+struct Graph;
+using Subgraph = std::shared_ptr<const Graph>;
+
+/// The first alternative stands for the kinds that no supported op takes, such as sparse tensors.
+using AttributeValue =
+    std::variant<std::monostate, std::int64_t, double, std::string, Ints, Reals, Names, Tensor, Subgraph>;
 using NodeAttributes = std::map<std::string, AttributeValue>;
 
 struct Node {
@@ -24,6 +29,7 @@ struct Node {
     Names outputs;
     NodeAttributes attributes;
     std::string name;
+    Names captured;  ///< The values that its subgraphs read from outside, sorted.
 };
 
 /// An input or output of the graph.
@@ -52,8 +58,11 @@ struct Graph {
     std::vector<Port> outputs;
     std::vector<Initializer> initializers;
     std::vector<Node> nodes;
-    Names unsupported;  ///< What the file has that these structs cannot hold.
-    std::string shell;  ///< The file without the initializers' data, for `rewrite_model`.
+    Names unsupported;            ///< What the file has that these structs cannot hold.
+    std::string shell;            ///< The file without the initializers' data, for `rewrite_model`.
+    int depth = 0;                ///< How many graphs it lies in.
+    Names captured;               ///< The values that it reads from those.
+    std::int64_t loop_limit = 0;  ///< The most iterations of a Loop.
 };
 
 /// The dtype with ONNX's number for it, if tensors have it.
@@ -63,7 +72,8 @@ std::int64_t dtype_code(DType dtype);
 /// ONNX's name for a type's number, as in "UINT16".
 std::string dtype_name(std::int64_t code);
 
-Graph read_model(const std::filesystem::path& path);
+/// With `outputs`, the model is cut down to what those values need.
+Graph read_model(const std::filesystem::path& path, const Names& outputs = {}, std::int64_t loop_limit = 0);
 /// A file that holds one TensorProto, as ONNX's tests have them.
 Tensor read_tensor_file(const std::filesystem::path& path);
 

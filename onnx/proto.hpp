@@ -23,4 +23,7 @@ void set_tensor(pb::TensorProto& proto, const Tensor& value);
 /// Drops the data of `proto`, wherever it is kept.
 void clear_data(pb::TensorProto& proto);
 
+/// Makes the values `outputs` the outputs of `graph`, and removes what they do not need.
+void cut(std::string_view file, pb::GraphProto& graph, const Names& outputs);
+
 }  // namespace tilegrad::detail::onnx

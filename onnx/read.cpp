@@ -91,33 +91,75 @@ Tensor read_tensor(const fs::path& model, const pb::TensorProto& proto) {
     }
 }
 
-AttributeValue read_attribute(const fs::path& model, pb::AttributeProto& proto) {
+/// A tensor that stays in the graph when the model is saved, which may be to a folder without its external data.
+AttributeValue read_constant(const fs::path& model, pb::TensorProto& proto) {
+    Tensor value = read_tensor(model, proto);
+    if (!value.defined()) return {};
+    if (proto.data_location() == pb::TensorProto::EXTERNAL) set_tensor(proto, value);
+    return value;
+}
+
+Subgraph read_subgraph(const fs::path& model, pb::GraphProto& proto, const Graph& outer);
+
+AttributeValue read_attribute(const fs::path& model, pb::AttributeProto& proto, const Graph& graph) {
     switch (proto.type()) {
         case pb::AttributeProto::INT: return std::int64_t{proto.i()};
         case pb::AttributeProto::FLOAT: return double{proto.f()};
         case pb::AttributeProto::STRING: return proto.s();
         case pb::AttributeProto::INTS: return Ints(proto.ints().begin(), proto.ints().end());
         case pb::AttributeProto::FLOATS: return Reals(proto.floats().begin(), proto.floats().end());
-        case pb::AttributeProto::TENSOR: break;
+        case pb::AttributeProto::STRINGS: return Names(proto.strings().begin(), proto.strings().end());
+        case pb::AttributeProto::TENSOR: return read_constant(model, *proto.mutable_t());
+        case pb::AttributeProto::GRAPH: return read_subgraph(model, *proto.mutable_g(), graph);
         default: return {};
     }
-    Tensor value = read_tensor(model, proto.t());
-    if (!value.defined()) return {};
-    // The model may be saved to a folder without its external data.
-    if (proto.t().data_location() == pb::TensorProto::EXTERNAL) set_tensor(*proto.mutable_t(), value);
-    return value;
 }
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-Node read_node(const fs::path& model, pb::NodeProto& proto) {
+Node read_node(const fs::path& model, pb::NodeProto& proto, const Graph& graph) {
     Node node{.op = is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
               .inputs = {proto.input().begin(), proto.input().end()},
               .outputs = {proto.output().begin(), proto.output().end()},
               .name = proto.name()};
-    for (auto& attribute : *proto.mutable_attribute())
-        node.attributes[attribute.name()] = read_attribute(model, attribute);
+    std::set<std::string> captured;
+    for (auto& attribute : *proto.mutable_attribute()) {
+        const AttributeValue& value = node.attributes[attribute.name()] = read_attribute(model, attribute, graph);
+        if (const auto* inner = std::get_if<Subgraph>(&value))
+            captured.insert((*inner)->captured.begin(), (*inner)->captured.end());
+    }
+    node.captured = {captured.begin(), captured.end()};
     return node;
+}
+
+Subgraph read_subgraph(const fs::path& model, pb::GraphProto& proto, const Graph& outer) {
+    constexpr int deepest = 16;
+    require(outer.depth < deepest, model.string(), "its subgraphs are nested more than {} deep", deepest);
+    Graph graph{.opset = outer.opset,
+                .by_pytorch = outer.by_pytorch,
+                .depth = outer.depth + 1,
+                .loop_limit = outer.loop_limit};
+    for (const auto& input : proto.input()) graph.inputs.push_back({.name = input.name()});
+    for (const auto& output : proto.output()) graph.outputs.push_back({.name = output.name()});
+    for (auto& tensor : *proto.mutable_initializer())
+        graph.nodes.push_back({.op = "Constant",
+                               .outputs = {tensor.name()},
+                               .attributes = {{"value", read_constant(model, tensor)}}});
+    for (auto& node : *proto.mutable_node()) graph.nodes.push_back(read_node(model, node, graph));
+
+    std::set<std::string> free;
+    for (const Port& output : graph.outputs) free.insert(output.name);
+    for (const Node& node : graph.nodes) {
+        free.insert(node.inputs.begin(), node.inputs.end());
+        free.insert(node.captured.begin(), node.captured.end());
+    }
+    free.erase("");
+    for (const Port& input : graph.inputs) free.erase(input.name);
+    for (const Node& node : graph.nodes) {
+        for (const std::string& output : node.outputs) free.erase(output);
+    }
+    graph.captured = {free.begin(), free.end()};
+    return std::make_shared<const Graph>(std::move(graph));
 }
 
 Port read_input(const pb::ValueInfoProto& proto, Names& unsupported) {
@@ -208,19 +250,20 @@ void read_initializers(const fs::path& path, pb::ModelProto& model, Graph& graph
 
 }  // namespace
 
-Graph read_model(const fs::path& path) {
+Graph read_model(const fs::path& path, const Names& outputs, std::int64_t loop_limit) {
     auto model = parse_file<pb::ModelProto>(path, "model");
     require(model.graph().output_size() > 0 && model.opset_import_size() > 0, path.string(),
             "the file is truncated or corrupt, or not an ONNX model: it has no {}",
             model.graph().output_size() > 0 ? "opset" : "graph with outputs");
-    Graph graph{.by_pytorch = model.producer_name() == "pytorch"};
+    if (!outputs.empty()) cut(path.string(), *model.mutable_graph(), outputs);
+    Graph graph{.by_pytorch = model.producer_name() == "pytorch", .loop_limit = loop_limit};
     for (const auto& import : model.opset_import()) {
         if (is_default_domain(import.domain())) graph.opset = import.version();
     }
     read_initializers(path, model, graph);
     for (const auto& input : model.graph().input()) graph.inputs.push_back(read_input(input, graph.unsupported));
     for (const auto& output : model.graph().output()) graph.outputs.push_back({.name = output.name()});
-    for (auto& node : *model.mutable_graph()->mutable_node()) graph.nodes.push_back(read_node(path, node));
+    for (auto& node : *model.mutable_graph()->mutable_node()) graph.nodes.push_back(read_node(path, node, graph));
     graph.shell = model.SerializeAsString();
     return graph;
 }

@@ -15,10 +15,13 @@ struct Interpreter;
 
 namespace tilegrad::onnx {
 
-/// Corrects the choice of parameters, by the names of floating initializers. Files rarely say which are weights.
+/// How a model is loaded. Files rarely say which floating initializers are weights, so their names can be given.
 struct LoadOptions {
     std::vector<std::string> parameters;  ///< Train these too.
     std::vector<std::string> buffers;     ///< Do not train these.
+    /// Cut the model at these tensors, which become its outputs. What they do not need is left out.
+    std::vector<std::string> outputs;
+    std::int64_t max_loop_iterations = 100'000;  ///< A Loop that would run longer is an error.
 };
 
 /// A module made from an ONNX graph. Its weights are parameters, and its other floating initializers buffers.

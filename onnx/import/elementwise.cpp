@@ -109,6 +109,25 @@ Step import_swish(NodeReader& node) {
     };
 }
 
+/// The activation of the first input, times the second. 16-bit floats are rounded once.
+template <Step (*Import)(NodeReader&)>
+Step gated(NodeReader& node) {
+    return [activation = Import(node)](Arguments& x) {
+        x[0] = x[0].to(promote(x[0].dtype(), DType::Float32));
+        return (activation(x).tensors[0] * x[1]).to(x[1].dtype());
+    };
+}
+
+Step import_shrink(NodeReader& node) {
+    return [bias = node.real("bias", 0), limit = node.real("lambd", 0.5)](Arguments& x) {
+        return where(abs(x[0]) <= limit, 0, x[0] - sign(x[0]) * bias).to(x[0].dtype());
+    };
+}
+
+Step import_thresholded_relu(NodeReader& node) {
+    return [alpha = node.real("alpha", 1)](Arguments& x) { return where(x[0] <= alpha, 0, x[0]); };
+}
+
 Step import_hard_sigmoid(NodeReader& node) {
     return [alpha = node.real("alpha", 0.2F), beta = node.real("beta", 0.5)](Arguments& x) {
         return hardtanh(x[0] * alpha + beta, 0, 1);
@@ -152,9 +171,7 @@ Step import_where(NodeReader& /*node*/) {
 Step import_cast(NodeReader& node) {
     node.need("to");
     node.ignore({"saturate", "round_mode"});  // They concern 8-bit floats.
-    const std::int64_t code = node.integer("to", dtype_code(DType::Float32));
-    const std::optional<DType> dtype = dtype_from_code(code);
-    if (!dtype) node.refuse("the type " + dtype_name(code));
+    const std::optional<DType> dtype = node.dtype("to");
     return [dtype](Arguments& x) { return x[0].to(*dtype); };
 }
 
@@ -172,16 +189,24 @@ constexpr Signature test_of_two{.required = 2, .trained = 0};
 constexpr Importer table[] = {
     {"Abs", one, unary<abs>},
     {"Acos", one, unary<acos>},
+    {"Acosh", one, unary<acosh>},
     {"Add", two, binary<(operator+)>},
     {"And", test_of_two, binary<logical_and>},
     {"Asin", one, unary<asin>},
+    {"Asinh", one, unary<asinh>},
     {"Atan", one, unary<atan>},
+    {"Atanh", one, unary<atanh>},
+    {"BitwiseAnd", test_of_two, binary<(operator&)>},
+    {"BitwiseNot", test_of_one, unary<(operator~)>},
+    {"BitwiseOr", test_of_two, binary<(operator|)>},
+    {"BitwiseXor", test_of_two, binary<(operator^)>},
     {"Cast", one, import_cast},
     {"CastLike", {.required = 2, .trained = 1}, import_cast_like},
     {"Ceil", one, unary<ceil>},
     {"Celu", one, import_celu},
     {"Clip", {.optional = 2, .trained = 1, .trainable = 0b110}, import_clip},
     {"Cos", one, unary<cos>},
+    {"Cosh", one, unary<cosh>},
     {"Div", two, binary<divide>},
     {"Elu", one, import_elu},
     {"Equal", test_of_two, binary<(operator==)>},
@@ -189,6 +214,7 @@ constexpr Importer table[] = {
     {"Exp", one, unary<exp>},
     {"Expm1", one, unary<expm1>},
     {"Floor", one, unary<floor>},
+    {"GeGLU", two, gated<import_gelu>},
     {"Gelu", one, import_gelu},
     {"Greater", test_of_two, binary<(operator>)>},
     {"GreaterOrEqual", test_of_two, binary<(operator>=)>},
@@ -217,17 +243,21 @@ constexpr Importer table[] = {
     {"Relu", one, import_relu},
     {"Round", one, unary<round>},
     {"Selu", one, import_selu},
+    {"Shrink", one, import_shrink},
     {"Sigmoid", one, unary<sigmoid>},
     {"Sign", one, unary<sign>},
     {"Sin", one, unary<sin>},
+    {"Sinh", one, unary<sinh>},
     {"Softplus", one, unary<plain_softplus>},
     {"Softsign", one, unary<softsign>},
     {"Sqrt", one, unary<sqrt>},
     {"Sub", two, binary<(operator-)>},
     {"Sum", several, folding<(operator+)>},
+    {"SwiGLU", two, gated<import_swish>},
     {"Swish", one, import_swish},
     {"Tan", one, unary<tan>},
     {"Tanh", one, unary<tanh>},
+    {"ThresholdedRelu", one, import_thresholded_relu},
     {"Where", {.required = 3, .trained = 0b110}, import_where},
     {"Xor", test_of_two, binary<logical_xor>},
 };

@@ -5,6 +5,7 @@
 #include "tilegrad/onnx/import/node_reader.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
+#include "tilegrad/ops/indexing/searching.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -42,8 +43,18 @@ Rows rows_named(std::string_view op, const Tensor& x, const Tensor& tuples, std:
 
 using Scatter = Tensor (*)(const Tensor&, std::int64_t, const Tensor&, const Tensor&);
 
+template <ScatterReduce Reduce>
+Tensor scatter_by(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& source) {
+    return scatter_reduce(x, axis, index, source, Reduce);
+}
+
 Scatter scatter_kind(NodeReader& node) {
-    return node.choice<Scatter>("reduction", {{"none", scatter}, {"add", scatter_add}});
+    using enum ScatterReduce;
+    return node.choice<Scatter>("reduction", {{"none", scatter},
+                                              {"add", scatter_add},
+                                              {"mul", scatter_by<Prod>},
+                                              {"max", scatter_by<Amax>},
+                                              {"min", scatter_by<Amin>}});
 }
 
 Step import_gather(NodeReader& node) {
@@ -82,13 +93,38 @@ Step import_scatter_nd(NodeReader& node) {
     };
 }
 
+Step import_non_zero(NodeReader& /*node*/) {
+    return [](Arguments& x) { return transpose(nonzero(x[0])); };
+}
+
+Step import_compress(NodeReader& node) {
+    return [flat = !node.has("axis"), axis = node.integer("axis", 0)](Arguments& x) {
+        return index_select(flat ? reshape(x[0], {-1}) : x[0], axis, squeeze(nonzero(x[1]), 1));
+    };
+}
+
+/// A position outside the depth marks nothing.
+Step import_one_hot(NodeReader& node) {
+    return [axis = node.integer("axis", -1)](Arguments& x) {
+        const auto depth = x[1].to(DType::Int64).item<std::int64_t>();
+        const Tensor hot = unsqueeze(from_start(x[0], depth), -1) == arange(depth);
+        return movedim(where(hot, select(x[2], 0, 1), select(x[2], 0, 0)), -1, axis);
+    };
+}
+
 constexpr Signature gathers{.required = 2, .trained = 1};
 constexpr Signature scatters{.required = 3, .trained = 0b101};
 
 constexpr Importer table[] = {
-    {"Gather", gathers, import_gather},         {"GatherElements", gathers, import_gather_elements},
-    {"GatherND", gathers, import_gather_nd},    {"ScatterElements", scatters, import_scatter_elements},
+    {"Gather", gathers, import_gather},
+    {"GatherElements", gathers, import_gather_elements},
+    {"GatherND", gathers, import_gather_nd},
+    {"ScatterElements", scatters, import_scatter_elements},
     {"ScatterND", scatters, import_scatter_nd},
+    {"Scatter", scatters, import_scatter_elements},
+    {"Compress", gathers, import_compress},
+    {"NonZero", {.trained = 0}, import_non_zero},
+    {"OneHot", {.required = 3, .trained = 0}, import_one_hot},
 };
 
 }  // namespace

@@ -52,7 +52,7 @@ Step import_node(const Node& node, const Graph& graph, Names& refusals) {
     Step step = found->second->import(reader);
     const bool variadic = signature.optional == Signature::many;
     for (int i = 0; i < std::max<int>(signature.required, static_cast<int>(node.inputs.size())); ++i) {
-        if (!reader.has_input(i) && (i < signature.required || variadic))
+        if (!reader.has_input(i) && (i < signature.required || (variadic && i >= signature.omissible)))
             reader.refuse(fmt::format("no input {}", i));
         if (reader.has_input(i) && i >= signature.required + signature.optional)
             reader.refuse(fmt::format("input {}", i));
@@ -61,7 +61,7 @@ Step import_node(const Node& node, const Graph& graph, Names& refusals) {
     for (int i = signature.outputs; i < reader.output_count(); ++i) {
         if (reader.has_output(i)) reader.refuse(fmt::format("output {}", i));
     }
-    for (const std::string& what : reader.refusals()) refusals.push_back(fmt::format("{} with {}", node.op, what));
+    refusals = reader.refusals();
     return step;
 }
 
@@ -81,13 +81,15 @@ std::vector<Step> import_nodes(std::string_view file, const Graph& graph) {
         for (const std::string& what : refusals) ++refused.try_emplace(what, label(node)).first->second.count;
     }
     std::string list;
+    Names needs;
     for (const auto& [what, users] : refused) {
+        needs.push_back(what);
         list += fmt::format("\n  {} (in {}{})", what, users.first,
                             users.count > 1 ? fmt::format(" and {} more", users.count - 1) : "");
     }
     for (const std::string& what : graph.unsupported) list += "\n  " + what;
-    require(list.empty(), file, "the model needs what tilegrad does not support:{}", list);
-    return steps;
+    if (list.empty()) return steps;
+    throw Unsupported(fmt::format("{}: the model needs what tilegrad does not support:{}", file, list), needs);
 }
 
 std::map<std::string, int> number_values(std::string_view file, const Graph& graph) {
@@ -201,7 +203,9 @@ const std::map<std::string_view, const Importer*>& importers() {
         std::map<std::string_view, const Importer*> table;
         for (const auto family :
              {elementwise_importers(), reduction_importers(), shape_importers(), indexing_importers(),
-              layer_importers(), spatial_importers(), resize_importers()}) {
+              layer_importers(), spatial_importers(), resize_importers(), attention_importers(),
+              recurrent_importers(), loss_importers(), vision_importers(), quantized_importers(),
+              fourier_importers(), random_importers(), control_flow_importers()}) {
             for (const Importer& importer : family) table[importer.op] = &importer;
         }
         return table;
@@ -213,6 +217,8 @@ Interpreter::Interpreter(std::string source, Graph loaded, const Names& paramete
     : file(std::move(source)), graph(std::move(loaded)) {
     bypass_sequences(graph);
     std::vector<Step> steps = import_nodes(file, graph);
+    for (Node& node : graph.nodes)
+        node.inputs.insert(node.inputs.end(), node.captured.begin(), node.captured.end());
     slots = number_values(file, graph);
     const std::vector<std::size_t> order = running_order(file, graph.nodes);
     decide_roles(graph, order);

@@ -4,6 +4,13 @@
 
 namespace tilegrad::detail::onnx {
 
+/// The error for a graph that needs what is not supported.
+struct Unsupported : Error {
+    Unsupported(const std::string& message, Names missing) : Error(message), needs(std::move(missing)) {}
+
+    Names needs;
+};
+
 /// A graph that is checked, ordered and ready to run. Each value has a numbered slot.
 struct Interpreter {
     static constexpr int no_slot = -1;
@@ -20,8 +27,11 @@ struct Interpreter {
         std::vector<int> outputs;
 
         bool reads_only_shapes() const { return op == "Shape" || op == "Size"; }
-        /// Random numbers and running statistics change from run to run.
-        bool has_state() const { return op == "Dropout" || op == "BatchNormalization"; }
+        /// Random numbers and running statistics change from run to run. A subgraph may hold either.
+        bool has_state() const {
+            return op == "Dropout" || op == "BatchNormalization" || op.starts_with("Random") || op == "If" ||
+                   op == "Loop" || op == "Scan";
+        }
     };
 
     std::string file;

@@ -1,4 +1,4 @@
-// Matrix products, normalization, dropout and attention.
+// Matrix products, normalization and dropout.
 #include <numeric>
 
 #include "tilegrad/framework/creation.hpp"
@@ -8,7 +8,6 @@
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/dropout.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
-#include "tilegrad/ops/linear/attention.hpp"
 #include "tilegrad/ops/linear/matmul.hpp"
 #include "tilegrad/ops/normalization/normalization.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
@@ -164,41 +163,15 @@ Step import_dropout(NodeReader& node) {
     };
 }
 
-/// (batch, length, heads * size) as (batch, heads, length, size).
-Tensor split_heads(const Tensor& x, std::int64_t heads) {
-    require(heads > 0 && x.size(2) % heads == 0, "Attention", "{} heads do not divide an input of shape {}", heads,
-            x.shape());
-    return transpose(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), 1, 2);
-}
-
-/// Attention as it is trained: without a cache of earlier keys.
-Step import_attention(NodeReader& node) {
-    node.ignore({"qk_matmul_output_mode", "softmax_precision"});
-    if (node.real("softcap", 0) != 0) node.refuse("softcap");
-    for (const char* window : {"left_window_size", "right_window_size"}) {
-        if (node.integer(window, -1) != -1) node.refuse(window);
-    }
-    AttentionOptions options{.is_causal = node.flag("is_causal")};
-    if (node.has("scale")) options.scale = node.real("scale", 1);
-    return [options, query_heads = node.integer("q_num_heads", 0),
-            key_heads = node.integer("kv_num_heads", 0)](Arguments& x) {
-        const bool packed = x[0].rank() == 3;
-        for (std::size_t i = 0; i < 3; ++i) {
-            if (packed) x[i] = split_heads(x[i], i == 0 ? query_heads : key_heads);
-            if (x[i].size(1) > 0 && x[i].size(1) < x[0].size(1))
-                x[i] = repeat_interleave(x[i], x[0].size(1) / x[i].size(1), 1);
-        }
-        AttentionOptions masked = options;
-        masked.mask = x[3];
-        const Tensor y = scaled_dot_product_attention(x[0], x[1], x[2], masked);
-        return packed ? flatten(transpose(y, 1, 2), 2) : y;
-    };
+Step import_einsum(NodeReader& node) {
+    node.need("equation");
+    return [equation = node.text("equation")](Arguments& x) { return einsum(equation, x).to(x[0].dtype()); };
 }
 
 constexpr Importer table[] = {
-    {"Attention", {.required = 3, .optional = 1, .trained = 0b111, .trainable = 0b1000}, import_attention},
     {"BatchNormalization", {.required = 5, .trained = 0b111, .outputs = 5}, import_batch_norm},
     {"Dropout", {.optional = 2, .trained = 1, .outputs = 2}, import_dropout},
+    {"Einsum", {.optional = Signature::many}, import_einsum},
     {"Gemm", {.required = 2, .optional = 1}, import_gemm},
     {"GroupNormalization", {.required = 3}, import_group_norm},
     {"InstanceNormalization", {.required = 3}, import_instance_norm},

@@ -20,8 +20,9 @@ Tensors values_of(const std::vector<const Tensor*>& tensors) {
 }  // namespace
 
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
-    const auto interpreter = std::make_shared<Interpreter>(path.string(), detail::onnx::read_model(path),
-                                                           options.parameters, options.buffers);
+    const auto interpreter = std::make_shared<Interpreter>(
+        path.string(), detail::onnx::read_model(path, options.outputs, options.max_loop_iterations),
+        options.parameters, options.buffers);
     Model model;
     for (auto& [name, value, role] : interpreter->graph.initializers) {
         if (!is_floating(value.dtype())) {

@@ -20,8 +20,16 @@ bool NodeReader::is_used(std::size_t output) const {
     if (!has_output(output)) return false;
     const std::string& name = node_.outputs[output];
     return std::ranges::count(graph_.outputs, name, &Port::name) > 0 ||
-           std::ranges::any_of(graph_.nodes,
-                               [&](const Node& node) { return std::ranges::count(node.inputs, name) > 0; });
+           std::ranges::any_of(graph_.nodes, [&](const Node& node) {
+               return std::ranges::count(node.inputs, name) + std::ranges::count(node.captured, name) > 0;
+           });
+}
+
+std::optional<DType> NodeReader::dtype(const std::string& name) {
+    if (!has(name)) return std::nullopt;
+    const std::int64_t code = integer(name, 0);
+    if (!dtype_from_code(code)) refuse("the type " + dtype_name(code));
+    return dtype_from_code(code);
 }
 
 void NodeReader::need(const std::string& name) {
@@ -33,7 +41,7 @@ Names NodeReader::refusals() const {
     for (const auto& [name, value] : node_.attributes) {
         // The first opsets had a hint for memory reuse on many ops.
         if (asked_.contains(name) || name == "consumed_inputs") continue;
-        all.push_back("attribute " + name + (value.index() == 0 ? " of this type" : ""));
+        all.push_back(node_.op + " with attribute " + name + (value.index() == 0 ? " of this type" : ""));
     }
     return all;
 }

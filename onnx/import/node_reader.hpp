@@ -44,7 +44,11 @@ public:
     bool is_initializer(std::size_t input) const;
     /// Whether a node or the graph's caller takes the output.
     bool is_used(std::size_t output) const;
+    std::int64_t input_count() const { return std::ssize(node_.inputs); }
     std::int64_t output_count() const { return std::ssize(node_.outputs); }
+    /// The values that its subgraphs read from outside. A step gets them after the inputs.
+    const Names& captured() const { return node_.captured; }
+    std::int64_t loop_limit() const { return graph_.loop_limit; }
 
     std::int64_t integer(const std::string& name, std::int64_t fallback) { return get(name, fallback); }
     bool flag(const std::string& name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
@@ -52,16 +56,21 @@ public:
     Ints integers(const std::string& name) { return get(name, Ints()); }
     Reals reals(const std::string& name) { return get(name, Reals()); }
     Tensor tensor(const std::string& name) { return get(name, Tensor()); }
+    std::string text(const std::string& name) { return get(name, std::string()); }
+    Names texts(const std::string& name) { return get(name, Names()); }
+    Subgraph subgraph(const std::string& name) { return get(name, Subgraph()); }
+    /// The dtype whose number the attribute has, if it is there.
+    std::optional<DType> dtype(const std::string& name);
 
     /// The value that a text attribute names. The first is the default, which some writers spell "".
     template <class T>
     T choice(const std::string& name, std::initializer_list<std::pair<std::string_view, T>> values) {
-        const std::string text = get(name, std::string());
-        if (text.empty()) return values.begin()->second;
+        const std::string given = text(name);
+        if (given.empty()) return values.begin()->second;
         for (const auto& [spelling, value] : values) {
-            if (spelling == text) return value;
+            if (spelling == given) return value;
         }
-        refuse(name + " '" + text + "'");
+        refuse(name + " '" + given + "'");
         return values.begin()->second;
     }
 
@@ -70,7 +79,9 @@ public:
     /// Accepts attributes that change nothing here.
     void ignore(std::initializer_list<std::string> names) { asked_.insert(names); }
     /// Notes something of the node that is not supported.
-    void refuse(std::string what) { refusals_.push_back(std::move(what)); }
+    void refuse(const std::string& what) { refusals_.push_back(node_.op + " with " + what); }
+    /// Notes what a subgraph's own nodes were refused for.
+    void refuse_inside(std::string what) { refusals_.push_back(std::move(what)); }
     /// All that is not supported, once the importer has run.
     Names refusals() const;
 
@@ -102,6 +113,7 @@ struct Signature {
     /// Further inputs that have a gradient. They mostly take constants, so only what the file calls a weight is
     /// trained through them.
     unsigned trainable = 0;
+    int omissible = 0;  ///< How many of the first of `many` inputs may be left out.
 };
 
 struct Importer {
@@ -117,6 +129,14 @@ std::span<const Importer> indexing_importers();
 std::span<const Importer> layer_importers();
 std::span<const Importer> spatial_importers();
 std::span<const Importer> resize_importers();
+std::span<const Importer> attention_importers();
+std::span<const Importer> recurrent_importers();
+std::span<const Importer> loss_importers();
+std::span<const Importer> vision_importers();
+std::span<const Importer> quantized_importers();
+std::span<const Importer> fourier_importers();
+std::span<const Importer> random_importers();
+std::span<const Importer> control_flow_importers();
 
 /// The enumerator whose ONNX spelling the attribute has. The first is the default.
 template <auto... Values>

@@ -5,6 +5,7 @@
 #include "tilegrad/onnx/import/node_reader.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/indexing/indexing.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/reduction/softmax.hpp"
 #include "tilegrad/ops/reduction/statistics.hpp"
@@ -56,6 +57,11 @@ Step position_of_extreme(NodeReader& node) {
     };
 }
 
+Tensor hardmax(const Tensor& x, std::int64_t axis) {
+    const Tensor first = argmax(x, axis, true);
+    return scatter(zeros_like(x), axis, first, ones(first.shape(), x.dtype()));
+}
+
 /// Before opset 13, all axes from `axis` on counted as one.
 template <Tensor (*Function)(const Tensor&, std::int64_t)>
 Step softmax_like(NodeReader& node) {
@@ -65,13 +71,18 @@ Step softmax_like(NodeReader& node) {
     };
 }
 
-Step import_cumsum(NodeReader& node) {
+template <Tensor (*Function)(const Tensor&, std::int64_t), int Neutral>
+Step running(NodeReader& node) {
     return [exclusive = node.flag("exclusive"), reverse = node.flag("reverse")](Arguments& x) {
         const auto axis = x[1].item<std::int64_t>();
-        Tensor y = cumsum(reverse ? flip(x[0], {axis}) : x[0], axis);
-        if (exclusive) y = concat({zeros_like(slice(y, axis, 0, 1)), slice(y, axis, 0, -1)}, axis);
+        Tensor y = Function(reverse ? flip(x[0], {axis}) : x[0], axis);
+        if (exclusive) y = concat({full_like(slice(y, axis, 0, 1), Neutral), slice(y, axis, 0, -1)}, axis);
         return (reverse ? flip(y, {axis}) : y).to(x[0].dtype());
     };
+}
+
+Step import_log_cum_sum_exp(NodeReader& node) {
+    return [axis = node.integer("axis", 0)](Arguments& x) { return logcumsumexp(x[0], axis); };
 }
 
 Step import_top_k(NodeReader& node) {
@@ -89,7 +100,10 @@ constexpr Signature with_axes{.optional = 1, .trained = 1};
 constexpr Importer table[] = {
     {"ArgMax", {.trained = 0}, position_of_extreme<argmax>},
     {"ArgMin", {.trained = 0}, position_of_extreme<argmin>},
-    {"CumSum", {.required = 2, .trained = 1}, import_cumsum},
+    {"CumProd", {.required = 2, .trained = 1}, running<cumprod, 1>},
+    {"CumSum", {.required = 2, .trained = 1}, running<cumsum, 0>},
+    {"Hardmax", {.trained = 0}, softmax_like<hardmax>},
+    {"LogCumSumExp", {}, import_log_cum_sum_exp},
     {"LogSoftmax", {}, softmax_like<log_softmax>},
     {"ReduceL1", with_axes, reduction<sum_of_magnitudes>},
     {"ReduceL2", with_axes, reduction<euclidean_norm>},

@@ -85,7 +85,7 @@ void Interpreter::bind_inputs(const NamedTensors& inputs, Tensors& values) const
     for (const auto& [name, x] : inputs) {
         const auto port = std::ranges::find(graph.inputs, name, &Port::name);
         if (port == graph.inputs.end()) fail(file, "the model has no input '{}'; it takes{}", name, needed());
-        require_fit(file, *port, x);
+        if (graph.depth == 0) require_fit(file, *port, x);
         values[slots.at(name)] = x;
     }
     for (const Port& port : graph.inputs) {

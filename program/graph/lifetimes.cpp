@@ -51,10 +51,11 @@ public:
     void give(std::size_t offset, std::size_t bytes) {
         if (const auto after = by_offset_.find(offset + bytes); after != by_offset_.end())
             bytes += erase_gap(after);
-        if (auto before = by_offset_.lower_bound(offset);
-            before != by_offset_.begin() && (--before, before->first + before->second == offset)) {
-            offset = before->first;
-            bytes += erase_gap(before);
+        if (const auto next = by_offset_.lower_bound(offset); next != by_offset_.begin()) {
+            if (const auto before = std::prev(next); before->first + before->second == offset) {
+                offset = before->first;
+                bytes += erase_gap(before);
+            }
         }
         if (offset + bytes == top_) {
             top_ = offset;

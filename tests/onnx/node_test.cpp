@@ -11,17 +11,18 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Tests that hold the mask which NumPy's random numbers give, or whose bfloat16 data is mislabelled as uint16. The
+/// Tests that hold what NumPy's random numbers give, or whose bfloat16 data is mislabelled as uint16. The
 /// parity suite runs the later, mended ones of the second kind.
 bool cannot_be_run(const std::string& name) {
     return (name.starts_with("test_training_dropout") && name.find("zero_ratio") == std::string::npos) ||
-           name.find("BFLOAT16") != std::string::npos;
+           name.starts_with("test_bernoulli") || name.find("BFLOAT16") != std::string::npos;
 }
 
-/// Whether a refusal has a cause that docs/onnx.md gives: an op that is not listed, a type, or a scatter's product.
+/// Whether a refusal has a cause that docs/onnx.md gives: an op that is not listed, a type, or the first form of
+/// Scan.
 bool is_documented(const std::string& refusal) {
     return refusal.find("\n  op ") != std::string::npos || refusal.find("the type ") != std::string::npos ||
-           refusal.find("reduction 'mul'") != std::string::npos;
+           refusal.find("the batch axis of opset 8") != std::string::npos;
 }
 
 }  // namespace
@@ -41,10 +42,33 @@ TEST_CASE("ONNX's own tests pass for every supported op") {
         }
     }
 
-    // ONNX 1.12 has no test of these. import_test.cpp has, and so does the current ONNX in the parity suite.
+    // ONNX 1.12 has no test of these. import_test.cpp and newer_ops_test.cpp have.
     std::vector<std::string> untested = onnx::supported_ops();
     std::erase_if(untested, [&](const std::string& op) { return tested.contains(op); });
-    CHECK(untested == std::vector<std::string>{"Attention", "Expm1", "Gelu", "GlobalLpPool", "GroupNormalization",
-                                               "Log1p", "LpNormalization", "LpPool", "Mish", "RMSNormalization",
-                                               "Swish", "ai.graphcore.DepthToSpace"});
+    CHECK(untested == std::vector<std::string>{"AffineGrid",
+                                               "Attention",
+                                               "BitwiseAnd",
+                                               "BitwiseNot",
+                                               "BitwiseOr",
+                                               "BitwiseXor",
+                                               "CumProd",
+                                               "Expm1",
+                                               "GeGLU",
+                                               "Gelu",
+                                               "GlobalLpPool",
+                                               "GroupNormalization",
+                                               "Log1p",
+                                               "LogCumSumExp",
+                                               "LpNormalization",
+                                               "LpPool",
+                                               "Mish",
+                                               "RMSNormalization",
+                                               "RandomNormal",
+                                               "RandomNormalLike",
+                                               "RandomUniform",
+                                               "RandomUniformLike",
+                                               "RotaryEmbedding",
+                                               "SwiGLU",
+                                               "Swish",
+                                               "ai.graphcore.DepthToSpace"});
 }

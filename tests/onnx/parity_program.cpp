@@ -77,13 +77,18 @@ int main(int argc, char** argv) try {
     const std::vector<std::string> words(argv + 1, argv + argc);
     if (words.size() == 2 && words[0] == "nodes") {
         run_node_cases(words[1]);
+    } else if (words.size() == 2 && words[0] == "run") {
+        const fs::path folder = words[1];
+        save_safetensors(folder / "results.safetensors",
+                         onnx::load(folder / "model.onnx").run(load_safetensors(folder / "given.safetensors")));
     } else if (words.size() == 2 && words[0] == "differentiate") {
         differentiate(words[1]);
     } else if (words.size() == 4 && words[0] == "export") {
         manual_seed(std::stoull(words[2]));
         export_cases(words[1], std::stoi(words[3]));
     } else {
-        throw std::invalid_argument("usage: onnx nodes FOLDER | differentiate FOLDER | export FOLDER SEED COUNT");
+        throw std::invalid_argument(
+            "usage: onnx nodes FOLDER | run FOLDER | differentiate FOLDER | export FOLDER SEED COUNT");
     }
     return 0;
 } catch (const std::exception& error) {

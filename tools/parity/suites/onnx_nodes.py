@@ -6,10 +6,11 @@ import warnings
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
-from harness import Context
+from harness import Array, Context
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 from onnx.reference import ReferenceEvaluator
@@ -18,9 +19,9 @@ from onnxruntime import InferenceSession
 # Every test of these ops must pass.
 SPATIAL = re.compile("Resize|Upsample|(Global)?(Average|Max|Lp)Pool|MaxUnpool|DepthToSpace|SpaceToDepth")
 # The causes that docs/onnx.md gives for refusing a model.
-DOCUMENTED = re.compile(r";  op |the type |Scatter\w+ with reduction|Attention with ")
-# These hold the mask that NumPy's random numbers give.
-RANDOM = re.compile("test_training_dropout(_default)?(_mask)?")
+DOCUMENTED = re.compile(r";  op |the type |with reduction 'mean'|RoiAlign with mode 'max'|Scan with the batch axis")
+# These hold what NumPy's random numbers give.
+RANDOM = re.compile("test_training_dropout(_default)?(_mask)?|test_bernoulli.*_expanded")
 # Tests whose expected values are at fault. If we fail one, we must agree with the runtime named instead.
 FAULTS = [
     (
@@ -33,7 +34,23 @@ FAULTS = [
         re.compile(r"test_logsoftmax_small_log_probability_float16_.*_expanded.*"),
         ReferenceEvaluator,
     ),
+    (
+        "a loss near 1e-7 is lost in a float32 sum; we agree with onnxruntime",
+        re.compile("test_sce_small_loss_float32_sum(_expanded)?"),
+        lambda model: InferenceSession(model.SerializeToString()),
+    ),
+    (
+        "the test expects float32's rounding errors where the result is 0; we agree with NumPy in float64",
+        re.compile("test_dft_inverse(_opset19)?"),
+        lambda _: SimpleNamespace(run=inverse_dft),
+    ),
 ]
+
+
+def inverse_dft(_names: None, feeds: dict[str, Array]) -> list[Array]:
+    x = feeds["x"].astype(np.float64)
+    y = np.fft.ifft(x[..., 0] + 1j * x[..., 1], axis=1)
+    return [np.stack([y.real, y.imag], axis=-1).astype(np.float32)]
 
 
 def write(case: TestCase, folder: Path) -> None:

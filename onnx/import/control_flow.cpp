@@ -1,0 +1,157 @@
+// If, Loop and Scan, which run subgraphs.
+#include <algorithm>
+#include <limits>
+
+#include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/fail.hpp"
+#include "tilegrad/onnx/import/interpreter.hpp"
+#include "tilegrad/ops/shape/rearrange.hpp"
+#include "tilegrad/ops/shape/views.hpp"
+
+namespace tilegrad::detail::onnx {
+namespace {
+
+/// A node's subgraph, ready to be called.
+class Body {
+public:
+    /// Refuses the node unless the subgraph is supported, and has these numbers of inputs and outputs.
+    Body(NodeReader& node, const std::string& attribute, std::int64_t inputs, std::int64_t outputs)
+        : captured_(node.captured()) {
+        node.need(attribute);
+        const Subgraph stored = node.subgraph(attribute);
+        if (!stored) return;
+        if (std::ssize(stored->inputs) != inputs || std::ssize(stored->outputs) != outputs) {
+            node.refuse(fmt::format("a {} from {} to {} values, where {} to {} are expected", attribute,
+                                    stored->inputs.size(), stored->outputs.size(), inputs, outputs));
+        }
+        Graph graph = *stored;
+        for (const std::string& name : graph.captured) graph.inputs.push_back({.name = name});
+        try {
+            interpreter_ = std::make_shared<Interpreter>(attribute, std::move(graph));
+        } catch (const Unsupported& error) {
+            for (const std::string& what : error.needs) node.refuse_inside(what);
+        }
+    }
+
+    /// The outputs for `inputs`. The node's arguments `x` end with the values from outside.
+    Tensors operator()(const Tensors& inputs, const Arguments& x) const {
+        const Graph& graph = interpreter_->graph;
+        NamedTensors named;
+        for (std::size_t i = 0; i < inputs.size(); ++i) named[graph.inputs[i].name] = inputs[i];
+        for (const std::string& name : graph.captured)
+            named[name] = x[x.size() - (captured_.end() - std::ranges::lower_bound(captured_, name))];
+        const NamedTensors results = interpreter_->run({}, named, x.training);
+        Tensors outputs;
+        for (const Port& port : graph.outputs) outputs.push_back(results.at(port.name));
+        return outputs;
+    }
+
+private:
+    Names captured_;
+    std::shared_ptr<const Interpreter> interpreter_;
+};
+
+/// What a loop carries from one iteration to the next, and what it has collected from each.
+struct LoopState {
+    Tensors carried;
+    std::vector<Tensors> collected;
+
+    void advance(std::span<const Tensor> outputs) {
+        std::ranges::copy(outputs.first(carried.size()), carried.begin());
+        for (std::size_t i = 0; i < collected.size(); ++i) collected[i].push_back(outputs[carried.size() + i]);
+    }
+
+    /// The carried values, and then the collected ones along `axes`, which may be left out for the first.
+    Tensors results(const Ints& axes = {}) const {
+        Tensors all = carried;
+        for (std::size_t i = 0; i < collected.size(); ++i) {
+            require(!collected[i].empty(), "body", "it never ran, so a scan output has no shape");
+            all.push_back(stack(collected[i], axes.empty() ? 0 : axes[i]));
+        }
+        return all;
+    }
+};
+
+Step import_if(NodeReader& node) {
+    if (node.input_count() > 1) node.refuse("input 1");
+    return [then = Body(node, "then_branch", 0, node.output_count()),
+            otherwise = Body(node, "else_branch", 0, node.output_count())](Arguments& x) {
+        return (x[0].item<bool>() ? then : otherwise)({}, x);
+    };
+}
+
+Step import_loop(NodeReader& node) {
+    const std::int64_t carried = node.input_count() - 2;
+    const std::int64_t collected = node.output_count() - carried;
+    if (carried < 0 || collected < 0) node.refuse("fewer than two inputs, or fewer outputs than carried values");
+    return [=, body = Body(node, "body", 2 + carried, 1 + node.output_count()),
+            limit = node.loop_limit()](Arguments& x) {
+        const std::int64_t count =
+            x[0].defined() ? x[0].item<std::int64_t>() : std::numeric_limits<std::int64_t>::max();
+        LoopState state{{x.begin() + 2, x.begin() + 2 + carried}, std::vector<Tensors>(collected)};
+        Tensor goes_on = x[1].defined() ? x[1] : ones({}, DType::Bool);
+        for (std::int64_t i = 0; i < count && (!x[1].defined() || goes_on.item<bool>()); ++i) {
+            require(i < limit, "body",
+                    "it has run {} times without an end; raise max_loop_iterations of LoadOptions", limit);
+            Tensors inputs{from_vector({i}, {}), goes_on};
+            inputs.insert(inputs.end(), state.carried.begin(), state.carried.end());
+            const Tensors outputs = body(inputs, x);
+            goes_on = outputs[0];
+            state.advance(std::span(outputs).subspan(1));
+        }
+        return state.results();
+    };
+}
+
+Step import_scan(NodeReader& node) {
+    if (node.opset() < 9) node.refuse("the batch axis of opset 8");
+    const std::int64_t scanned = node.integer("num_scan_inputs", 0);
+    const std::int64_t carried = node.input_count() - std::clamp<std::int64_t>(scanned, 0, node.input_count());
+    const std::int64_t collected = node.output_count() - carried;
+    if (scanned < 1 || scanned > node.input_count() || collected < 0) {
+        node.refuse(fmt::format("num_scan_inputs {}", scanned));
+        return {};
+    }
+    const auto for_each_of = [&](std::int64_t count, const std::string& name) {
+        const Ints values = node.has(name) ? node.integers(name) : Ints(count, 0);
+        if (std::ssize(values) != count) node.refuse(fmt::format("{} values in {}", values.size(), name));
+        return values;
+    };
+    return [=, body = Body(node, "body", node.input_count(), node.output_count()),
+            input_axes = for_each_of(scanned, "scan_input_axes"),
+            reads_backward = for_each_of(scanned, "scan_input_directions"),
+            output_axes = for_each_of(collected, "scan_output_axes"),
+            writes_backward = for_each_of(collected, "scan_output_directions")](Arguments& x) {
+        std::vector<Tensors> slices;
+        for (std::int64_t i = 0; i < scanned; ++i) {
+            slices.push_back(unbind(x[carried + i], input_axes[i]));
+            if (reads_backward[i] != 0) std::ranges::reverse(slices[i]);
+            require(slices[i].size() == slices[0].size(), "scan inputs", "they have the lengths {} and {}",
+                    slices[0].size(), slices[i].size());
+        }
+        LoopState state{{x.begin(), x.begin() + carried}, std::vector<Tensors>(collected)};
+        for (std::size_t step = 0; step < slices[0].size(); ++step) {
+            Tensors inputs = state.carried;
+            for (const Tensors& input : slices) inputs.push_back(input[step]);
+            state.advance(body(inputs, x));
+        }
+        for (std::int64_t i = 0; i < collected; ++i) {
+            if (writes_backward[i] != 0) std::ranges::reverse(state.collected[i]);
+        }
+        return state.results(output_axes);
+    };
+}
+
+constexpr int many = Signature::many;
+
+constexpr Importer table[] = {
+    {"If", {.optional = many, .trained = ~1U, .outputs = many}, import_if},
+    {"Loop", {.required = 0, .optional = many, .trained = ~3U, .outputs = many, .omissible = 2}, import_loop},
+    {"Scan", {.optional = many, .outputs = many}, import_scan},
+};
+
+}  // namespace
+
+std::span<const Importer> control_flow_importers() { return table; }
+
+}  // namespace tilegrad::detail::onnx

@@ -1,0 +1,131 @@
+"""Recurrent, sampling, detection, quantized and speech models in ONNX files, against onnxruntime."""
+
+import logging
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import onnxruntime
+import torch
+import torchvision
+from harness import Array, Context, relative_error
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file, save_file
+from torch import Tensor, nn
+
+TOLERANCE = 1e-4
+
+
+class Recurrent(nn.Module):
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: Tensor) -> Any:
+        return self.layer(x)[0]
+
+
+class SpatialTransformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.locate = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(4 * 10 * 10, 6))
+
+    def forward(self, x: Tensor) -> Tensor:
+        theta = self.locate(x).view(-1, 2, 3) + torch.eye(2, 3)
+        return nn.functional.grid_sample(
+            x, nn.functional.affine_grid(theta, list(x.shape), False), align_corners=False
+        )
+
+
+class Flow(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.raft = torchvision.models.optical_flow.raft_small()
+
+    def forward(self, x: Tensor) -> Any:
+        return self.raft(x[:1], x[1:], 2)[-1]
+
+
+def exported(context: Context, model: nn.Module, sample: Any, dynamo: bool) -> Path:
+    folder = Path(tempfile.mkdtemp(dir=context.folder))
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            model.eval(), (sample,), folder / "model.onnx", input_names=["x"], verbose=False, dynamo=dynamo
+        )
+    return folder
+
+
+def published(context: Context, repository: str, file: str) -> Path:
+    folder = Path(tempfile.mkdtemp(dir=context.folder))
+    shutil.copy(hf_hub_download(repository, file), folder / "model.onnx")
+    return folder
+
+
+def compare_outputs(context: Context, title: str, folder: Path, inputs: dict[str, Array]) -> None:
+    save_file(inputs, folder / "given.safetensors")
+    context.run_program("onnx", "run", folder)
+    ours = load_file(folder / "results.safetensors")
+    runtime = onnxruntime.InferenceSession(folder / "model.onnx")
+    theirs = dict(zip((port.name for port in runtime.get_outputs()), runtime.run(None, inputs), strict=True))
+    worst = max(relative_error(ours[name], value) for name, value in theirs.items())
+    shapes = [value.shape for value in theirs.values()]
+    context.check(
+        title, worst <= TOLERANCE and all(v.size for v in theirs.values()), f"{shapes}; worst {worst:.1e}"
+    )
+
+
+def compare_training(context: Context, title: str, model: nn.Module, x: Tensor, dynamo: bool) -> None:
+    """Exporters rearrange weights, so gradients are compared at the input and only counted at the weights."""
+    folder = exported(context, model, x, dynamo)
+    # RAFT detaches its flow between iterations, which a file cannot say.
+    with patch.object(Tensor, "detach", lambda tensor: tensor):
+        y = model(x.requires_grad_())
+    dy = torch.randn_like(y).contiguous()
+    (dx,) = torch.autograd.grad(y, x, dy)
+    (folder / "saved").mkdir()
+    save_file({"x": x.detach().numpy(), "dy": dy.numpy()}, folder / "given.safetensors")
+    context.run_program("onnx", "differentiate", folder)
+    ours = load_file(folder / "results.safetensors")
+    (deployed,) = onnxruntime.InferenceSession(folder / "model.onnx").run(None, {"x": x.detach().numpy()})
+    errors = relative_error(ours["y"], deployed), relative_error(ours["dx"], dx.numpy())
+    trained = sum(bool(np.any(value)) for key, value in ours.items() if key.startswith("grad:"))
+    detail = f"output {errors[0]:.1e}, input gradient {errors[1]:.1e}; {trained} weights get a gradient"
+    context.check(f"{title}, dynamo={dynamo}", max(errors) <= TOLERANCE and trained > 0, detail)
+
+
+def run(context: Context) -> None:
+    torch.manual_seed(context.seed)
+    onnxruntime.set_default_logger_severity(3)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for dynamo in (True, False):
+        compare_training(
+            context, "LSTM", Recurrent(nn.LSTM(4, 6, 2, bidirectional=True)), torch.randn(5, 2, 4), dynamo
+        )
+        compare_training(context, "GRU", Recurrent(nn.GRU(4, 6, 2, batch_first=True)), torch.randn(2, 5, 4), dynamo)
+        compare_training(context, "spatial transformer", SpatialTransformer(), torch.rand(2, 3, 12, 12), dynamo)
+    compare_training(context, "RAFT", Flow(), torch.randn(2, 3, 128, 128), dynamo=True)
+
+    detector = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(
+        weights_backbone=None, num_classes=3
+    )
+    image = torch.rand(3, 200, 240)
+    # Untrained features fade to nothing without statistics, and all boxes would then tie.
+    with torch.no_grad():
+        for _ in range(40):
+            detector.backbone(torch.randn(2, 3, 96, 96))
+    compare_outputs(context, "Faster R-CNN", exported(context, detector, [image], False), {"x": image.numpy()})
+
+    ids = np.array([[101, 2023, 2003, 1037, 2460, 6251, 1012, 102]])
+    folder = published(context, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    tokens = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    compare_outputs(context, "quantized MiniLM", folder, tokens)
+
+    phonemes = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
+    folder = published(context, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    without_noise = np.array([0, 1, 0], np.float32)
+    speech = {"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": without_noise}
+    compare_outputs(context, "piper", folder, speech)
