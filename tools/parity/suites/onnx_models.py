@@ -80,21 +80,26 @@ def compare_outputs(context: Context, title: str, folder: Path, inputs: dict[str
 
 def compare_training(context: Context, title: str, model: nn.Module, x: Tensor, dynamo: bool) -> None:
     """Exporters rearrange weights, so gradients are compared at the input and only counted at the weights."""
+    title = f"{title}, dynamo={dynamo}"
     folder = exported(context, model, x, dynamo)
-    # RAFT detaches its flow between iterations, which a file cannot say.
-    with patch.object(Tensor, "detach", lambda tensor: tensor):
-        y = model(x.requires_grad_())
+    compare_outputs(context, title, folder, {"x": x.numpy()})
+
+    # In float32, rounding decides on which side of a ReLU's or a sample's kink some values fall.
+    x = x.double().requires_grad_()
+    # RAFT detaches its flow between iterations, which a file cannot say, and makes its grids in float32.
+    with patch.object(Tensor, "detach", lambda tensor: tensor), patch.object(Tensor, "float", Tensor.double):
+        y = model.double()(x)
     dy = torch.randn_like(y).contiguous()
     (dx,) = torch.autograd.grad(y, x, dy)
     (folder / "saved").mkdir()
     save_file({"x": x.detach().numpy(), "dy": dy.numpy()}, folder / "given.safetensors")
     context.run_program("onnx", "differentiate", folder)
     ours = load_file(folder / "results.safetensors")
-    (deployed,) = onnxruntime.InferenceSession(folder / "model.onnx").run(None, {"x": x.detach().numpy()})
-    errors = relative_error(ours["y"], deployed), relative_error(ours["dx"], dx.numpy())
+    error = relative_error(ours["dx"], dx.numpy())
     trained = sum(bool(np.any(value)) for key, value in ours.items() if key.startswith("grad:"))
-    detail = f"output {errors[0]:.1e}, input gradient {errors[1]:.1e}; {trained} weights get a gradient"
-    context.check(f"{title}, dynamo={dynamo}", max(errors) <= TOLERANCE and trained > 0, detail)
+    context.check(
+        f"{title}, gradient", error <= TOLERANCE and trained > 0, f"{error:.1e}; {trained} weights get one"
+    )
 
 
 def run(context: Context) -> None:
@@ -113,8 +118,11 @@ def run(context: Context) -> None:
         weights_backbone=None, num_classes=3
     )
     image = torch.rand(3, 200, 240)
-    # Untrained features fade to nothing without statistics, and all boxes would then tie.
+    # Untrained scores all but tie, so rounding would decide their order. Statistics and larger weights part them.
     with torch.no_grad():
+        for scorer in (detector.rpn.head.cls_logits, detector.roi_heads.box_predictor.cls_score):
+            scorer.weight *= 30
+            scorer.bias.zero_()
         for _ in range(40):
             detector.backbone(torch.randn(2, 3, 96, 96))
     compare_outputs(context, "Faster R-CNN", exported(context, detector, [image], False), {"x": image.numpy()})
