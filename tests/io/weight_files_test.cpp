@@ -90,8 +90,8 @@ TEST_CASE("damaged and oversized indexes are refused") {
     CHECK(refuses_truncations(read, read_bytes(fixture("sharded/" + index_name))));
     CHECK(refuses(read, "// A comment.\n{}", "nor an index in JSON"));
     CHECK(refuses(read, R"({"hidden_size": 768})", "weight_map"));
-    CHECK(
-        refuses(read, R"({"weight_map": )" + std::string(50'000, '[') + std::string(50'000, ']') + "}", "object"));
+    CHECK(refuses(read, R"({"weight_map": )" + std::string(50'000, '[') + std::string(50'000, ']') + "}",
+                  "limit of 64"));
     const TemporaryFolder folder;
     std::string many;
     for (int i = 0; i <= 10'000; ++i) many += fmt::format(R"({0}"{1}": "{1}")", i == 0 ? "" : ",", i);
