@@ -29,7 +29,8 @@ constexpr std::string_view gpt2_words =
 
 bool is_set(const Json& object, const char* key) {
     const auto value = object.find(key);
-    return value != object.end() && !value->is_null() && *value != false && *value != "" && *value != 0;
+    return value != object.end() && !value->is_null() && *value != false && *value != nlohmann::json("") &&
+           *value != 0;
 }
 
 struct SplitStep {

@@ -5,6 +5,7 @@
 #include <queue>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/framework/shape.hpp"

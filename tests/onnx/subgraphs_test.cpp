@@ -1,5 +1,6 @@
 // Control flow, and models that are cut.
 #include "onnx/text_models.hpp"
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/tilegrad.hpp"
 
 using namespace tilegrad;
@@ -18,8 +19,10 @@ NamedTensors with_count(std::int64_t n) { return {{"x", floats({3}, {1})}, {"n",
 /// `inner`, which gives v0, in `depth` Ifs on the value c.
 std::string nested_ifs(int depth, std::string inner) {
     for (int i = 1; i <= depth; ++i) {
-        inner = "v" + std::to_string(i) + " = If(c) <then_branch = t () => (float[] v" + std::to_string(i - 1) +
-                ") {" + inner + "}, else_branch = e () => (float[] other) { other = Identity(x) }>";
+        inner = fmt::format(
+            "v{} = If(c) <then_branch = t () => (float[] v{}) {{ {} }}, "
+            "else_branch = e () => (float[] other) {{ other = Identity(x) }}>",
+            i, i - 1, inner);
     }
     return "(float[] x, bool c) => (float[] v" + std::to_string(depth) + ") {" + inner + "}";
 }

@@ -95,7 +95,7 @@ TEST_CASE("a large convolution keeps most tiles of a Mk2 busy, in both passes") 
     tape.backward(sum(conv(x)));
     for (const OpPhase phase : {OpPhase::ForwardPass, OpPhase::BackwardPass}) {
         INFO(profiler.table());
-        CHECK(row(profiler, "conv", phase).idle_tiles < ipu_mk2.tiles / 2);
+        CHECK(row(profiler, "conv", phase).idle_tiles * 2 < ipu_mk2.tiles);
     }
 }
 
