@@ -9,6 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 import torchvision
@@ -102,6 +103,25 @@ def compare_training(context: Context, title: str, model: nn.Module, x: Tensor, 
     )
 
 
+def compare_padded(context: Context, op: str, gates: int, states: list[str]) -> None:
+    """One node in both directions, on sequences of unequal lengths. An LSTM has peepholes."""
+    shapes = {"x": (5, 3, 2), "w": (2, gates * 4, 2), "r": (2, gates * 4, 4), "b": (2, gates * 8)}
+    shapes |= dict.fromkeys(states, (2, 3, 4)) | ({"p": (2, 12)} if op == "LSTM" else {})
+    inputs: dict[str, Array] = {name: torch.randn(shape).numpy() for name, shape in shapes.items()}
+    names = [*list(inputs)[:4], "lengths", *list(inputs)[4:]]
+    inputs["lengths"] = np.array([5, 1, 3], np.int32)
+    ports = ", ".join(f"{'int32' if name == 'lengths' else 'float'}[] {name}" for name in names)
+    outputs = ["y", *(f"last_{name}" for name in states)]
+    results = ", ".join(f"float[] {name}" for name in outputs)
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 10, opset_import: ["": 17]> g ({ports}) => ({results}) {{
+        {", ".join(outputs)} = {op}<hidden_size = 4, direction = "bidirectional">({", ".join(names)}) }}"""
+    )
+    folder = Path(tempfile.mkdtemp(dir=context.folder))
+    onnx.save(model, folder / "model.onnx")
+    compare_outputs(context, f"{op} node with lengths", folder, inputs)
+
+
 def run(context: Context) -> None:
     torch.manual_seed(context.seed)
     onnxruntime.set_default_logger_severity(3)
@@ -137,3 +157,7 @@ def run(context: Context) -> None:
     without_noise = np.array([0, 1, 0], np.float32)
     speech = {"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": without_noise}
     compare_outputs(context, "piper", folder, speech)
+
+    compare_padded(context, "LSTM", 4, ["h", "c"])
+    compare_padded(context, "GRU", 3, ["h"])
+    compare_padded(context, "RNN", 1, ["h"])
