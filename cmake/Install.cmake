@@ -14,32 +14,24 @@ endforeach()
 install(EXPORT tilegrad-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
 install(FILES cmake/Findlibzip.cmake DESTINATION ${package_folder})
 
-if(TARGET tilegrad_onnx)
-  set_property(TARGET tilegrad_onnx APPEND PROPERTY INSTALL_RPATH $ORIGIN)
-  install(TARGETS tilegrad_onnx EXPORT tilegrad-onnx-targets)
-  install(EXPORT tilegrad-onnx-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
-  install(FILES cmake/OnnxLibraries.cmake DESTINATION ${package_folder})
-endif()
+# Each component has a file of its own, so that users without its libraries can use the rest.
+set(onnx_modules cmake/OnnxLibraries.cmake)
+set(mpi_modules "")
+set(tokenizer_modules cmake/FindPCRE2.cmake)
+foreach(component onnx mpi tokenizer)
+  if(TARGET tilegrad_${component})
+    set_property(TARGET tilegrad_${component} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+    install(TARGETS tilegrad_${component} EXPORT tilegrad-${component}-targets)
+    install(EXPORT tilegrad-${component}-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
+    install(FILES ${${component}_modules} DESTINATION ${package_folder})
+  endif()
+endforeach()
 
 configure_package_config_file(cmake/tilegrad-config.cmake.in tilegrad-config.cmake
                               INSTALL_DESTINATION ${package_folder})
 write_basic_package_version_file(tilegrad-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tilegrad-config.cmake ${PROJECT_BINARY_DIR}/tilegrad-config-version.cmake
         DESTINATION ${package_folder})
-
-# A file of its own, so that users without MPI can use the rest.
-if(TARGET tilegrad_mpi)
-  set_property(TARGET tilegrad_mpi APPEND PROPERTY INSTALL_RPATH $ORIGIN)
-  install(TARGETS tilegrad_mpi EXPORT tilegrad-mpi-targets)
-  install(EXPORT tilegrad-mpi-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
-endif()
-
-if(TARGET tilegrad_tokenizer)
-  set_property(TARGET tilegrad_tokenizer APPEND PROPERTY INSTALL_RPATH $ORIGIN)
-  install(TARGETS tilegrad_tokenizer EXPORT tilegrad-tokenizer-targets)
-  install(EXPORT tilegrad-tokenizer-targets NAMESPACE tilegrad:: DESTINATION ${package_folder})
-  install(FILES cmake/FindPCRE2.cmake DESTINATION ${package_folder})
-endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)
