@@ -6,3 +6,8 @@ if(TARGET finetune_text)
   add_dependencies(examples_test finetune_text)
 endif()
 add_test(NAME examples COMMAND examples_test)
+
+# The code of docs/custom-ops.md. It fails unless each check gives the verdict that the guide describes.
+add_test(NAME examples/custom_op COMMAND custom_op --gpu opencl)
+set_tests_properties(examples/custom_op PROPERTIES ENVIRONMENT
+                                                   "LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/gpu/leaks.supp")
