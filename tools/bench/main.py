@@ -9,41 +9,18 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import goals
+import chart
+import comparisons
 import networks
 import report
 from measure import ROOT, Bench, Figures
 from processes import BenchError
 
-IMAGE_MODELS = ["superres", "cnn", "unet"]
 PAGE = ROOT / "docs" / "performance.md"
-RowMaker = Callable[[Bench, str], goals.Row]
-
-
-def step(bench: Bench, model: str) -> goals.Row:
-    return goals.step_row(model, bench.step(model), bench.peak_flops)
-
-
-def workers(bench: Bench, model: str) -> goals.Row:
-    return goals.scaling_row(model, bench.scaling(model))
-
-
-def captured(bench: Bench, model: str) -> goals.Row:
-    return goals.captured_row(model, bench.captured(model))
-
-
-ROWS: dict[str, RowMaker] = {
-    **{f"step/{model}": step for model in [*IMAGE_MODELS, "mlp"]},
-    **{f"step/{model}-{batch}": step for batch in ("single", "tenfold") for model in IMAGE_MODELS},
-    "chain": lambda bench, _: goals.chain_row(bench.chain()),
-    "compile": lambda bench, _: goals.compile_row(bench.compile_time()),
-    **{f"workers/{model}": workers for model in IMAGE_MODELS},
-    **{f"captured/{model}": captured for model in [*IMAGE_MODELS, "mlp"]},
-}
+ROWS = networks.ROWS | comparisons.ROWS
 
 
 def read_workloads() -> dict[str, dict[str, Any]]:
@@ -59,14 +36,20 @@ def read_workloads() -> dict[str, dict[str, Any]]:
 def parse_arguments(names: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__, epilog=f"rows: {', '.join(names)}")
     parser.add_argument(
-        "--only", metavar="REGEX", default="", help="the rows whose names it matches, as in 'step|max'"
+        "--only", metavar="REGEX", default="", help="run only the rows whose names match, as in 'step|max'"
     )
     parser.add_argument(
-        "--seconds", type=float, default=0.15, help="for one timing of an op (default: %(default)s)"
+        "--seconds", type=float, default=0.15, help="the length of one timing of an op (default: %(default)s)"
     )
-    parser.add_argument("--rounds", type=int, default=3, help="timings per median (default: %(default)s)")
-    parser.add_argument("--seed", type=int, default=0, help="of the sweep's random calls (default: %(default)s)")
-    parser.add_argument("--no-peers", action="store_true", help="only our own figures and the machine's limits")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="how often each timing is repeated (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, help="the seed of the sweep's random calls (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--no-peers", action="store_true", help="time tilegrad alone, without PyTorch and onnxruntime"
+    )
     parser.add_argument(
         "--write",
         nargs="?",
@@ -95,30 +78,29 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
 
 def run(bench: Bench, workloads: dict[str, dict[str, Any]], arguments: argparse.Namespace) -> None:
     groups: dict[str, dict[str, Figures]] = {}
-    rows, first_rows = [], []
+    rows = []
     for number, name in enumerate(arguments.names, 1):
         print(f"[{number}/{len(arguments.names)}] {name}", file=sys.stderr)
         if name in workloads:
             group, own_name = name.split("/", 1)
             groups.setdefault(group, {})[own_name] = bench.workload(workloads[name])
-        elif name in networks.ROWS:
-            first_rows += networks.ROWS[name](bench, name.split("/")[-1])
         elif name.startswith("workers/") and bench.workers < 2:
             print("left out, as there is only one core", file=sys.stderr)
         else:
-            rows.append(ROWS[name](bench, name.split("/")[-1]))
-    rows = [row for group, ops in groups.items() for row in goals.workload_rows(group, ops)] + rows
-    rows = networks.with_means(first_rows) + rows
-    parts = report.sections(bench.describe(), rows, groups.get("ops", {}) | groups.get("awkward ops", {}))
-    print("", *parts, sep="\n\n")
+            rows += ROWS[name](bench, name.split("/")[-1])
+    rows = networks.mean_rows(rows) + rows
+    rows += [row for group, ops in groups.items() for row in comparisons.workload_rows(group, ops)]
+    blocks = report.blocks(bench.describe(), rows, groups.get("ops", {}) | groups.get("awkward ops", {}))
+    for title, text in blocks.items():
+        print(f"\n{title}\n\n{text}")
     if arguments.write:
-        report.write_page(arguments.write, parts, rows)
+        report.write_page(arguments.write, blocks, chart.draw(rows))
 
 
 def main() -> int:
     try:
         workloads = read_workloads()
-        arguments = parse_arguments([*networks.ROWS, *workloads, *ROWS])
+        arguments = parse_arguments([*networks.ROWS, *workloads, *comparisons.ROWS])
         with tempfile.TemporaryDirectory(prefix="tilegrad-bench-") as folder:
             build = Path(os.environ["TILEGRAD_BUILD"]).resolve()
             bench = Bench(

@@ -59,10 +59,14 @@ class Bench:
         peers = [f"PyTorch {self.peer.call('peer_torch.version')}"] if self.has_torch else []
         peers += [f"onnxruntime {self.peer.call('peer_onnxruntime.version')}"] if self.has_onnxruntime else []
         compiler = output_of([self.compiler[0], "--version"]).splitlines()[0]
-        return (
-            f"{processor_name()}, {self.workers} threads, {self.simd_level}, with a measured peak of "
-            f"{self.peak_flops / 1e9:.0f} GFLOP/s; {compiler}; {', '.join(peers) or 'no peers'}. "
-            f"{self.rounds} rounds, with {self.seconds} s for one timing of an op."
+        return "\n".join(
+            [
+                f"- Processor: {processor_name()}, {self.workers} threads, {self.simd_level}",
+                f"- Measured peak of float32 arithmetic: {self.peak_flops / 1e9:.0f} GFLOP/s",
+                f"- Compiler: {compiler}",
+                f"- Peers: {', '.join(peers) or 'none'}",
+                f"- Timing: {self.rounds} rounds, with {self.seconds} s for one timing of an op",
+            ]
         )
 
     def medians(self, one_round: Callable[[], Figures]) -> Figures:

@@ -3,12 +3,11 @@
 import hashlib
 import json
 import math
-import statistics
 from collections.abc import Callable
 from pathlib import Path
 
 import calls
-from goals import Row, size, timed
+from comparisons import Row, Table, mean_row, size, worst
 from measure import Bench, Figures
 from processes import BenchError, PeerProcess, output_of
 
@@ -93,51 +92,32 @@ def training_rows(bench: Bench, name: str) -> list[Row]:
         eager = min(seconds for way, seconds in figures.items() if way.startswith("channels"))
         peer, best = min(("PyTorch", eager), ("torch.compile", figures["compiled"]), key=lambda pair: pair[1])
 
-    def memory_row(work: str, ours: float) -> Row:
-        theirs = figures.get("peer memory")
-        return Row(work, size(ours), f"PyTorch {size(theirs)}" if theirs else "", theirs and theirs / ours, 1, 2)
-
+    memory = figures.get("peer memory")
+    paired, eager = figures["program paired"], figures["program baseline"]
     rows = [
-        timed(f"{name} step", figures["seconds"], peer, best, (1.1, 1.4), NETWORKS[name]),
-        memory_row(f"{name} memory", figures["memory"]),
-        timed(f"{name} compiled step", figures["program seconds"], peer, best, (1.1, 1.4)),
-        memory_row(f"{name} compiled memory", figures["program memory"]),
-        timed(
-            f"{name} compiled, against eager",
-            figures["program paired"],
-            "eager",
-            figures["program baseline"],
-            (1, None),
-        ),
+        Row(Table.STEPS, f"{name} step", figures["seconds"], peer, best, NETWORKS[name]),
+        Row(Table.COMPILED, f"{name} compiled step", figures["program seconds"], peer, best),
+        Row(Table.MEMORY, f"{name}, eager", figures["memory"], "PyTorch", memory, show=size),
+        Row(Table.MEMORY, f"{name}, compiled", figures["program memory"], "PyTorch", memory, show=size),
+        Row(Table.PROGRAMS, f"{name} compiled step", paired, "eager tilegrad", eager),
     ]
     if name == "ResNet-50":
-        first, theirs = figures["program first"], figures.get("peer first")
+        work, note = f"first compiled step of {name}", "torch.compile's disk cache is warm"
         rows.append(
-            timed(
-                f"first compiled step of {name}",
-                first,
-                "torch.compile",
-                theirs,
-                (20, None),
-                "its disk cache is warm",
-            )
+            Row(Table.BUILD, work, figures["program first"], "torch.compile", figures.get("peer first"), note)
         )
     return rows
 
 
-def with_means(rows: list[Row]) -> list[Row]:
-    """Sorts the networks' rows by their kind, each kind under its mean if all seven have a ratio."""
-    result = []
-    kinds = {"step": (1.35, 2), "memory": (1.18, 2), "compiled step": (1.45, 2), "compiled memory": (1.67, 2)}
-    for kind, goals in kinds.items():
-        own = [row for row in rows if row.work in (f"{name} {kind}" for name in NETWORKS)]
-        ratios = [row.ratio for row in own if row.ratio is not None]
-        if len(ratios) == len(NETWORKS):
-            mean = statistics.geometric_mean(ratios)
-            result.append(Row(f"{kind} of the seven networks", "", "PyTorch", mean, *goals, "geometric mean"))
-        result += own
-    result += [row for row in rows if row.work.endswith("against eager")]
-    return result + [row for row in rows if row not in result]
+def mean_rows(rows: list[Row]) -> list[Row]:
+    """The networks' means, if all seven were measured."""
+    kinds = [(Table.STEPS, ""), (Table.COMPILED, ""), (Table.MEMORY, ", eager"), (Table.MEMORY, ", compiled")]
+    means = []
+    for table, suffix in kinds:
+        own = [row for row in rows if row.table == table and row.work.endswith(suffix)]
+        if len(own) == len(NETWORKS):
+            means.append(mean_row(f"all seven networks{suffix}", own))
+    return means
 
 
 def constrained_rows(bench: Bench, name: str) -> list[Row]:
@@ -147,21 +127,21 @@ def constrained_rows(bench: Bench, name: str) -> list[Row]:
     )
     arena, usual = figures["arena"], figures["usual arena"]
     return [
-        Row(f"{name} arena, under a limit", size(arena), f"no limit {size(usual)}", usual / arena, 2, None),
-        timed(f"{name} step, under that limit", figures["paired"], "no limit", figures["baseline"], (0.74, None)),
+        Row(Table.PROGRAMS, f"{name} arena, under a limit", arena, "no limit", usual, show=size),
+        Row(Table.PROGRAMS, f"{name} step, under that limit", figures["paired"], "no limit", figures["baseline"]),
     ]
 
 
 def fused_chain_rows(bench: Bench, _: str) -> list[Row]:
     figures = best_of(bench.rounds, lambda: our_figures(bench, "programs_bench", "chain", bench.seconds))
     work, note = "ten elementwise ops, compiled", "on 32 MiB, with their sum and its gradient"
-    return [timed(work, figures["paired"], "eager", figures["baseline"], (3, None), note)]
+    return [Row(Table.PROGRAMS, work, figures["paired"], "eager tilegrad", figures["baseline"], note)]
 
 
 def capture_rows(bench: Bench, _: str) -> list[Row]:
     figures = our_figures(bench, "programs_bench", "capture", bench.seconds)
-    work, peer = "capturing a step of 10,000 ops", "ten times 1,000 ops"
-    return [timed(work, figures["baseline"], peer, 10 * figures["paired"], (0.67, None))]
+    work, peer = "capturing a step of 10,000 ops", "10 x 1,000 ops"
+    return [Row(Table.PROGRAMS, work, figures["baseline"], peer, 10 * figures["paired"])]
 
 
 def decoding_rows(bench: Bench, dtype: str) -> list[Row]:
@@ -180,7 +160,7 @@ def decoding_rows(bench: Bench, dtype: str) -> list[Row]:
     figures = best_of(bench.rounds, one_round)
     rate = 134.5e6 * (2 if dtype == "bfloat16" else 4) / figures["seconds"]
     note = f"{rate / 1e9:.0f} GB/s of weights"
-    return [timed(f"Llama token, {dtype}", figures["seconds"], "PyTorch", figures.get("peer"), (1.3, None), note)]
+    return [Row(Table.INFERENCE, f"Llama token, {dtype}", figures["seconds"], "PyTorch", figures.get("peer"), note)]
 
 
 def inference_rows(bench: Bench, _: str) -> list[Row]:
@@ -198,7 +178,7 @@ def inference_rows(bench: Bench, _: str) -> list[Row]:
 
     figures = best_of(bench.rounds, one_round)
     return [
-        timed(f"ResNet-50 on one image, {way}", figures[way], "onnxruntime", figures.get("peer"), (1, 1.3))
+        Row(Table.INFERENCE, f"ResNet-50 on one image, {way}", figures[way], "onnxruntime", figures.get("peer"))
         for way in ("eager", "compiled")
     ]
 
@@ -221,59 +201,50 @@ def call_figures(bench: Bench, work: calls.Call, seconds: float, enough: float =
     return best_of(2 * bench.rounds, one_round)
 
 
-def summary_rows(
-    group: str, timings: list[tuple[calls.Call, Figures]], goals: tuple[float, float | None], listed: int
-) -> list[Row]:
-    """The mean of a group of calls, and the worst ones."""
-    ours = statistics.geometric_mean(figures["seconds"] for _, figures in timings)
-    note = f"geometric mean of {len(timings)}"
-    if "peer" not in timings[0][1]:
-        return [timed(group, ours, "", None, goals, note)]
-    theirs = statistics.geometric_mean(figures["peer"] for _, figures in timings)
-    each = [
-        timed(f"worst of the {group}", it["seconds"], "PyTorch", it["peer"], goals, calls.describe(work))
-        for work, it in timings
+def call_rows(name: str, timings: list[tuple[calls.Call, Figures]]) -> list[Row]:
+    return [
+        Row(Table.CALLS, name, figures["seconds"], "PyTorch", figures.get("peer"), calls.describe(work))
+        for work, figures in timings
     ]
-    each.sort(key=lambda row: row.ratio or 0)
-    note += f"; {sum(row.verdict() == 'missed' for row in each)} below the goal"
-    return [timed(group, ours, "PyTorch", theirs, goals, note), *each[:listed]]
+
+
+def summary_rows(group: str, timings: list[tuple[calls.Call, Figures]], listed: int) -> list[Row]:
+    """The mean of a group of calls, and the worst ones."""
+    each = call_rows(f"worst of the {group}", timings)
+    return [mean_row(group, each), *worst(each, listed)]
 
 
 def product_rows(bench: Bench, _: str) -> list[Row]:
     timings = [(work, call_figures(bench, work, bench.seconds / 3)) for work in calls.products()]
     large = [figures["seconds"] for work, figures in timings if work["inputs"][0]["shape"] == [2048, 2048]]
-    share = 2 * 2048**3 / max(large) / bench.peak_flops
+    flops = 2 * 2048**3
     peak = Row(
-        "product of 2,048 a side",
-        f"{share * bench.peak_flops / 1e9:.0f} GFLOP/s",
+        Table.CALLS,
+        "product of 2048x2048 matrices",
+        max(large),
         "the peak",
-        share,
-        0.85,
-        0.92,
-        "the slowest transposition",
+        flops / bench.peak_flops,
+        "the slowest of the four ways to transpose the inputs",
+        lambda seconds: f"{flops / seconds / 1e9:.0f} GFLOP/s",
     )
-    return [*summary_rows("matrix products", timings, (0.95, None), 1), peak]
+    return [*summary_rows("matrix products", timings, 1), peak]
 
 
 def attention_rows(bench: Bench, _: str) -> list[Row]:
     timings = [(work, call_figures(bench, work, bench.seconds / 3)) for work in calls.attentions()]
-    rows = summary_rows("attention calls", timings, (1.2, 1.5), 1)
-    rows[0].note += f"; {size(timings[-1][1]['memory'])} at 8,192 tokens"
+    rows = summary_rows("attention calls", timings, 1)
+    rows[0].note += f"; tilegrad uses {size(timings[-1][1]['memory'])} at 8,192 tokens"
     return rows
 
 
 def special_rows(bench: Bench, op: str) -> list[Row]:
-    goal = 2 if op in ("grid_sample", "LSTM") else 0.8
     timings = [(work, call_figures(bench, work, bench.seconds / 3)) for work in calls.special_ops()[op]]
-    return [
-        timed(op, it["seconds"], "PyTorch", it.get("peer"), (goal, None), calls.describe(work))
-        for work, it in timings
-    ]
+    return call_rows(op, timings)
 
 
 def sweep_rows(bench: Bench, _: str) -> list[Row]:
     timings = [(work, call_figures(bench, work, bench.seconds / 5, enough=1)) for work in calls.sweep(bench.seed)]
-    return summary_rows("random calls", timings, (0.7, None), LISTED_CALLS)
+    return summary_rows("random calls", timings, LISTED_CALLS)
 
 
 ROWS: dict[str, Callable[[Bench, str], list[Row]]] = {

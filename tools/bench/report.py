@@ -1,15 +1,13 @@
-"""The tables and the chart."""
+"""The tables, and their places in the page."""
 
-import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from xml.etree import ElementTree
 
-from goals import LAYOUTS, Row, duration
+from comparisons import LAYOUTS, Row, Table, duration
 from measure import Figures
 
-BEGIN, END = "<!-- ./run bench --write: begin -->", "<!-- ./run bench --write: end -->"
-COLORS = {"aim met": "#1a7f37", "met": "#54aeff", "missed": "#cf222e"}
+BLOCK = re.compile(r"<!-- \./run bench --write: ([^\n]+) -->.*?<!-- end -->", re.DOTALL)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -30,21 +28,11 @@ def times(ratio: float | None) -> str:
 
 
 def summary_table(rows: Sequence[Row]) -> str:
-    header = ["Work", "tilegrad", "Against", "Ratio", "Goal", "Aim", "Result", "Note"]
-    lines = [
-        [
-            row.work,
-            row.ours,
-            row.peer,
-            times(row.ratio),
-            f"{row.must}x",
-            f"{row.aim}x" if row.aim else "",
-            row.verdict(),
-            row.note,
-        ]
-        for row in rows
-    ]
-    return table(header, lines)
+    def line(row: Row) -> list[str]:
+        against = "" if row.theirs is None else f"{row.peer}: {row.show(row.theirs)}"
+        return [row.work, row.show(row.ours), against, times(row.ratio), row.note]
+
+    return table(["Work", "tilegrad", "Compared with", "Ratio", "Note"], [line(row) for row in rows])
 
 
 def workload_table(workloads: dict[str, Figures], layout: str) -> str:
@@ -63,60 +51,32 @@ def workload_table(workloads: dict[str, Figures], layout: str) -> str:
     return table(header, [line(name, figures) for name, figures in workloads.items()])
 
 
-def sections(setting: str, rows: Sequence[Row], workloads: dict[str, Figures]) -> list[str]:
-    parts = [summary_table(rows), setting]
+def blocks(setting: str, rows: Sequence[Row], workloads: dict[str, Figures]) -> dict[str, str]:
+    """The Markdown of each part of the report, by its title."""
+    result = {"Machine": setting}
+    for kind in Table:
+        if own := [row for row in rows if row.table == kind]:
+            result[kind.value] = summary_table(own)
     if workloads:
-        parts.append(
-            "Each op, with the other's time over ours in parentheses. onnxruntime always runs channels-first."
+        result["Each resize and pooling call"] = "\n\n".join(
+            workload_table(workloads, layout) for layout in LAYOUTS
         )
-        parts += [workload_table(workloads, layout) for layout in LAYOUTS]
-    return parts
+    return result
 
 
-def chart(rows: Sequence[Row]) -> str:
-    """A bar per ratio on a logarithmic axis, with a mark at its goal."""
-    ratios = [(row, row.ratio) for row in rows if row.ratio is not None]
-    left, span, top, step = 240, 480, 44, 24
-    bottom = top + step * len(ratios)
-    least = math.floor(math.log2(min([1.0, *(ratio for _, ratio in ratios)])))
-    most = math.ceil(math.log2(max([2.0, *(max(ratio, row.must) for row, ratio in ratios)])))
-    width, height = left + span + 70, bottom + 30
-    svg = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {width} {height}")
-    svg.attrib |= {"width": str(width), "font-family": "sans-serif", "font-size": "13"}
+def write_page(page: Path, parts: dict[str, str], chart: str | None) -> None:
+    """Puts each part between its markers in `page`, or else at the end, and the chart beside the page.
 
-    def add(tag: str, text: str | None = None, **attributes: object) -> None:
-        named = {key.replace("_", "-"): str(value) for key, value in attributes.items()}
-        ElementTree.SubElement(svg, tag, named).text = text
+    Parts that were not measured are emptied, so that a page never mixes two runs.
+    """
+    if chart:
+        picture = page.with_suffix(".svg")
+        picture.write_text(chart, "utf-8")
+        parts = {"Chart": f"![A bar chart of PyTorch's time divided by tilegrad's]({picture.name})"} | parts
 
-    def place(ratio: float) -> int:
-        return round(left + span * (math.log2(ratio) - least) / (most - least))
+    def marked(title: str) -> str:
+        return f"<!-- ./run bench --write: {title} -->\n\n{parts.get(title, '')}\n\n<!-- end -->"
 
-    add("rect", width=width, height=height, fill="white")
-    add("text", "How many times better tilegrad is. A black mark is the goal.", x=left, y=22, font_weight="bold")
-    for tick in (2.0**power for power in range(least, most + 1)):
-        add("line", x1=place(tick), x2=place(tick), y1=top - 6, y2=bottom, stroke="#d0d7de")
-        add("text", f"{tick:g}x", x=place(tick), y=bottom + 18, text_anchor="middle", fill="#57606a")
-    for number, (row, ratio) in enumerate(ratios):
-        y = top + step * number
-        start, end = sorted([place(1), place(ratio)])
-        add("text", row.work, x=left - 8, y=y + 13, text_anchor="end")
-        add("rect", x=start, y=y, width=end - start, height=17, fill=COLORS[row.verdict()])
-        add("line", x1=place(row.must), x2=place(row.must), y1=y - 2, y2=y + 19, stroke="black", stroke_width=2)
-        add("text", times(ratio), x=max(end, place(row.must)) + 6, y=y + 13)
-    ElementTree.indent(svg)
-    return ElementTree.tostring(svg, encoding="unicode") + "\n"
-
-
-def split_page(page: Path) -> tuple[str, str]:
-    """The text before and after the figures. A page without the markers gets them at its end."""
-    before, _, rest = (page.read_text("utf-8") if page.exists() else "# Performance\n").partition(BEGIN)
-    return before.rstrip("\n") + "\n\n", rest.partition(END)[2] if END in rest else rest + "\n"
-
-
-def write_page(page: Path, parts: Sequence[str], rows: Sequence[Row]) -> None:
-    """Puts the figures between the markers of `page`, and the chart beside it."""
-    picture = page.with_suffix(".svg")
-    picture.write_text(chart(rows), "utf-8")
-    before, after = split_page(page)
-    figures = "\n\n".join([BEGIN, f"![The ratios of the table below]({picture.name})", *parts, END])
-    page.write_text(before + figures + after, "utf-8")
+    text = page.read_text("utf-8") if page.exists() else "# Performance\n"
+    added = [f"\n## {title}\n\n{marked(title)}\n" for title in parts if title not in BLOCK.findall(text)]
+    page.write_text(BLOCK.sub(lambda found: marked(found[1]), text) + "".join(added), "utf-8")
