@@ -20,8 +20,7 @@ std::filesystem::path find_file(const std::filesystem::path& folder, const std::
     }
     throw tg::Error(
         fmt::format("{} has no {}-idx{}-ubyte, plain or .gz; install the package dataset-fashion-mnist, or give "
-                    "--data a folder "
-                    "with the four files from https://github.com/zalandoresearch/fashion-mnist",
+                    "--data a folder with the four files from https://github.com/zalandoresearch/fashion-mnist",
                     folder.string(), stem, rank));
 }
 

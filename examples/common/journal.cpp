@@ -10,10 +10,10 @@
 namespace examples {
 
 void RunOptions::add_to(Flags& flags) {
-    flags.add("--output", output, "The folder for weights, metrics, checkpoint and pictures")
-        .add("--seed", seed, "Decides the first weights and the batches", 0)
-        .add("--checkpoint-every", checkpoint_every, "The steps between checkpoints")
-        .add("--resume", resume, "Go on from the output folder's checkpoint");
+    flags.add("--output", output, "The folder for the weights, metrics, checkpoint and pictures")
+        .add("--seed", seed, "The random seed for the initial weights and the batches", 0)
+        .add("--checkpoint-every", checkpoint_every, "The number of steps between checkpoints")
+        .add("--resume", resume, "Continue from the checkpoint in the --output folder");
 }
 
 Journal::Journal(RunOptions options, bool writes)
@@ -27,7 +27,9 @@ void Journal::start(std::int64_t total_steps) {
     if (resumes) checkpoint.load();
     progress_.emplace(total_steps, tg::ProgressOptions{.done = steps(), .stream = writes_ ? stdout : nullptr});
     if (resumes) print(fmt::format("resuming after step {}", steps()));
-    if (options_.resume && !resumes) print(fmt::format("there is no {} yet: starting", checkpoint.path().string()));
+    if (options_.resume && !resumes)
+        print(
+            fmt::format("there is no {} to resume from, so training starts at step 1", checkpoint.path().string()));
     if (!writes_) return;
     // Moved aside, so that a resume never takes another run's checkpoint, and a forgotten --resume loses nothing.
     if (!resumes && checkpoint.exists()) {

@@ -32,12 +32,17 @@ int main(int argc, char** argv) {
     std::int64_t steps = 1000;
     std::int64_t seed = 0;
     Flags flags("Trains a small model to double the size of photos, or upscales an image with it.");
-    flags.add("--photos", folder, "PNG and JPEG photos. Those under test/ are held out, or else the last one")
-        .add("--steps", steps, "The training steps")
-        .add("--seed", seed, "The seed of the weights and the crops", 0)
-        .add("--output", output, "The folder for the results")
-        .add("--weights", weights, "The file of the weights, if not OUTPUT/weights.safetensors")
-        .add("--upscale", image, "Do not train: double this image with the saved weights");
+    flags
+        .add("--photos", folder,
+             "A folder of PNG and JPEG photos. Those in its test/ subfolder are held out to score the model; "
+             "if there are none, the last photo is held out")
+        .add("--steps", steps, "The number of training steps")
+        .add("--seed", seed, "The random seed for the initial weights and the training crops", 0)
+        .add("--output", output, "The folder for the weights and the pictures")
+        .add("--weights", weights,
+             "The weights file that training writes and --upscale reads (default: weights.safetensors in the "
+             "--output folder)")
+        .add("--upscale", image, "Skip training, and double the size of this image with the saved weights");
     return flags.run(argc, argv, [&] {
         if (weights.empty()) weights = output / "weights.safetensors";
         std::filesystem::create_directories(output);

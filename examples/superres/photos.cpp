@@ -28,7 +28,8 @@ Photos::Photos(const std::filesystem::path& folder) {
     for (const auto& file : tg::list_images(folder)) {
         try {
             const tg::Tensor photo = tg::load_image(file, {.dtype = tg::DType::UInt8});
-            if (shorter_side(photo) < least_side) throw tg::Error(file.string() + ": under 8 pixels a side");
+            if (shorter_side(photo) < least_side)
+                throw tg::Error(file.string() + ": its shorter side is under 8 pixels");
             (*file.lexically_relative(folder).begin() == "test" ? held_out_ : training_).push_back(photo);
         } catch (const tg::Error& error) {
             std::cerr << "left out " << error.what() << '\n';
@@ -49,12 +50,13 @@ Photos::Photos(const std::filesystem::path& folder) {
         const std::int64_t cut = only.size(2) - std::max(only.size(2) / 4, least_side / 2);
         held_out_.push_back(tg::slice(only, 2, cut, only.size(2)));
         only = tg::slice(only, 2, 0, cut);
-        std::cerr << "there is one photo, so its right quarter is held out\n";
+        std::cerr << "there is only one photo, so its right quarter is held out to score the model\n";
     }
     side_ = std::min(shorter_side(std::ranges::max(training_, {}, shorter_side)) / 2 * 2, crop_side);
     if (const auto count =
             std::erase_if(training_, [&](const auto& photo) { return shorter_side(photo) < side_; })) {
-        std::cerr << "left out " << count << " photos under " << side_ << " pixels a side\n";
+        std::cerr << "left out " << count << " photos that are too small for training crops of " << side_ << 'x'
+                  << side_ << " pixels\n";
     }
 }
 

@@ -13,7 +13,7 @@ tg::Tensor halve(const tg::Tensor& images);
 tg::Tensor crop(const tg::Tensor& images, std::int64_t top, std::int64_t left, std::int64_t height,
                 std::int64_t width);
 
-/// The photos in and below a folder. Those under test/ are held out, or else the last one.
+/// The photos in and below a folder. Those under test/ are held out; if there are none, the last photo is.
 class Photos {
 public:
     /// Says which files it leaves out, and why.

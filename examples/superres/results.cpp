@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/picture.hpp"
 #include "photos.hpp"
 
 namespace examples {
@@ -13,7 +14,7 @@ namespace {
 /// The model's result for a (1, 3, H, W) image of any size, piece by piece so that memory stays small.
 tg::Tensor upscale(SuperResolution& model, const tg::Tensor& image) {
     constexpr std::int64_t piece = 512;
-    constexpr std::int64_t margin = 16;  // The model sees less far than this, so there are no seams.
+    constexpr std::int64_t margin = 16;  // Wider than the model's receptive field, so there are no seams.
     const std::int64_t height = image.size(2);
     const std::int64_t width = image.size(3);
     tg::Tensor even = image;
@@ -39,21 +40,29 @@ double psnr(const tg::Tensor& image, const tg::Tensor& original) {
     return -10 * std::log10(error);
 }
 
-/// The same square of each image, side by side and enlarged. It is the square where the model gains most.
-tg::Tensor side_by_side(const tg::Tensor& small, const tg::Tensor& by_model, const tg::Tensor& original) {
+/// The same square of each image, enlarged and labelled. It is the square where the model gains most over bicubic.
+Picture side_by_side(const tg::Tensor& small, const tg::Tensor& by_model, const tg::Tensor& original) {
+    constexpr int largest_side = 128, zoom = 2, gap = 4, heading = Picture::letter_height + 12;
+    constexpr int pitch = zoom * largest_side + gap;
     const tg::Tensor plain = bicubic(small);
-    const std::int64_t side = std::min<std::int64_t>({128, original.size(2), original.size(3)});
+    const std::int64_t side = std::min<std::int64_t>({largest_side, original.size(2), original.size(3)});
     const tg::Tensor gain = tg::pow(plain - original, 2) - tg::pow(by_model - original, 2);
     const tg::Tensor gains = tg::avg_pool(tg::sum(gain, {1}, true), {.kernel = {side}, .stride = {16}});
     const auto values = gains.to_vector<float>();
     const auto best = std::ranges::max_element(values) - values.begin();
-    tg::Tensors panels;
-    for (const tg::Tensor& image : {tg::interpolate(small, {.scale_factor = {2}}), plain, by_model, original}) {
-        const auto square = crop(image, best / gains.size(3) * 16, best % gains.size(3) * 16, side, side);
-        if (!panels.empty()) panels.push_back(tg::ones({1, 3, 2 * side, 4}));
-        panels.push_back(tg::interpolate(square, {.scale_factor = {2}}));
+    const std::pair<const char*, tg::Tensor> panels[] = {{"input", tg::interpolate(small, {.scale_factor = {2}})},
+                                                         {"bicubic", plain},
+                                                         {"model", by_model},
+                                                         {"original", original}};
+    Picture picture(4 * pitch - gap, heading + zoom * static_cast<int>(side));
+    int left = 0;
+    for (const auto& [label, image] : panels) {
+        const auto square = crop(image[0], best / gains.size(3) * 16, best % gains.size(3) * 16, side, side);
+        picture.text({left + gap, 6}, label);
+        picture.paste({left, heading}, tg::round(tg::clamp(square, 0.0, 1.0) * 255).to(tg::DType::UInt8), zoom);
+        left += pitch;
     }
-    return tg::concat(panels, 3);
+    return picture;
 }
 
 }  // namespace
@@ -68,9 +77,10 @@ void report_quality(SuperResolution& model, const tg::Tensors& photos, const std
         const auto by_model = upscale(model, small);
         model_psnr += psnr(by_model, original) / static_cast<double>(photos.size());
         bicubic_psnr += psnr(bicubic(small), original) / static_cast<double>(photos.size());
-        if (&photo == &photos.front()) tg::save_png(picture, side_by_side(small, by_model, original));
+        if (&photo == &photos.front()) side_by_side(small, by_model, original).save(picture);
     }
-    fmt::print("saved {} (input, bicubic, model, original)\n", picture.string());
+    fmt::print("saved {}\n", picture.string());
+    fmt::print("mean PSNR on the held-out photos (higher is better):\n");
     fmt::print("model {:.2f} dB, bicubic {:.2f} dB\n", model_psnr, bicubic_psnr);
 }
 

@@ -6,7 +6,8 @@
 
 namespace examples {
 
-/// Halves each photo and doubles it again. Draws a detail of the first, and prints the mean PSNR.
+/// Halves each photo and doubles it again. Prints the mean PSNR, and draws a detail of the first photo into
+/// `picture`.
 void report_quality(SuperResolution& model, const tg::Tensors& photos, const std::filesystem::path& picture);
 
 /// Writes the image in `file` at twice its size into `folder`, with saved `weights`. Transparency is kept.

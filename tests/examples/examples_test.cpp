@@ -8,7 +8,7 @@
 
 #include "io/bytes.hpp"
 #include "support/testing.hpp"
-#include "tilegrad/io/image.hpp"
+#include "tilegrad/tilegrad.hpp"
 
 using namespace tilegrad;
 using namespace tilegrad::testing;
@@ -199,7 +199,14 @@ TEST_CASE("superres beats bicubic on a photo that it never saw") {
     const std::string log = run(folder, {"superres"});
     CHECK(number_after(log, "model ") >= 29.8);
     CHECK(log.ends_with(" dB, bicubic 29.27 dB\n"));  // As PyTorch's bicubic gives.
-    CHECK(load_image(folder / "out/superres/comparison.png").size(2) > 1000);
+    const Tensor picture = load_image(folder / "out/superres/comparison.png");
+    REQUIRE(picture.size(2) > 1000);
+    // Each of the four panels has dark letters on a white strip above it.
+    for (std::int64_t left = 0; left < 1000; left += 260) {
+        const Tensor label = slice(slice(picture, 1, 0, 24), 2, left, left + 256);
+        CHECK(min(label).item<double>() < 0.2);
+        CHECK(mean(label).item<double>() > 0.8);
+    }
 }
 
 TEST_CASE("superres takes a folder of any photos, and upscales any image") {
