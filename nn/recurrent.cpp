@@ -1,6 +1,7 @@
 #include "tilegrad/nn/recurrent.hpp"
 
 #include "tilegrad/nn/layer_support.hpp"
+#include "tilegrad/ops/common/composed.hpp"
 #include "tilegrad/ops/sequence/endings.hpp"
 #include "tilegrad/ops/shape/rearrange.hpp"
 
@@ -13,6 +14,18 @@ CellKind elman_kind(nn::Nonlinearity nonlinearity) {
 
 nn::RecurrentOptions one_layer(const nn::CellOptions& options) {
     return {.nonlinearity = options.nonlinearity, .bias = options.bias, .dtype = options.dtype};
+}
+
+/// Takes the input, the lengths, the four weights and the first states. Gives the hidden state of every step, and
+/// then the last states. This is what one of ONNX's recurrent nodes does.
+Tensors run_direction(CellKind kind, const Endings& endings, const Tensors& inputs) {
+    return exported_as(
+        "recurrent_layer", {{"kind", static_cast<std::int64_t>(kind)}}, inputs, [=](const Tensors& x) {
+            const Tensors courses = recurrent_layer(kind, x[0], {x[2], x[3], x[4], x[5]}, {x.begin() + 6, x.end()});
+            Tensors results = {courses[0]};
+            for (const Tensor& course : courses) results.push_back(endings.last_of(course));
+            return results;
+        });
 }
 
 }  // namespace
@@ -71,11 +84,12 @@ Tensors Recurrent::run_layers(Tensor x, const Tensors& state, const Tensor& leng
     const Endings endings(name_, lengths, x.size(0), x.size(1));
     std::vector<Tensors> lasts(state.size());
     const auto run_one = [&](std::int64_t layer, const Tensor& input) {
-        Tensors own;
-        for (const Tensor& all : first) own.push_back(all[layer]);
-        const Tensors courses = recurrent_layer(kind_, input, weights_of(layer), own);
-        for (std::size_t i = 0; i < courses.size(); ++i) lasts[i].push_back(endings.last_of(courses[i]));
-        return courses[0];
+        Tensors inputs = {input, lengths};
+        for (const Tensor* weight : weights_[layer]) inputs.push_back(*weight);
+        for (const Tensor& all : first) inputs.push_back(all[layer]);
+        const Tensors results = run_direction(kind_, endings, inputs);
+        for (std::size_t i = 0; i < lasts.size(); ++i) lasts[i].push_back(results[i + 1]);
+        return results[0];
     };
     x = endings.without_padding(x);
     for (std::int64_t layer = 0; layer < std::ssize(weights_);) {

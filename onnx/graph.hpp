@@ -35,11 +35,11 @@ struct Node {
 /// An input or output of the graph.
 struct Port {
     static constexpr std::int64_t any_length = -1;
-    static constexpr std::int64_t batch_length = -2;  ///< Any length, but the same wherever it stands.
 
     std::string name;
     DType dtype = DType::Float32;
     std::optional<Shape> shape;
+    std::map<std::size_t, std::string> axis_names;  ///< For writing. Axes with one name have one length.
 };
 
 /// What a file says that an initializer is.

@@ -16,6 +16,8 @@ constexpr pb::TensorProto::DataType dtype_codes[] = {
     pb::TensorProto::INT32,    pb::TensorProto::INT64, pb::TensorProto::FLOAT16,
     pb::TensorProto::BFLOAT16, pb::TensorProto::FLOAT, pb::TensorProto::DOUBLE};
 
+void set_graph(pb::GraphProto& proto, const Graph& graph);
+
 void set_attribute(pb::AttributeProto& proto, const AttributeValue& value) {
     if (const auto* integer = std::get_if<std::int64_t>(&value)) {
         proto.set_type(pb::AttributeProto::INT);
@@ -32,6 +34,13 @@ void set_attribute(pb::AttributeProto& proto, const AttributeValue& value) {
     } else if (const auto* reals = std::get_if<Reals>(&value)) {
         proto.set_type(pb::AttributeProto::FLOATS);
         for (const double number : *reals) proto.add_floats(static_cast<float>(number));
+    } else if (const auto* texts = std::get_if<Names>(&value)) {
+        proto.set_type(pb::AttributeProto::STRINGS);
+        for (const std::string& next : *texts) proto.add_strings(next);
+    } else if (const auto* graph = std::get_if<Subgraph>(&value)) {
+        proto.set_type(pb::AttributeProto::GRAPH);
+        proto.mutable_g()->set_name("body");
+        set_graph(*proto.mutable_g(), **graph);
     } else {
         proto.set_type(pb::AttributeProto::TENSOR);
         set_tensor(*proto.mutable_t(), std::get<Tensor>(value));
@@ -54,12 +63,20 @@ void set_port(pb::ValueInfoProto& proto, const Port& port) {
     proto.set_name(port.name);
     auto& type = *proto.mutable_type()->mutable_tensor_type();
     type.set_elem_type(static_cast<int>(dtype_code(port.dtype)));
+    if (!port.shape) return;
     auto& shape = *type.mutable_shape();
-    for (const std::int64_t length : port.shape.value()) {
+    for (const std::int64_t length : *port.shape) {
         auto& axis = *shape.add_dim();
         if (length >= 0) axis.set_dim_value(length);
-        if (length == Port::batch_length) axis.set_dim_param("batch");
     }
+    for (const auto& [axis, name] : port.axis_names) shape.mutable_dim(static_cast<int>(axis))->set_dim_param(name);
+}
+
+/// All but the initializers.
+void set_graph(pb::GraphProto& proto, const Graph& graph) {
+    for (const Port& input : graph.inputs) set_port(*proto.add_input(), input);
+    for (const Port& output : graph.outputs) set_port(*proto.add_output(), output);
+    for (const Node& node : graph.nodes) set_node(*proto.add_node(), node);
 }
 
 void require_room(const std::filesystem::path& path, std::uint64_t bytes) {
@@ -115,15 +132,13 @@ void set_tensor(pb::TensorProto& proto, const Tensor& value) {
 
 void write_model(const std::filesystem::path& path, const Graph& graph) {
     pb::ModelProto model;
-    model.set_ir_version(graph.opset <= 18 ? 8
-                                           : 9);  // The oldest that has the opset, for the sake of old runtimes.
+    // The oldest version that has the opset, for the sake of old runtimes.
+    model.set_ir_version(graph.opset <= 18 ? 8 : 9);
     model.set_producer_name("tilegrad");
     model.add_opset_import()->set_version(graph.opset);
     pb::GraphProto& proto = *model.mutable_graph();
     proto.set_name("main");
-    for (const Port& input : graph.inputs) set_port(*proto.add_input(), input);
-    for (const Port& output : graph.outputs) set_port(*proto.add_output(), output);
-    for (const Node& node : graph.nodes) set_node(*proto.add_node(), node);
+    set_graph(proto, graph);
     Tensors values;
     for (const auto& [name, value, role] : graph.initializers) {
         pb::TensorProto& initializer = *proto.add_initializer();

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tilegrad/autograd/function.hpp"
+#include "tilegrad/autograd/multi_function.hpp"
 #include "tilegrad/nn/module.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -56,20 +56,34 @@ inline Model load(const std::filesystem::path& path) { return load(path, {}); }
 /// The ops that `load` accepts, sorted. Those of other domains are spelled as in "ai.graphcore.DepthToSpace".
 std::vector<std::string> supported_ops();
 
-/// How a trace becomes a model.
-struct ExportOptions {
-    std::vector<std::string> input_names;  ///< Empty: "input", or "input0", "input1", ... for several.
-    std::string output_name = "output";    ///< What the file calls the result.
-    /// Accept any length for the first axis of the first input, and of the others that share its length.
-    bool dynamic_batch = true;
-    NamedTensors parameters;  ///< Names for the weights that a function uses. A module brings its own.
+/// An axis of an input that may have any length in the exported model, as in `{"tokens", 1, "sequence"}`.
+struct DynamicAxis {
+    std::string input;      ///< The name of the input.
+    std::int64_t axis = 0;  ///< Which of its axes. A negative one counts from the end.
+    std::string name;       ///< What the file calls the length. Axes that share a name must have the same length.
 };
 
-/// Traces `function` on inputs like `samples`, and writes it atomically. If it has no exact ONNX form, the error
-/// says why and nothing is written.
+/// The names and the dynamic axes of an exported model.
+struct ExportOptions {
+    /// One name per input. The default is "input", or "input0", "input1", ... for several.
+    std::vector<std::string> input_names;
+    /// The name of the output. Several outputs get a number after it, unless `output_names` is given.
+    std::string output_name = "output";
+    /// Accept any length for the first axis of the first input, and of the other inputs that share its length.
+    bool dynamic_batch = true;
+    NamedTensors parameters;  ///< Names for the weights that a function uses. A module brings its own.
+    std::vector<std::string> output_names;  ///< One name per output, in place of `output_name`.
+    std::vector<DynamicAxis> dynamic_axes;  ///< Further axes that accept any length, such as an image's height.
+};
+
+/// Exports `function` by tracing it on inputs like `samples`. The file is replaced atomically. If the function has
+/// no exact ONNX form, the error says why and nothing is written.
 void save(const std::filesystem::path& path, const Function& function, const Tensors& samples,
           const ExportOptions& options = {});
-/// The same for a module with one input. It is traced in evaluation mode, and then put back as it was.
+/// Exports a function with several outputs.
+void save(const std::filesystem::path& path, const MultiFunction& function, const Tensors& samples,
+          const ExportOptions& options = {});
+/// Exports a module with one input. It is traced in evaluation mode, and then gets its earlier mode back.
 void save(const std::filesystem::path& path, nn::Module& module, const Tensors& samples,
           const ExportOptions& options = {});
 

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "tilegrad/framework/creation.hpp"
 #include "tilegrad/onnx/export/translation.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -22,13 +23,13 @@ Outputs logarithm(Translation& t) {
 }
 
 /// Kahan's form, which keeps the digits near 0 that log(1 + x) loses.
-Outputs log_of_one_plus(Translation& t) {
-    const std::string x = t.x();
-    const std::string u = t.add("Add", {x, t.number(1)});
-    const std::string rounded = t.add("Sub", {u, t.number(1)});
+std::string log_of_one_plus(GraphWriter& t, const std::string& x, DType dtype) {
+    const std::string one = t.constant(ones({}, dtype));
+    const std::string u = t.add("Add", {x, one});
+    const std::string rounded = t.add("Sub", {u, one});
     const std::string plain = t.add("Log", {u});
     const std::string corrected = t.add("Mul", {plain, t.add("Div", {x, rounded})});
-    const std::string inexact = t.add("Where", {t.add("Equal", {rounded, t.number(0)}), x, corrected});
+    const std::string inexact = t.add("Where", {t.add("Equal", {u, one}), x, corrected});
     return t.add("Where", {t.add("Equal", {rounded, x}), plain, inexact});
 }
 
@@ -92,6 +93,29 @@ Outputs tanh_gelu(Translation& t) {
     return gated(t, x, t.add("Tanh", {t.add("Mul", {cubic, t.number(std::sqrt(2 / std::numbers::pi))})}));
 }
 
+Outputs angle(Translation& t) {
+    const std::string y = t.x(0);
+    const std::string x = t.x(1);
+    // The reciprocal shows the sign of a zero.
+    const auto is_negative = [&](const std::string& value) {
+        return t.add("Less", {t.add("Add", {value, t.add("Reciprocal", {value})}), t.number(0)});
+    };
+    // 0 / 0 and inf / inf would be NaN.
+    const std::string slope =
+        t.add("Where", {t.add("Equal", {t.add("Abs", {y}), t.add("Abs", {x})}),
+                        t.add("Mul", {t.add("Sign", {y}), t.add("Sign", {x})}), t.add("Div", {y, x})});
+    const std::string inner = t.add("Atan", {slope});
+    const std::string half_turn =
+        t.add("Where", {is_negative(y), t.number(-std::numbers::pi), t.number(std::numbers::pi)});
+    return t.add("Where", {is_negative(x), t.add("Add", {inner, half_turn}), inner});
+}
+
+template <OpName Op>
+Outputs on_bits(Translation& t) {
+    t.need_opset(18);
+    return same_as<Op>(t);
+}
+
 Outputs choose(Translation& t) { return t.add("Where", {t.x_as(0, DType::Bool), t.x(1), t.x(2)}); }
 
 Outputs refuse_dropout(Translation& t) { t.refuse("it is in training mode; call eval() on the module first"); }
@@ -101,13 +125,21 @@ using enum Works;
 constexpr Translator table[] = {
     {"abs", OnNumbers, same_as<"Abs">},
     {"acos", OnNumbers, same_as<"Acos">},
+    {"acosh", OnNumbers, same_as<"Acosh">},
     {"add", OnNumbers, same_as<"Add">},
     {"add_number", OnNumbers, with_number<"Add">},
     {"asin", OnNumbers, same_as<"Asin">},
+    {"asinh", OnNumbers, same_as<"Asinh">},
     {"atan", OnNumbers, same_as<"Atan">},
+    {"atan2", OnNumbers, angle},
+    {"atanh", OnNumbers, same_as<"Atanh">},
+    {"bitwise_and", InOutputType, on_bits<"BitwiseAnd">},
+    {"bitwise_or", InOutputType, on_bits<"BitwiseOr">},
+    {"bitwise_xor", InOutputType, on_bits<"BitwiseXor">},
     {"ceil", OnNumbers, same_as<"Ceil">},
     {"clamp", OnNumbers, clip},
     {"cos", OnNumbers, same_as<"Cos">},
+    {"cosh", OnNumbers, same_as<"Cosh">},
     {"divide", OnNumbers, same_as<"Div">},
     {"divide_by_number", OnNumbers, with_number<"Div">},
     {"divide_number", OnNumbers, number_with<"Div">},
@@ -132,10 +164,15 @@ constexpr Translator table[] = {
     {"less_equal", OnOperands, same_as<"LessOrEqual">},
     {"log", OnNumbers, same_as<"Log">},
     {"log10", OnNumbers, logarithm<10>},
-    {"log1p", OnNumbers, log_of_one_plus},
+    {"log1p", OnNumbers, [](Translation& t) -> Outputs { return log_of_one_plus(t, t.x(), t.dtype()); }},
     {"log2", OnNumbers, logarithm<2>},
     {"log_sigmoid", OnNumbers,
      [](Translation& t) -> Outputs { return t.add("Neg", {t.add("Softplus", {t.add("Neg", {t.x()})})}); }},
+    {"logaddexp", OnNumbers,
+     [](Translation& t) -> Outputs {
+         const Names x = t.all_x();
+         return log_add_exp(t, x[0], x[1], t.dtype());
+     }},
     {"logical_and", InOutputType, same_as<"And">},
     {"logical_or", InOutputType, same_as<"Or">},
     {"logical_xor", InOutputType, same_as<"Xor">},
@@ -165,6 +202,7 @@ constexpr Translator table[] = {
     {"sign", OnNumbers, same_as<"Sign">},
     {"silu", OnNumbers, [](Translation& t) -> Outputs { return t.add("Mul", {t.x(), t.add("Sigmoid", {t.x()})}); }},
     {"sin", OnNumbers, same_as<"Sin">},
+    {"sinh", OnNumbers, same_as<"Sinh">},
     {"softplus", OnNumbers, softplus_with_threshold},
     {"sqrt", OnNumbers, same_as<"Sqrt">},
     {"square", OnNumbers, [](Translation& t) -> Outputs { return t.add("Mul", {t.x(), t.x()}); }},
@@ -177,6 +215,14 @@ constexpr Translator table[] = {
 };
 
 }  // namespace
+
+std::string log_add_exp(GraphWriter& graph, const std::string& a, const std::string& b, DType dtype) {
+    const std::string larger = graph.add("Max", {a, b});
+    // The difference of equal infinities would be NaN.
+    const std::string gap = graph.add("Where", {graph.add("Equal", {a, b}), graph.constant(zeros({}, dtype)),
+                                                graph.add("Sub", {graph.add("Min", {a, b}), larger})});
+    return graph.add("Add", {larger, log_of_one_plus(graph, graph.add("Exp", {gap}), dtype)});
+}
 
 std::span<const Translator> elementwise_translators() { return table; }
 

@@ -28,12 +28,18 @@ struct Windows {
         : options{t.integers("kernel"), t.integers("stride"), t.integers("padding"), t.integers("dilation")} {
         const int count = t.input().rank() - 2;
         for (int i = 0; i < count; ++i) {
-            const std::int64_t reach = (t.output().size(i + 2) - 1) * options.stride[i] +
-                                       (options.kernel[i] - 1) * options.dilation[i] + 1;
-            const std::int64_t needed = reach - options.padding[i] - t.input().size(i + 2);
+            const std::int64_t stride = options.stride[i];
+            const std::int64_t span = (options.kernel[i] - 1) * options.dilation[i] + 1;
+            const std::int64_t needed =
+                (t.output().size(i + 2) - 1) * stride + span - options.padding[i] - t.input().size(i + 2);
             std::int64_t& end = options.padding[i + count];
-            overhangs = overhangs || needed > end;
-            if (t.flag("ceil_mode")) end = std::max<std::int64_t>(needed, 0);
+            if (t.flag("ceil_mode")) {
+                // This padding gives the same windows at every length of the input, as a dynamic axis needs.
+                const std::int64_t most = std::min(end + stride, span) - 1;
+                const bool serves = most >= needed && most < std::min(needed + stride, options.kernel[i]);
+                const std::int64_t given = std::exchange(end, serves ? most : std::max<std::int64_t>(needed, 0));
+                overhangs = overhangs || end > given;
+            }
             wide_padding = wide_padding || std::max(options.padding[i], end) >= options.kernel[i];
         }
     }
@@ -92,9 +98,21 @@ Outputs average(Translation& t) {
     const bool counts_padding = t.flag("count_include_pad");
     const std::int64_t divisor = t.integer("divisor_override");
     if (divisor != 0) return windows.sums(t, t.x(), full({}, 1.0 / static_cast<double>(divisor), DType::Float64));
-    if (!windows.wide_padding && !(windows.overhangs && counts_padding)) {
+    if (!windows.wide_padding) {
         if (windows.is_dilated()) t.need_opset(19);
         NodeAttributes attributes = windows.attributes(true);
+        if (windows.overhangs && counts_padding) {
+            // The padding counts and the overhang does not, so the padding is written out.
+            Windows counted = windows;
+            Ints overhang = windows.options.padding;
+            const Ints given = t.integers("padding");
+            for (std::size_t i = 0; i < given.size(); ++i) {
+                counted.options.padding[i] = std::min(given[i], overhang[i]);
+                overhang[i] -= counted.options.padding[i];
+            }
+            attributes["pads"] = overhang;
+            return t.add("AveragePool", {counted.padded(t, t.x(), 0)}, attributes);
+        }
         attributes["count_include_pad"] = std::int64_t{counts_padding};
         return t.add("AveragePool", {t.x()}, attributes);
     }

@@ -1,4 +1,4 @@
-// Views, indexing and reductions.
+// Views and reductions.
 #include <limits>
 
 #include "tilegrad/framework/creation.hpp"
@@ -8,8 +8,6 @@ namespace tilegrad::detail::onnx {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-NodeAttributes on_axis(const Translation& t) { return {{"axis", t.integer("axis")}}; }
 
 Outputs unchanged(Translation& t) { return t.x(); }
 
@@ -62,27 +60,14 @@ Outputs padded(Translation& t) {
                                                  : mode}});
 }
 
-template <OpName Op>
-Outputs gathered(Translation& t) {
-    return t.add(Op.text, {t.x(), t.x_as(1, DType::Int64)}, on_axis(t));
-}
-
-template <bool Adds>
-Outputs scattered(Translation& t) {
-    std::string source = t.x(2);
-    for (int axis = 0; axis < t.input(2).rank(); ++axis) {
-        if (t.input(2).size(axis) != t.input(1).size(axis))
-            source = t.slice(source, axis, 0, t.input(1).size(axis));
-    }
-    return t.add("ScatterElements", {t.x(), t.x_as(1, DType::Int64), source},
-                 {{"axis", t.integer("axis")}, {"reduction", Adds ? "add" : "none"}});
-}
-
-Outputs embedded(Translation& t) { return t.add("Gather", {t.x(1), t.x_as(0, DType::Int64)}); }
-
-Outputs marked(Translation& t) {
-    const std::string column = t.add("Unsqueeze", {t.x_as(0, DType::Int64), t.list({-1})});
-    return t.cast(t.add("Equal", {column, t.constant(arange(t.integer("classes")))}), DType::Bool, t.dtype());
+Outputs diagonal_of(Translation& t) {
+    const std::int64_t offset = t.integer("offset");
+    const std::int64_t columns = t.input().size(-1);
+    Shape flat(t.input().shape().begin(), t.input().shape().end() - 1);
+    flat.back() *= columns;
+    const std::string stepped =
+        t.slice(t.reshape(t.x(), flat), -1, offset < 0 ? -offset * columns : offset, max_elements, columns + 1);
+    return t.slice(stepped, -1, 0, t.output().size(-1));
 }
 
 template <OpName Op>
@@ -129,9 +114,7 @@ Outputs variance(Translation& t) {
                          t.number(std::max(count - t.real("correction"), 0.0))});
 }
 
-Outputs running_sum(Translation& t) {
-    return t.add("CumSum", {t.x(), t.constant(from_vector({t.integer("axis")}, {}))});
-}
+Outputs running_sum(Translation& t) { return t.add("CumSum", {t.x(), t.index(t.integer("axis"))}); }
 
 template <OpName Op>
 Outputs softmax_like(Translation& t) {
@@ -154,23 +137,20 @@ constexpr Translator table[] = {
     {"clone", InOutputType, unchanged},
     {"concat", InOutputType, joined},
     {"cumsum", OnNumbers, running_sum},
-    {"embedding", InOutputType, embedded},
+    {"diagonal", InOutputType, diagonal_of},
     {"flip", InOutputType, flipped},
-    {"gather", InOutputType, gathered<"GatherElements">},
-    {"index_select", InOutputType, gathered<"Gather">},
     {"log_softmax", OnNumbers, softmax_like<"LogSoftmax">},
     {"logsumexp", OnNumbers, reduced<"ReduceLogSumExp">},
     {"max", OnNumbers, extreme_along<"ReduceMax", "ArgMax">},
     {"mean", OnNumbers, reduced<"ReduceMean">},
     {"min", OnNumbers, extreme_along<"ReduceMin", "ArgMin">},
     {"norm", OnNumbers, power_norm},
-    {"one_hot", InOutputType, marked},
     {"pad", InOutputType, padded},
     {"permute", InOutputType, permuted},
+    {"prod", OnNumbers,
+     [](Translation& t) -> Outputs { return t.reduce("ReduceProd", t.x(), {t.integer("axis")}, true); }},
     {"reshape", InOutputType, reshaped},
     {"root_sum_square", OnNumbers, root_of_squares},
-    {"scatter", InOutputType, scattered<false>},
-    {"scatter_add", OnNumbers, scattered<true>},
     {"slice", InOutputType, sliced},
     {"softmax", OnNumbers, softmax_like<"Softmax">},
     {"split", InOutputType, pieces},

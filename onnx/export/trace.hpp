@@ -1,18 +1,24 @@
 #pragma once
 
-#include "tilegrad/autograd/function.hpp"
+#include <unordered_map>
+
+#include "tilegrad/autograd/multi_function.hpp"
 #include "tilegrad/autograd/op.hpp"
 #include "tilegrad/onnx/graph.hpp"
 
 namespace tilegrad::detail::onnx {
 
-/// The ops by which a function's output depends on its inputs and weights. All else has become constants.
+/// The ops by which a function's outputs depend on its inputs and weights. All else has become constants.
 struct CallGraph {
     static constexpr int constant = -1;
 
+    struct Call;
     struct Value {
-        Tensor tensor;  ///< An empty handle for an optional input that is left out.
+        /// An empty handle for an optional input that is left out. Only a constant keeps its elements.
+        Tensor tensor;
         int id = constant;
+        std::shared_ptr<const Call> origin;  ///< The op that made a constant, if it has an ONNX form.
+        int position = 0;                    ///< Among the outputs of the origin.
     };
     struct Call {
         std::string op;
@@ -20,6 +26,7 @@ struct CallGraph {
         std::vector<Value> inputs;
         std::vector<Value> outputs;
         bool is_custom = false;  ///< A user's op, whatever its name.
+        int ancestors = 0;       ///< The length of the longest chain of origins before it.
     };
     struct Weight {
         Initializer initializer;
@@ -29,11 +36,30 @@ struct CallGraph {
     std::vector<Value> inputs;
     std::vector<Weight> weights;
     std::vector<Call> calls;
-    Value output;
+    std::vector<Value> outputs;
+    int ids = 0;      ///< How many are in use.
+    Tensors results;  ///< What the function gave.
+};
+
+/// Whether the dtypes, the shapes and the bits are equal.
+bool is_same(const Tensor& a, const Tensor& b);
+
+/// Keeps one copy of each constant for all traces of a function, since frozen weights are constants too.
+class ConstantPool {
+public:
+    /// Equal tensors get the same handle.
+    Tensor copy_of(const Tensor& x);
+
+private:
+    std::unordered_multimap<std::size_t, Tensor> by_hash_;
 };
 
 /// Runs `function`. Tensors among `named` keep their names; other leaves get made-up ones.
-CallGraph trace(std::string_view file, const Function& function, const Tensors& inputs,
-                const std::vector<Initializer>& named);
+CallGraph trace(std::string_view file, const MultiFunction& function, const Tensors& inputs,
+                const std::vector<Initializer>& named, ConstantPool& constants);
+
+/// Replaces each constant that differs between traces, such as a causal mask, by the calls that made it. The traces
+/// must have the same ops.
+void unfold_constants(const std::vector<CallGraph*>& traces);
 
 }  // namespace tilegrad::detail::onnx

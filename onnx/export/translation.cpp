@@ -16,7 +16,8 @@ DType working_dtype(Works works, const CallGraph::Call& call) {
     return works == Works::InOutputType || is_floating(dtype) ? dtype : DType::Int64;
 }
 
-void translate_call(Graph& graph, const CallGraph::Call& call, std::map<int, std::string>& names) {
+void translate_call(TracedGraph& traced, const CallGraph::Call& call, std::map<int, std::string>& names) {
+    Graph& graph = traced.graph;
     const Translator* translator = call.is_custom ? nullptr : find_translator(call.op);
     require(translator != nullptr, call.op, "{}",
             call.is_custom ? "its forward is not made of tilegrad's ops alone" : "ONNX has no such op");
@@ -27,17 +28,23 @@ void translate_call(Graph& graph, const CallGraph::Call& call, std::map<int, std
     if (translator->works == Works::OnNumbers) {
         outputs[0] = translation.cast(outputs[0], translation.dtype(), translation.output().dtype());
     }
-    for (std::size_t i = 0; i < outputs.size(); ++i) names[call.outputs.at(i).id] = outputs[i];
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        names[call.outputs.at(i).id] = outputs[i];
+        traced.shapes[outputs[i]] = call.outputs[i].tensor.shape();
+    }
+    if (counts_values(call)) traced.counts[outputs[0]] = call.op;
 }
 
-Graph translate_at(std::int64_t opset, std::string_view file, const CallGraph& trace, const Names& input_names,
-                   const std::string& output_name) {
-    Graph graph{.opset = opset};
+TracedGraph translate_at(std::int64_t opset, std::string_view file, const CallGraph& trace,
+                         const Names& input_names, const Names& output_names) {
+    TracedGraph traced{.graph = {.opset = opset}};
+    Graph& graph = traced.graph;
     std::map<int, std::string> names;
     for (std::size_t i = 0; i < trace.inputs.size(); ++i) {
-        const auto& [tensor, id] = trace.inputs[i];
-        graph.inputs.push_back({input_names[i], tensor.dtype(), tensor.shape()});
-        names[id] = input_names[i];
+        const Tensor& input = trace.inputs[i].tensor;
+        graph.inputs.push_back({input_names[i], input.dtype(), input.shape()});
+        names[trace.inputs[i].id] = input_names[i];
+        traced.shapes[input_names[i]] = input.shape();
     }
     for (const auto& [initializer, id] : trace.weights) {
         graph.initializers.push_back(initializer);
@@ -46,7 +53,7 @@ Graph translate_at(std::int64_t opset, std::string_view file, const CallGraph& t
     std::set<std::string> refusals;
     for (const CallGraph::Call& call : trace.calls) {
         try {
-            translate_call(graph, call, names);
+            translate_call(traced, call, names);
         } catch (const Error& error) {
             refusals.insert(error.what());
             for (const CallGraph::Value& output : call.outputs) names[output.id] = "refused";
@@ -56,13 +63,16 @@ Graph translate_at(std::int64_t opset, std::string_view file, const CallGraph& t
     for (const std::string& refusal : refusals) list += "\n  " + refusal;
     require(list.empty(), file, "nothing was written, as these have no exact ONNX form:{}", list);
 
-    const auto& [output, id] = trace.output;
-    require(id == CallGraph::constant || names.contains(id), file,
-            "nothing was written, as the output has no exact ONNX form");
-    const std::string result = id == CallGraph::constant ? GraphWriter(graph).constant(output) : names.at(id);
-    graph.nodes.push_back({.op = "Identity", .inputs = {result}, .outputs = {output_name}});
-    graph.outputs.push_back({output_name, output.dtype(), output.shape()});
-    return graph;
+    for (std::size_t i = 0; i < trace.outputs.size(); ++i) {
+        const Tensor& output = trace.outputs[i].tensor;
+        const int id = trace.outputs[i].id;
+        require(id == CallGraph::constant || names.contains(id), file,
+                "nothing was written, as the output '{}' has no exact ONNX form", output_names[i]);
+        const std::string result = id == CallGraph::constant ? GraphWriter(graph).constant(output) : names.at(id);
+        graph.nodes.push_back({.op = "Identity", .inputs = {result}, .outputs = {output_names[i]}});
+        graph.outputs.push_back({output_names[i], output.dtype(), output.shape()});
+    }
+    return traced;
 }
 
 }  // namespace
@@ -92,6 +102,8 @@ std::string GraphWriter::list(const Ints& values) {
     return constant(from_vector(std::vector<std::int64_t>(values.begin(), values.end()), {std::ssize(values)}));
 }
 
+std::string GraphWriter::index(std::int64_t value) { return constant(from_vector({value}, {})); }
+
 std::string GraphWriter::cast(const std::string& x, DType from, DType to) {
     return from == to ? x : add("Cast", {x}, {{"to", dtype_code(to)}});
 }
@@ -116,7 +128,8 @@ std::string GraphWriter::slice(const std::string& x, std::int64_t axis, std::int
 }
 
 std::string Translation::x_as(std::size_t i, DType dtype) {
-    const auto& [tensor, id] = call_.inputs.at(i);
+    const Tensor& tensor = input(i);
+    const int id = call_.inputs[i].id;
     if (!tensor.defined()) return {};
     if (id == CallGraph::constant) return constant(tensor.to(dtype));
     if (!names_.contains(id)) refuse("it reads a further output of an op, which ONNX's form of that op lacks");
@@ -138,18 +151,24 @@ bool Translation::has(std::string_view name) const {
 void Translation::refuse(std::string_view reason) const { fail(call_.op, "{}", reason); }
 
 const Translator* find_translator(std::string_view op) {
-    for (const auto family : {elementwise_translators(), tensor_translators(), layer_translators(),
-                              spatial_translators(), resize_translators()}) {
+    for (const auto family :
+         {elementwise_translators(), tensor_translators(), indexing_translators(), layer_translators(),
+          sequence_translators(), vision_translators(), spatial_translators(), resize_translators()}) {
         const auto found = std::ranges::find(family, op, &Translator::op);
         if (found != family.end()) return &*found;
     }
     return nullptr;
 }
 
-Graph translate(std::string_view file, const CallGraph& trace, const Names& input_names,
-                const std::string& output_name) {
-    Graph graph = translate_at(base_opset, file, trace, input_names, output_name);
-    return graph.opset == base_opset ? graph : translate_at(graph.opset, file, trace, input_names, output_name);
+bool counts_values(const CallGraph::Call& call) {
+    return !call.is_custom && (call.op == "nonzero" || call.op == "nms");
+}
+
+TracedGraph translate(std::string_view file, const CallGraph& trace, const Names& input_names,
+                      const Names& output_names) {
+    TracedGraph traced = translate_at(base_opset, file, trace, input_names, output_names);
+    const std::int64_t needed = traced.graph.opset;
+    return needed == base_opset ? traced : translate_at(needed, file, trace, input_names, output_names);
 }
 
 }  // namespace tilegrad::detail::onnx

@@ -27,6 +27,8 @@ public:
     std::string add(std::string op, Names inputs, NodeAttributes attributes = {});
     std::string constant(const Tensor& value);
     std::string list(const Ints& values);
+    /// An int64 constant without axes.
+    std::string index(std::int64_t value);
     std::string cast(const std::string& x, DType from, DType to);
     /// One of the Reduce ops. No axes means all.
     std::string reduce(const std::string& op, const std::string& x, const Ints& axes, bool keep_axes);
@@ -108,6 +110,9 @@ Outputs same_as(Translation& call) {
     return call.add(Op.text, call.all_x());
 }
 
+/// The attribute "axis" of the call, under the same name.
+inline NodeAttributes on_axis(const Translation& t) { return {{"axis", t.integer("axis")}}; }
+
 struct Translator {
     std::string_view op;
     Works works;
@@ -116,7 +121,10 @@ struct Translator {
 
 std::span<const Translator> elementwise_translators();
 std::span<const Translator> tensor_translators();
+std::span<const Translator> indexing_translators();
 std::span<const Translator> layer_translators();
+std::span<const Translator> sequence_translators();
+std::span<const Translator> vision_translators();
 std::span<const Translator> spatial_translators();
 std::span<const Translator> resize_translators();
 const Translator* find_translator(std::string_view op);
@@ -125,8 +133,21 @@ const Translator* find_translator(std::string_view op);
 /// `reduction`.
 std::string reduce_windows(Translation& t, const std::string& reduction, const Ints& axes);
 
-/// The graph for the shapes that were traced. Fails in the name of `file` with every op that has no exact form.
-Graph translate(std::string_view file, const CallGraph& trace, const Names& input_names,
-                const std::string& output_name);
+/// log(exp(a) + exp(b)), without overflow.
+std::string log_add_exp(GraphWriter& graph, const std::string& a, const std::string& b, DType dtype);
+
+/// Whether the length of the first axis that the call gives depends on values.
+bool counts_values(const CallGraph::Call& call);
+
+/// A graph for the shapes that were traced.
+struct TracedGraph {
+    Graph graph;
+    std::map<std::string, Shape> shapes;        ///< Of the inputs, and of the values that calls give.
+    std::map<std::string, std::string> counts;  ///< The values that come from `counts_values`, with their ops.
+};
+
+/// Fails in the name of `file` with every op that has no exact form.
+TracedGraph translate(std::string_view file, const CallGraph& trace, const Names& input_names,
+                      const Names& output_names);
 
 }  // namespace tilegrad::detail::onnx

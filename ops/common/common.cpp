@@ -11,6 +11,7 @@
 #include "tilegrad/framework/random.hpp"
 #include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
+#include "tilegrad/ops/common/composed.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 
 namespace tilegrad::detail {
@@ -88,6 +89,9 @@ void require_readable(std::string_view op, const Tensor& x, std::string_view cur
             "the shape of its result depends on values, but a Program has the same shapes in every run. {}, or do "
             "this outside the Program",
             cure);
+    if (!needs_composed_ops()) return;
+    exported_as(shape_from_values, {{"op", std::string(op)}, {"cure", std::string(cure)}}, {x},
+                [](const Tensors&) { return Tensors{new_tensor(shape_from_values, {0}, DType::Bool)}; });
 }
 
 void require_candidates(std::string_view op, const Tensor& x, const Ints& axes) {

@@ -3,6 +3,27 @@
 #include "tilegrad/ops/shape/concat.hpp"
 
 namespace tilegrad::detail {
+namespace {
+
+struct ExportedWhole {
+    static constexpr Saves saves = save::inputs;
+    static constexpr std::size_t optional_from = 1;
+    std::string_view name;
+    Attributes options;
+    std::function<Tensors(const Tensors&)> composed;
+
+    Tensors forward(const Tensors& inputs) const { return composed(inputs); }
+    void backward(BackwardStep& step) const { differentiate_composed(step, composed); }
+    Attributes attributes() const { return options; }
+};
+
+}  // namespace
+
+Tensors exported_as(std::string_view name, Attributes attributes, const Tensors& inputs,
+                    std::function<Tensors(const Tensors&)> composed) {
+    if (!needs_composed_ops()) return composed(inputs);
+    return run_op(ExportedWhole{name, std::move(attributes), std::move(composed)}, inputs);
+}
 
 void differentiate_composed(BackwardStep& step, const std::function<Tensors(const Tensors&)>& composed) {
     Tape tape;

@@ -38,6 +38,12 @@ struct Fourier {
         back.pair_scale *= transform.kind == FromReal ? 0.5 : 2;
         step.give(0, run_op(Fourier{back}, step.dy()));
     }
+    Attributes attributes() const {
+        return {{"kind", static_cast<std::int64_t>(transform.kind)},
+                {"length", transform.length},
+                {"scale", transform.scale},
+                {"pair_scale", transform.pair_scale}};
+    }
     static Samples samples() {
         return {{[](const Tensors& x) { return fft::rfft(x[0], 7, 1); }, {sample_values({2, 5, 3})}},
                 {[](const Tensors& x) { return fft::rfft2(x[0]); }, {sample_values({2, 3, 4})}}};

@@ -45,6 +45,9 @@ struct Framing {
         return total;
     }
     void backward(BackwardStep& step) const { step.give(0, run_op(Framing{length, size, hop, !adds}, step.dy())); }
+    Attributes attributes() const {
+        return {{"length", length}, {"size", size}, {"hop", hop}, {"adds", std::int64_t{adds}}};
+    }
     static Samples samples() {
         const auto call = [](const Tensors& x) { return fft::stft(x[0], 6, {.hop_length = 4, .window = x[1]}); };
         return {{call, {sample_values({2, 9}), sample_between(0.6, 1, {5})}}};

@@ -7,6 +7,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/ops/common/composed.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/indexing/indexing.hpp"
@@ -42,6 +43,16 @@ std::vector<std::int64_t> true_coordinates(const Tensor& mask, const Shape& shap
     }
     found.resize(found.size() - rank);
     return found;
+}
+
+/// The coordinates (count, rank) where `mask` holds or, if `flat`, the positions (count) in row-major order.
+Tensor places_of(std::string_view op, const Tensor& mask, bool flat) {
+    return exported_as("nonzero", {{"flat", std::int64_t{flat}}}, {mask}, [=](const Tensors& x) {
+        require_readable(op, x[0], cure_for_masks);
+        const std::vector<std::int64_t> found = true_coordinates(x[0], flat ? Shape{x[0].numel()} : x[0].shape());
+        const std::int64_t size = std::ssize(found);
+        return Tensors{from_vector(found, flat ? Shape{size} : Shape{size / x[0].rank(), x[0].rank()})};
+    })[0];
 }
 
 struct SearchSorted {
@@ -82,11 +93,7 @@ Tensor lexical_order(const Tensor& rows) {
 
 }  // namespace
 
-Tensor true_positions(std::string_view op, const Tensor& mask) {
-    require_readable(op, mask, cure_for_masks);
-    const std::vector<std::int64_t> positions = true_coordinates(mask, {mask.numel()});
-    return from_vector(positions, {std::ssize(positions)});
-}
+Tensor true_positions(std::string_view op, const Tensor& mask) { return places_of(op, mask, true); }
 
 TILEGRAD_REGISTER_OPS(searching, SearchSorted);
 
@@ -98,10 +105,9 @@ using detail::require;
 
 Tensor nonzero(const Tensor& x) {
     const Tensor mask = x.dtype() == DType::Bool ? x : x != 0;
+    if (x.rank() > 0) return detail::places_of("nonzero", mask, false);
     detail::require_readable("nonzero", mask, detail::cure_for_masks);
-    if (x.rank() == 0) return empty({mask.item<std::int64_t>(), 0}, DType::Int64);
-    const std::vector<std::int64_t> found = detail::true_coordinates(mask, x.shape());
-    return from_vector(found, {std::ssize(found) / x.rank(), x.rank()});
+    return empty({mask.item<std::int64_t>(), 0}, DType::Int64);
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {
@@ -123,7 +129,8 @@ UniqueValues unique_all(const Tensor& x, std::optional<std::int64_t> axis) {
     const Tensor order = detail::lexical_order(rows);
     const Tensor sorted = rows.index_select(0, order);
     const Tensor starts = any(sorted != detail::shifted(sorted, 0, 0), {1}) | (arange(count) == 0);
-    detail::require_readable(op, starts, "Count into a fixed number of places with index_add");
+    if (!detail::needs_composed_ops())
+        detail::require_readable(op, starts, "Count into a fixed number of places with index_add");
     const Tensor firsts = detail::true_positions(op, starts);
     const Tensor inverse = index_copy(order, 0, order, cumsum(starts, 0) - 1);
     return {slices.index_select(along, order.index_select(0, firsts)), axis ? inverse : inverse.reshape(x.shape()),

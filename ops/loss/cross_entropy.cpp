@@ -210,7 +210,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
         return cross_entropy(logits.to(DType::Float32), target, options);
     const int axis = detail::class_axis(logits);
     const bool learns_weight = options.weight.defined() && is_tracked(options.weight);
-    if (is_floating(target.dtype()) || learns_weight || !detail::lines_fit(logits, axis)) {
+    if (is_floating(target.dtype()) || learns_weight || detail::needs_composed_ops() ||
+        !detail::lines_fit(logits, axis)) {
         return detail::composed_loss(name, log_softmax(detail::widened(logits), axis), target, options)
             .to(logits.dtype());
     }

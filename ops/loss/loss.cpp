@@ -35,8 +35,10 @@ struct PairedLoss {
 
     Tensor forward(const Tensor& input, const Tensor& target) const {
         require_paired(name, input, target);
-        if (reduction == Reduction::None) return map<Formula>(name, {.constants = {option}}, input, target);
         const DType dtype = floating_dtype(promote(input.dtype(), target.dtype()));
+        if (needs_composed_ops())
+            return reduce_losses(Formula::at(widened(input), widened(target), option), reduction).to(dtype);
+        if (reduction == Reduction::None) return map<Formula>(name, {.constants = {option}}, input, target);
         const Ints order = memory_order(input.shape(), input.strides());
         const DType computed = fits_float32(option) ? compute_dtype(dtype) : DType::Float64;
         const Tensor inputs = flat_view(dense_in(input, order, computed));

@@ -8,6 +8,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/common/composed.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
@@ -146,7 +147,11 @@ Tensor prod(const Tensor& x, const Ints& axes, bool keep_axes) {
     const Ints over = reduced_axes("prod", axes, x.rank());
     // Partial products soon leave the range of float32.
     Tensor product = x.to(is_floating(x.dtype()) ? DType::Float64 : DType::Int64);
-    for (const std::int64_t axis : over) product = detail::product_along(product, axis);
+    for (const std::int64_t axis : over) {
+        product = detail::exported_as("prod", {{"axis", axis}}, {product}, [axis](const Tensors& factors) {
+            return Tensors{detail::product_along(factors[0], axis)};
+        })[0];
+    }
     product = reshape(product, detail::reduced_shape(x.shape(), over, keep_axes));
     return is_floating(x.dtype()) ? product.to(x.dtype()) : product;
 }

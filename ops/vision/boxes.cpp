@@ -6,6 +6,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/common/composed.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/reduction/statistics.hpp"
@@ -44,6 +45,14 @@ Tensor suppress(std::string_view op, const Tensor& boxes, const Tensor& scores, 
         if (std::ranges::none_of(kept, covers)) kept.push_back(candidate);
     }
     return from_vector(kept, {std::ssize(kept)});
+}
+
+/// Without `classes`, all boxes are of one.
+Tensor kept_boxes(std::string_view op, const Tensor& boxes, const Tensor& scores, const Tensor& classes,
+                  double limit) {
+    return exported_as("nms", {{"iou_threshold", limit}}, {boxes, scores, classes}, [=](const Tensors& x) {
+        return Tensors{suppress(op, x[0], x[1], x[2].defined() ? x[2] : zeros(x[1].shape(), DType::Int64), limit)};
+    })[0];
 }
 
 struct BoxIouSamples {
@@ -90,12 +99,12 @@ Tensor box_iou(const Tensor& a, const Tensor& b) {
 }
 
 Tensor nms(const Tensor& boxes, const Tensor& scores, double iou_threshold) {
-    return detail::suppress("nms", boxes, scores, zeros(scores.shape(), DType::Int64), iou_threshold);
+    return detail::kept_boxes("nms", boxes, scores, {}, iou_threshold);
 }
 
 Tensor batched_nms(const Tensor& boxes, const Tensor& scores, const Tensor& classes, double iou_threshold) {
     detail::require_integers("batched_nms", "tensor of classes", classes);
-    return detail::suppress("batched_nms", boxes, scores, classes, iou_threshold);
+    return detail::kept_boxes("batched_nms", boxes, scores, classes, iou_threshold);
 }
 
 }  // namespace tilegrad

@@ -170,6 +170,20 @@ SampleGrid checked_grid(const Tensor& x, const Tensor& grid, const GridSampleOpt
     return result;
 }
 
+Tensor sample_on_grid(const Tensor& x, const Tensor& grid, const SampleGrid& rules) {
+    const DType dtype = compute_dtype(promote(x.dtype(), grid.dtype()));
+    // With many channels, vectors along them pay for the copies.
+    const Layout layout = x.size(1) >= 8 ? Layout::ChannelsLast : x.layout();
+    const Tensor table = x.to(dtype).to(layout).flatten(2).transpose();
+    const Tensor points = grid.to(dtype).flatten(1, -2);
+    const Tensor picks = has_sample_kernels() && x.numel() > 0 && grid.numel() > 0
+                             ? run_op(GridSample{rules}, table, points)
+                             : sample_composed(table, points, rules);
+    Shape shape{x.size(0), x.size(1)};
+    shape.insert(shape.end(), grid.shape().begin() + 1, grid.shape().end() - 1);
+    return picks.transpose().reshape(shape).to(x.dtype()).to(x.layout());
+}
+
 }  // namespace
 
 TILEGRAD_REGISTER_OPS(grid_sample, GridSample, AffineGridSamples);
@@ -180,17 +194,14 @@ namespace tilegrad {
 
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options) {
     const detail::SampleGrid rules = detail::checked_grid(x, grid, options);
-    const DType dtype = detail::compute_dtype(promote(x.dtype(), grid.dtype()));
-    // With many channels, vectors along them pay for the copies.
-    const Layout layout = x.size(1) >= 8 ? Layout::ChannelsLast : x.layout();
-    const Tensor table = x.to(dtype).to(layout).flatten(2).transpose();
-    const Tensor points = grid.to(dtype).flatten(1, -2);
-    const Tensor picks = detail::has_sample_kernels() && x.numel() > 0 && grid.numel() > 0
-                             ? run_op(detail::GridSample{rules}, table, points)
-                             : detail::sample_composed(table, points, rules);
-    Shape shape{x.size(0), x.size(1)};
-    shape.insert(shape.end(), grid.shape().begin() + 1, grid.shape().end() - 1);
-    return picks.transpose().reshape(shape).to(x.dtype()).to(x.layout());
+    // Before opset 20, ONNX's GridSample takes only images.
+    if (rules.axes != 2) return detail::sample_on_grid(x, grid, rules);
+    const Attributes attributes = {{"taps", rules.taps},
+                                   {"padding_mode", static_cast<std::int64_t>(options.padding_mode)},
+                                   {"align_corners", std::int64_t{options.align_corners}}};
+    return detail::exported_as(detail::GridSample::name, attributes, {x, grid}, [rules](const Tensors& given) {
+        return Tensors{detail::sample_on_grid(given[0], given[1], rules)};
+    })[0];
 }
 
 Tensor affine_grid(const Tensor& theta, const Shape& size, bool align_corners) {

@@ -5,6 +5,7 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/common/composed.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/reduction/statistics.hpp"
@@ -52,6 +53,45 @@ std::pair<Tensor, Tensor> bin_taps(const std::pair<Tensor, Tensor>& boxes, std::
                                       .scatter_add(2, (positions - first).clamp(0, span - 1), weights)};
 }
 
+Tensor pooled_boxes(const Tensor& x, const Tensor& boxes, const Ints& bins, const RoiAlignOptions& options) {
+    constexpr std::string_view op = roi_align_name;
+    const DType dtype = compute_dtype(x.dtype());
+    const Tensor constant = boxes.detach().to(dtype);
+    const Tensors columns = constant.unbind(1);
+    require_everywhere(isfinite(constant), op, "a box is infinite or NaN");
+    require_everywhere((columns[0] >= 0) & (columns[0] < x.size(0)) & (columns[0] == columns[0].floor()), op,
+                       "a box does not start with the number of an image of the batch");
+
+    const auto tall = bins_of(columns[2], columns[4], bins[0], options);
+    const auto wide = bins_of(columns[1], columns[3], bins[1], options);
+    if (options.sampling_ratio <= 0 && boxes.size(0) > 0) {
+        // Every box gets as many taps as the largest, so many small ones are worth a call of their own.
+        const Tensor sides = tall.second.maximum(wide.second).flatten().maximum(1);
+        require_readable(op, sides, "Give a sampling_ratio");
+        const auto largest = sides.max().item<double>();
+        const Tensor is_small = sides <= largest / 2;
+        if (is_small.sum().item<double>() * bins[0] * bins[1] * largest * largest > 1 << 20) {
+            const Tensor order = concat(is_small.nonzero(), (~is_small).nonzero()).flatten();
+            return concat(pooled_boxes(x, boxes[is_small], bins, options),
+                          pooled_boxes(x, boxes[~is_small], bins, options))
+                .index_select(0, order.sort().indices)
+                .to(x.layout());
+        }
+    }
+    const auto [rows, row_weights] = bin_taps(tall, bins[0], x.size(2), options.sampling_ratio);
+    const auto [places, place_weights] = bin_taps(wide, bins[1], x.size(3), options.sampling_ratio);
+    // Each pair of a row's tap and a column's tap: (K, bins down, bins across, taps down, taps across).
+    const auto down = [](const Tensor& taps) { return taps[{Slice(), Slice(), NewAxis, Slice(), NewAxis}]; };
+    const auto across = [](const Tensor& taps) { return taps[{Slice(), NewAxis, Slice(), NewAxis}]; };
+    const auto listed = [](const Tensor& pairs) { return pairs.flatten(3).flatten(0, 2).unsqueeze(0); };
+    const Tensor first_rows = columns[0].to(DType::Int64).reshape({boxes.size(0), 1, 1}) * x.size(2);
+    const Tensor positions = listed(down((first_rows + rows) * x.size(3)) + across(places));
+    const Tensor weights = listed(down(row_weights) * across(place_weights));
+    const Tensor table = x.to(dtype).to(Layout::ChannelsLast).movedim(1, -1).flatten(0, 2).unsqueeze(0);
+    const Tensor picks = blend_taps(table, positions, weights);
+    return picks.reshape({boxes.size(0), bins[0], bins[1], x.size(1)}).movedim(-1, 1).to(x.dtype()).to(x.layout());
+}
+
 struct RoiAlignSamples {
     static constexpr std::string_view name = roi_align_name;
     static Samples samples() {
@@ -82,41 +122,12 @@ Tensor roi_align(const Tensor& x, const Tensor& boxes, const Ints& size, const R
     require(bins[0] > 0 && bins[1] > 0, op, "the size is {}; expected 1 or more", size);
     require(std::isfinite(options.spatial_scale), op, "spatial_scale is {}; expected a finite one",
             options.spatial_scale);
-    const DType dtype = detail::compute_dtype(x.dtype());
-    const Tensor constant = boxes.detach().to(dtype);
-    const Tensors columns = constant.unbind(1);
-    detail::require_everywhere(isfinite(constant), op, "a box is infinite or NaN");
-    detail::require_everywhere((columns[0] >= 0) & (columns[0] < x.size(0)) & (columns[0] == columns[0].floor()),
-                               op, "a box does not start with the number of an image of the batch");
-
-    const auto tall = detail::bins_of(columns[2], columns[4], bins[0], options);
-    const auto wide = detail::bins_of(columns[1], columns[3], bins[1], options);
-    if (options.sampling_ratio <= 0 && boxes.size(0) > 0) {
-        // Every box gets as many taps as the largest, so many small ones are worth a call of their own.
-        const Tensor sides = tall.second.maximum(wide.second).flatten().maximum(1);
-        detail::require_readable(op, sides, "Give a sampling_ratio");
-        const auto largest = sides.max().item<double>();
-        const Tensor is_small = sides <= largest / 2;
-        if (is_small.sum().item<double>() * bins[0] * bins[1] * largest * largest > 1 << 20) {
-            const Tensor order = concat(is_small.nonzero(), (~is_small).nonzero()).flatten();
-            return concat(roi_align(x, boxes[is_small], size, options),
-                          roi_align(x, boxes[~is_small], size, options))
-                .index_select(0, order.sort().indices)
-                .to(x.layout());
-        }
-    }
-    const auto [rows, row_weights] = detail::bin_taps(tall, bins[0], x.size(2), options.sampling_ratio);
-    const auto [places, place_weights] = detail::bin_taps(wide, bins[1], x.size(3), options.sampling_ratio);
-    // Each pair of a row's tap and a column's tap: (K, bins down, bins across, taps down, taps across).
-    const auto down = [](const Tensor& taps) { return taps[{Slice(), Slice(), NewAxis, Slice(), NewAxis}]; };
-    const auto across = [](const Tensor& taps) { return taps[{Slice(), NewAxis, Slice(), NewAxis}]; };
-    const auto listed = [](const Tensor& pairs) { return pairs.flatten(3).flatten(0, 2).unsqueeze(0); };
-    const Tensor first_rows = columns[0].to(DType::Int64).reshape({boxes.size(0), 1, 1}) * x.size(2);
-    const Tensor positions = listed(down((first_rows + rows) * x.size(3)) + across(places));
-    const Tensor weights = listed(down(row_weights) * across(place_weights));
-    const Tensor table = x.to(dtype).to(Layout::ChannelsLast).movedim(1, -1).flatten(0, 2).unsqueeze(0);
-    const Tensor picks = detail::blend_taps(table, positions, weights);
-    return picks.reshape({boxes.size(0), bins[0], bins[1], x.size(1)}).movedim(-1, 1).to(x.dtype()).to(x.layout());
+    const Attributes attributes = {{"spatial_scale", options.spatial_scale},
+                                   {"sampling_ratio", options.sampling_ratio},
+                                   {"aligned", std::int64_t{options.aligned}}};
+    return detail::exported_as(op, attributes, {x, boxes.detach()}, [=](const Tensors& given) {
+        return Tensors{detail::pooled_boxes(given[0], given[1], bins, options)};
+    })[0];
 }
 
 Tensor roi_align(const Tensor& x, const Tensors& boxes, const Ints& size, const RoiAlignOptions& options) {

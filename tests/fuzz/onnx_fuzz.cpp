@@ -184,7 +184,7 @@ std::vector<std::string> seeds() {
         if (op % 4 != 0) continue;
         computes([&] {
             Graph graph = chosen_graph(Choices(all.back().substr(0, 2)));
-            graph.inputs.push_back({"x", DType::Float32, Shape{Port::batch_length, 2}});
+            graph.inputs.push_back({"x", DType::Float32, Shape{Port::any_length, 2}});
             write_model(scratch_path("saved"), graph);
             all.push_back(contents(scratch_path("saved")) + (op % 8 == 0 ? foreign_initializers() : ""));
         });

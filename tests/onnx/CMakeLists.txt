@@ -1,5 +1,5 @@
 # What both the tests and the parity program need.
-add_library(onnx_cases OBJECT node_cases.cpp export_cases.cpp)
+add_library(onnx_cases OBJECT node_cases.cpp export_cases.cpp export_dynamic_cases.cpp)
 target_include_directories(onnx_cases PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(onnx_cases PUBLIC tilegrad::onnx fmt::fmt)
 target_compile_options(onnx_cases PUBLIC -O0)

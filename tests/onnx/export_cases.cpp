@@ -1,23 +1,32 @@
 #include "onnx/export_cases.hpp"
 
 #include <memory>
+#include <set>
 
 #include "char_lm/model.hpp"
 #include "classify/model.hpp"
 #include "segment/model.hpp"
 #include "superres/model.hpp"
 #include "tilegrad/framework/format.hpp"
-#include "tilegrad/onnx/export/translation.hpp"
 
 namespace tilegrad::testing {
 namespace {
+
+/// It is tried on a batch of five.
+ExportCase batch_case(std::string name, Function function, const Tensors& samples) {
+    Tensors others = samples;
+    Shape shape = samples[0].shape();
+    shape[0] = 5;
+    others[0] = is_floating(samples[0].dtype()) ? rand(shape) : randint(0, 256, shape);
+    return {std::move(name), listed(std::move(function)), samples, others};
+}
 
 template <class Model>
 ExportCase model_case(std::string name, Model model, const Tensor& sample) {
     const auto shared = std::make_shared<Model>(std::move(model));
     (*shared)(sample);  // Moves the running statistics off their first values.
     shared->eval();
-    return {std::move(name), [shared](const Tensors& x) { return (*shared)(x[0]); }, {sample}};
+    return batch_case(std::move(name), [shared](const Tensors& x) { return (*shared)(x[0]); }, {sample});
 }
 
 std::int64_t between(std::int64_t low, std::int64_t high) {
@@ -50,7 +59,7 @@ ExportCase random_case() {
     shape.insert(shape.begin(), 2);
     shape.insert(shape.begin(), 1);
     const auto call = [&](const char* name, auto function, const auto& options) {
-        return ExportCase{name, [=](const Tensors& x) { return function(x[0], options); }, {randn(shape)}};
+        return batch_case(name, [=](const Tensors& x) { return function(x[0], options); }, {randn(shape)});
     };
     PoolOptions windows{.kernel = several_between(axes, 2, 3),
                         .stride = several_between(axes, 1, 3),
@@ -83,14 +92,32 @@ ExportCase random_case() {
 
 }  // namespace
 
+MultiFunction listed(Function function) {
+    return [one = std::move(function)](const Tensors& x) { return Tensors{one(x)}; };
+}
+
+bool is_never_exported(const std::string& op) {
+    static const std::set<std::string> others = {
+        "accumulate", "cholesky",         "digamma",         "eigh",
+        "inv",        "lgamma",           "magnitude_power", "max_pool_winners",
+        "qr",         "slogdet",          "solve",           "solve_triangular",
+        "svd",        "zero_where_unused"};
+    return op.ends_with("_backward") || others.contains(op);
+}
+
 std::vector<ExportCase> registry_export_cases() {
     std::vector<ExportCase> cases;
     for (const RegisteredOp& op : registered_ops()) {
-        if (detail::onnx::find_translator(op.name) == nullptr) continue;
+        if (is_never_exported(op.name)) continue;
         int number = 0;
         for (Sample& sample : op.samples()) {
             for (Tensor& x : sample.inputs) x = x.defined() && is_floating(x.dtype()) ? x.to(DType::Float32) : x;
-            cases.push_back({fmt::format("{}.{}", op.name, number++), sample.function, sample.inputs, false});
+            cases.push_back({fmt::format("{}.{}", op.name, number++),
+                             listed(sample.function),
+                             sample.inputs,
+                             sample.inputs,
+                             {.dynamic_batch = false},
+                             true});
         }
     }
     return cases;
@@ -109,7 +136,7 @@ std::vector<ExportCase> model_export_cases() {
             model_case("segment", examples::UNet(), rand({2, 1, 16, 12})),
             model_case("char_lm", examples::CharTransformer({.context = 8, .width = 16, .layers = 2}),
                        randint(0, 256, {1, 7})),
-            {"batch_arithmetic", with_token, {randn({2, 3, 4}), randn({4})}}};
+            batch_case("batch_arithmetic", with_token, {randn({2, 3, 4}), randn({4})})};
 }
 
 std::vector<ExportCase> random_export_cases(int count) {
@@ -117,21 +144,14 @@ std::vector<ExportCase> random_export_cases(int count) {
     for (int i = 0; i < count; ++i) {
         cases.push_back(random_case());
         cases.back().name += fmt::format(".random{}", i);
+        cases.back().may_be_refused = true;
     }
     return cases;
 }
 
-bool is_expected_refusal(const std::string& message) {
-    return message.find("training mode") != std::string::npos || message.find("ONNX's Resize") != std::string::npos;
-}
-
-Tensors other_inputs(const ExportCase& exported) {
-    Tensors inputs = exported.inputs;
-    if (!exported.dynamic_batch) return inputs;
-    Shape shape = inputs[0].shape();
-    shape[0] = 5;
-    inputs[0] = is_floating(inputs[0].dtype()) ? rand(shape) : randint(0, 256, shape);
-    return inputs;
+bool is_expected_refusal(const ExportCase& exported, const std::string& message) {
+    return exported.may_be_refused && (message.find("training mode") != std::string::npos ||
+                                       message.find("ONNX's Resize") != std::string::npos);
 }
 
 }  // namespace tilegrad::testing

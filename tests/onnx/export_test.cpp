@@ -17,19 +17,22 @@ void check_round_trip(const ExportCase& exported) {
     const fs::path path = folder / "model.onnx";
     INFO(exported.name);
     try {
-        onnx::save(path, exported.function, exported.inputs, {.dynamic_batch = exported.dynamic_batch});
+        onnx::save(path, exported.function, exported.samples, exported.options);
     } catch (const Error& error) {
         INFO(error.what());
-        CHECK(is_expected_refusal(error.what()));
+        CHECK(is_expected_refusal(exported, error.what()));
         CHECK_FALSE(fs::exists(path));
         return;
     }
     CHECK(Verdict{checker_complaint(path)});
     onnx::Model model = onnx::load(path);
-    const Tensors inputs = other_inputs(exported);
     NamedTensors named;
-    for (const std::string& name : model.input_names()) named.emplace(name, inputs[named.size()]);
-    CHECK(close(model.run(named).at("output"), exported.function(inputs), 2e-5));
+    for (const std::string& name : model.input_names()) named.emplace(name, exported.others[named.size()]);
+    const NamedTensors outputs = model.run(named);
+    const Tensors expected = exported.function(exported.others);
+    REQUIRE(outputs.size() == expected.size());
+    for (std::size_t i = 0; i < expected.size(); ++i)
+        CHECK(close(outputs.at(model.output_names()[i]), expected[i], 2e-5));
 }
 
 std::vector<detail::onnx::Node> exported_nodes(const Function& function, const Shape& shape) {
@@ -60,6 +63,74 @@ TEST_CASE("the examples' models export with a dynamic batch") {
 TEST_CASE("the samples of every op with an ONNX form export") {
     manual_seed(2);
     for (const ExportCase& exported : registry_export_cases()) check_round_trip(exported);
+}
+
+TEST_CASE("the other ops are refused by name") {
+    const TemporaryFolder folder;
+    for (const RegisteredOp& op : registered_ops()) {
+        if (!is_never_exported(op.name)) continue;
+        const Sample sample = op.samples().front();
+        CHECK_FAILS(onnx::save(folder / "model.onnx", sample.function, sample.inputs, {.dynamic_batch = false}),
+                    op.name == "inv" ? "solve" : op.name, "ONNX has no such op");
+    }
+}
+
+TEST_CASE("networks and functions export with dynamic lengths") {
+    manual_seed(4);
+    for (const ExportCase& exported : dynamic_export_cases()) check_round_trip(exported);
+}
+
+TEST_CASE("several outputs and dynamic axes get their names") {
+    const TemporaryFolder folder;
+    const fs::path path = folder / "model.onnx";
+    const auto both = [](const Tensors& x) { return Tensors{x[0] * x[1], x[0].flatten(1), x[0]}; };
+    const Tensors samples = {randn({1, 6, 4}), randn({6, 1})};
+    onnx::save(path, both, samples,
+               {.input_names = {"a", "b"},
+                .output_names = {"product", "flat", "same"},
+                .dynamic_axes = {{"a", -2, "steps"}, {"b", 0, "steps"}}});
+    CHECK(ports_of(path) ==
+          "a[batch,steps,4] b[steps,1] product[batch,steps,4] flat[batch,?] same[batch,steps,4] ");
+    onnx::save(path, both, samples, {.output_name = "y", .dynamic_batch = false});
+    CHECK(ports_of(path) == "input0[1,6,4] input1[6,1] y0[1,6,4] y1[1,24] y2[1,6,4] ");
+
+    CHECK_FAILS(onnx::save(path, both, samples, {.output_names = {"one"}}), "1 output names", "3 outputs");
+    CHECK_FAILS(onnx::save(path, both, samples, {.output_names = {"a", "b", "a"}}), "'a'");
+    CHECK_FAILS(onnx::save(path, both, samples, {.dynamic_axes = {{"a", 1, "steps"}}}), "'a'", "input0, input1");
+    CHECK_FAILS(onnx::save(path, both, samples, {.dynamic_axes = {{"input1", 2, "steps"}}}), "axis 2", "(6, 1)");
+    CHECK_FAILS(onnx::save(path, both, samples, {.dynamic_axes = {{"input0", 1, "n"}, {"input0", 2, "n"}}}), "'n'",
+                "6 and 4");
+    CHECK_FAILS(onnx::save(path, both, samples, {.dynamic_axes = {{"input0", 1, "steps"}}}), "fails on", "steps");
+}
+
+TEST_CASE("recurrent layers and sampling become the nodes that ONNX has for them") {
+    const auto has_node = [](const Function& function, const Shape& shape, const std::string& op) {
+        return std::ranges::count(exported_nodes(function, shape), op, &detail::onnx::Node::op) == 1;
+    };
+    nn::LSTM lstm(3, 4, {.batch_first = true});
+    nn::GRU gru(3, 4, {.batch_first = true});
+    CHECK(has_node([&](const Tensors& x) { return lstm.forward(x[0]); }, {1, 5, 3}, "LSTM"));
+    CHECK(has_node([&](const Tensors& x) { return gru.forward(x[0]); }, {1, 5, 3}, "GRU"));
+    CHECK(has_node([](const Tensors& x) { return grid_sample(x[0], x[0]); }, {1, 3, 3, 2}, "GridSample"));
+}
+
+TEST_CASE("what does not follow from a dynamic length is refused") {
+    const TemporaryFolder folder;
+    const auto save = [&](const std::function<Tensor(const Tensor&)>& function) {
+        onnx::save(folder / "model.onnx", [&](const Tensors& x) { return function(x[0]); }, {randn({1, 20})},
+                   {.dynamic_axes = {{"input", 1, "length"}}});
+    };
+    CHECK_FAILS(save([](const Tensor& x) { return x * std::log(x.size(1)); }), "unknown formula");
+    CHECK_FAILS(save([](const Tensor& x) { return stack(unbind(x, 1)); }), "the ops for", "a length of");
+    // Only the checks beyond the traced lengths reach these branches.
+    CHECK_FAILS(save([](const Tensor& x) { return x.size(1) > 80 ? x * 2 : x; }), "a length of 100");
+    CHECK_FAILS(save([](const Tensor& x) { return x.size(1) == 1 ? x * 2 : x; }), "a length of 1:");
+    CHECK_FAILS(save([](const Tensor& x) { return mean(masked_select(x, x < 100)); }), "nonzero", "drops others");
+    CHECK_FAILS(save([](const Tensor& x) { return bincount((x.flatten() > 0).to(DType::Int64)); }), "bincount",
+                "depends on values");
+    const auto reads_first = [](const Tensors& x) { return x[0] * x[0][0].item<std::int64_t>(); };
+    CHECK_FAILS(onnx::save(folder / "model.onnx", reads_first, {arange(50) + 1}), "values into C++");
+    CHECK(fs::is_empty(folder.path()));
 }
 
 TEST_CASE("random resizings, poolings and shuffles export") {

@@ -22,6 +22,25 @@ std::filesystem::path write_text_model(const std::filesystem::path& path, int op
     return path;
 }
 
+std::string ports_of(const std::filesystem::path& path) {
+    pb::ModelProto model;
+    std::ifstream file(path, std::ios::binary);
+    if (!model.ParseFromIstream(&file)) return "it does not parse";
+    std::string text;
+    for (const auto* ports : {&model.graph().input(), &model.graph().output()}) {
+        for (const pb::ValueInfoProto& port : *ports) {
+            text += port.name() + "[";
+            for (const auto& axis : port.type().tensor_type().shape().dim()) {
+                const std::string name = axis.has_dim_param() ? axis.dim_param() : "?";
+                text += (text.back() == '[' ? "" : ",") +
+                        (axis.has_dim_value() ? std::to_string(axis.dim_value()) : name);
+            }
+            text += "] ";
+        }
+    }
+    return text;
+}
+
 std::string checker_complaint(const std::filesystem::path& path) try {
     pb::ModelProto model;
     std::ifstream file(path, std::ios::binary);

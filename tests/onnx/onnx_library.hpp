@@ -14,4 +14,7 @@ std::filesystem::path write_text_model(const std::filesystem::path& path, int op
 /// than the library; the parity suite checks those.
 std::string checker_complaint(const std::filesystem::path& path);
 
+/// The inputs and then the outputs of a model, as in "x[batch,3] y[?] ".
+std::string ports_of(const std::filesystem::path& path);
+
 }  // namespace tilegrad::testing

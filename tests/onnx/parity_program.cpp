@@ -49,23 +49,21 @@ void differentiate(const fs::path& folder) {
     model.save(folder / "saved" / "model.onnx");
 }
 
-/// Writes NAME.onnx for each case, and NAME.safetensors with inputs and our output for them.
+/// Writes NAME.onnx for each case, and NAME.safetensors with inputs and our outputs for them, by their numbers.
 void export_cases(const fs::path& folder, int random_count) {
-    for (const auto& cases : {model_export_cases(), registry_export_cases(), random_export_cases(random_count)}) {
+    for (const auto& cases : {model_export_cases(), dynamic_export_cases(), registry_export_cases(),
+                              random_export_cases(random_count)}) {
         for (const ExportCase& next : cases) {
-            const Tensors inputs = other_inputs(next);
-            NamedTensors values = {{"output", next.function(inputs)}};
-            onnx::ExportOptions options{.dynamic_batch = next.dynamic_batch};
-            for (const Tensor& x : inputs) {
-                options.input_names.push_back(fmt::format("x{}", options.input_names.size()));
-                values[options.input_names.back()] = x;
-            }
+            NamedTensors values;
+            const Tensors outputs = next.function(next.others);
+            for (std::size_t i = 0; i < outputs.size(); ++i) values[fmt::format("y{}", i)] = outputs[i];
+            for (std::size_t i = 0; i < next.others.size(); ++i) values[fmt::format("x{}", i)] = next.others[i];
             try {
-                onnx::save(folder / (next.name + ".onnx"), next.function, next.inputs, options);
+                onnx::save(folder / (next.name + ".onnx"), next.function, next.samples, next.options);
                 save_safetensors(folder / (next.name + ".safetensors"), values);
                 print_line(next.name, "written", "");
             } catch (const Error& error) {
-                print_line(next.name, is_expected_refusal(error.what()) ? "refused" : "failed", error.what());
+                print_line(next.name, is_expected_refusal(next, error.what()) ? "refused" : "failed", error.what());
             }
         }
     }

@@ -8,18 +8,17 @@ from harness import Context, relative_error
 from safetensors.numpy import load_file
 
 TOLERANCE = 1e-4
-MODELS = ("superres", "classify", "segment", "char_lm")
 
 
 def error_in_onnxruntime(stem: Path) -> float:
     onnx.checker.check_model(f"{stem}.onnx", full_check=True)
     values = load_file(f"{stem}.safetensors")
-    ours = values.pop("output")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    (theirs,) = onnxruntime.InferenceSession(f"{stem}.onnx", options).run(None, values)
-    return relative_error(theirs, ours)
+    session = onnxruntime.InferenceSession(f"{stem}.onnx", options)
+    outputs = session.run(None, {port.name: values[f"x{i}"] for i, port in enumerate(session.get_inputs())})
+    return max(relative_error(theirs, values[f"y{i}"]) for i, theirs in enumerate(outputs))
 
 
 def run(context: Context) -> None:
@@ -33,7 +32,7 @@ def run(context: Context) -> None:
                 reason = f"differs by {error:.1e} of the largest value"
             except Exception as complaint:
                 reason = str(complaint).splitlines()[0]
-        if name in MODELS:
+        if "." not in name:  # The calls of single ops are numbered after a dot.
             context.check(name, error <= TOLERANCE, reason)
         elif error <= TOLERANCE:
             agreed += 1

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "tilegrad/onnx/export/translation.hpp"
+
+namespace tilegrad::detail::onnx {
+
+/// Whether the nodes are alike but for the value of a Constant.
+bool have_one_form(const Node& a, const Node& b);
+
+/// One graph for all sizes, from graphs whose nodes have one form. It computes the constants that differ from the
+/// lengths of its values. Axes of its inputs and outputs that differ get `Port::any_length`.
+Graph merge(std::string_view file, const std::vector<const TracedGraph*>& graphs);
+
+}  // namespace tilegrad::detail::onnx
