@@ -154,7 +154,57 @@ std::string with_listed_taps(Translation& t) {
     return t.cast(x, dtype, t.dtype());
 }
 
+/// PyTorch's nearest pixels, by its own float32 arithmetic. A Resize breaks ties another way at some lengths.
+std::string gather_nearest(Translation& t) {
+    const auto as_float = [&](const std::string& x) { return t.cast(x, DType::Int64, DType::Float32); };
+    const Ints axes = t.integers("axes");
+    std::string x = t.x();
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+        const std::string in = t.index(t.input().size(axes[i]));
+        std::string out;
+        std::string step;
+        if (t.has("given_scales")) {
+            const double scale = t.reals("given_scales")[i];
+            out = t.add("Mul",
+                        {t.cast(in, DType::Int64, DType::Float64), t.constant(full({}, scale, DType::Float64))});
+            out = t.cast(out, DType::Float64, DType::Int64);
+            step = t.constant(full({}, 1 / scale));
+        } else {
+            out = t.index(t.output().size(axes[i]));
+            step = t.add("Div", {as_float(in), as_float(out)});
+        }
+        std::string places = as_float(t.add("Range", {t.index(0), out, t.index(1)}));
+        if (t.text("given_mode") != "nearest") places = t.add("Add", {places, t.constant(full({}, 0.5))});
+        places = t.cast(t.add("Mul", {places, step}), DType::Float32, DType::Int64);
+        x = t.add("Gather", {x, t.add("Min", {places, t.add("Sub", {in, t.index(1)})})}, {{"axis", axes[i]}});
+    }
+    return x;
+}
+
+/// The attributes hold for the traced lengths. This tells whether rounding could make them wrong at others.
+bool depends_on_rounding(const Translation& t) {
+    const Ints axes = t.integers("axes");
+    const bool picks = t.text("given_mode").starts_with("nearest") && t.text("convention") != "onnx";
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+        if (!t.is_dynamic(axes[i])) continue;
+        if (!t.has("given_scales")) {
+            if (picks && t.input().shape() != t.output().shape()) return true;
+            continue;
+        }
+        const double scale = t.reals("given_scales")[i];
+        if (picks ? std::exp2(std::ilogb(scale)) != scale : static_cast<float>(scale) != scale) return true;
+    }
+    return false;
+}
+
 Outputs resized(Translation& t) {
+    if (depends_on_rounding(t)) {
+        if (t.text("convention") == "pytorch" && t.text("given_mode").starts_with("nearest"))
+            return gather_nearest(t);
+        t.refuse(
+            "at some dynamic lengths, ONNX's Resize would round in another way; use a scale that is a power of "
+            "two, or interpolate with a size");
+    }
     if (t.has("no_onnx_form")) return by_other_ops(t);
     const bool keeps_aspect = t.has("keep_aspect_ratio_policy") && t.text("keep_aspect_ratio_policy") != "stretch";
     if (keeps_aspect && t.input().shape() != t.output().shape()) {

@@ -203,7 +203,7 @@ private:
                 runs[0].trace.outputs.size(), probes_.describe(runs[0].lengths));
         std::vector<CallGraph*> traces;
         for (Run& next : runs) traces.push_back(&next.trace);
-        unfold_constants(traces);
+        find_dynamic_parts(traces);
         for (Run& next : runs) next.translated = translate(file_, next.trace, input_names_, output_names_);
         keep_most_common(runs, least, have_same_nodes);
         std::vector<const TracedGraph*> graphs;
@@ -233,17 +233,20 @@ private:
         }
     }
 
-    /// Other integers, and each named length at 1 and far above the traces, where the function accepts them.
+    /// Other integers, and each named length at 1, at 2 and far above the traces, where the function accepts them.
     void add_edge_checks() {
         const auto check = [&](const Ints& lengths, Probes::Changes changes) {
-            if (std::optional<Run> next = try_probe(lengths, changes)) checks_.push_back(std::move(*next));
+            std::optional<Run> next = try_probe(lengths, changes);
+            // Where a pooling leaves nothing, ONNX's is an error.
+            if (next && std::ranges::any_of(next->trace.results, &Tensor::numel))
+                checks_.push_back(std::move(*next));
         };
         if (!std::ranges::all_of(samples_, is_floating, &Tensor::dtype))
             check(probes_.sample_lengths(), {changes_.keeps_whole_numbers, true});
         for (std::size_t i = 0; i < probes_.dimensions().size(); ++i) {
             if (probes_.dimensions()[i].is_batch()) continue;
             Ints lengths = probes_.sample_lengths();
-            for (const std::int64_t length : {lengths[i] * far_factor, std::int64_t{1}}) {
+            for (const std::int64_t length : Ints{lengths[i] * far_factor, 1, 2}) {
                 lengths[i] = length;
                 check(lengths, changes_);
             }

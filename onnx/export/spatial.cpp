@@ -142,7 +142,8 @@ Outputs adaptive(Translation& t) {
     if (out == Ints(out.size(), 1)) return t.add(std::string("Global").append(Pool.text), {t.x()});
     Ints kernel = spatial_lengths(t.input());
     for (std::size_t i = 0; i < out.size(); ++i) {
-        if (kernel[i] % out[i] != 0) return reduce_windows(t, Reduction.text, spatial_axes(t.input()));
+        if (kernel[i] % out[i] != 0 || t.is_dynamic(static_cast<std::int64_t>(i) + 2))
+            return reduce_windows(t, Reduction.text, spatial_axes(t.input()));
         kernel[i] /= out[i];
     }
     return t.add(Pool.text, {t.x()}, {{"kernel_shape", kernel}, {"strides", kernel}});
@@ -214,6 +215,8 @@ std::string reduce_windows(Translation& t, const std::string& reduction, const I
         const std::int64_t in = t.input().size(axis);
         const std::int64_t out = t.output().size(axis);
         if (in == out) continue;
+        if (out != 1 && t.is_dynamic(axis))
+            t.refuse("its windows change with a dynamic length, unless it reduces that to 1");
         if (in % out == 0) {
             Shape shape = t.input().shape();
             for (const std::int64_t done : axes) shape[done] = done <= axis ? t.output().size(done) : shape[done];

@@ -53,11 +53,9 @@ public:
     void after(const OpCall& call) override {
         if (call.depth > open_depth_) return;
         open_depth_ = call.depth;
-        const auto is_explained = [&](const Tensor& y) {
-            const Known* known = find(y);
-            return known != nullptr && known->version == y.body().storage->version;
-        };
-        if (is_opaque(call) && std::ranges::all_of(call.outputs, is_explained)) return;
+        if (is_opaque(call) &&
+            std::ranges::all_of(call.outputs, [&](const Tensor& y) { return find(y) != nullptr; }))
+            return;
         CallGraph::Call next{
             .op = std::string(call.name()), .attributes = call.attributes(), .is_custom = call.type.is_custom};
         for (const Tensor* input : call.inputs) next.inputs.push_back(value_of(*input));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "tilegrad/autograd/multi_function.hpp"
@@ -26,7 +27,9 @@ struct CallGraph {
         std::vector<Value> inputs;
         std::vector<Value> outputs;
         bool is_custom = false;  ///< A user's op, whatever its name.
-        int ancestors = 0;       ///< The length of the longest chain of origins before it.
+        /// The axes along which the first input or the first output differs between traces.
+        std::set<std::int64_t> dynamic_axes;
+        int ancestors = 0;  ///< The length of the longest chain of origins before it.
     };
     struct Weight {
         Initializer initializer;
@@ -58,8 +61,8 @@ private:
 CallGraph trace(std::string_view file, const MultiFunction& function, const Tensors& inputs,
                 const std::vector<Initializer>& named, ConstantPool& constants);
 
-/// Replaces each constant that differs between traces, such as a causal mask, by the calls that made it. The traces
-/// must have the same ops.
-void unfold_constants(const std::vector<CallGraph*>& traces);
+/// Compares traces that have the same ops. It fills in each call's `dynamic_axes`, and replaces each constant that
+/// differs between them, such as a causal mask, by the calls that made it.
+void find_dynamic_parts(const std::vector<CallGraph*>& traces);
 
 }  // namespace tilegrad::detail::onnx

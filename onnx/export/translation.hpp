@@ -52,6 +52,8 @@ public:
     std::size_t input_count() const { return call_.inputs.size(); }
     const Tensor& input(std::size_t i = 0) const { return call_.inputs.at(i).tensor; }
     const Tensor& output() const { return call_.outputs.at(0).tensor; }
+    /// Whether the length of that axis of the first input or the first output changes with a dynamic axis.
+    bool is_dynamic(std::int64_t axis) const { return call_.dynamic_axes.contains(axis); }
 
     /// The name of an input, converted to `dtype()`; empty if the input is left out.
     std::string x(std::size_t i = 0) { return x_as(i, dtype_); }

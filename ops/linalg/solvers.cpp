@@ -91,7 +91,8 @@ struct Cholesky {
     static constexpr Saves saves = save::outputs;
 
     static Tensor forward(const Tensor& a) {
-        Tensor factor = a.clone();
+        // An export would take a `clone` for the whole op.
+        Tensor factor = empty_like(a).copy_from(a);
         factor_in_place(name, factor);
         return factor;
     }

@@ -255,9 +255,7 @@ void describe_kept_lengths(const ResizePlan& plan, Attributes& attributes) {
     attributes.push_back({"tap_weights", weights});
 }
 
-}  // namespace
-
-Attributes onnx_attributes(const ResizePlan& plan) {
+Attributes attributes_for_these_lengths(const ResizePlan& plan) {
     const Interpolation mode = plan.rules[0].mode;
     if (mode == Interpolation::Lanczos || mode == Interpolation::Area) {
         return describe_without_form(plan, "ONNX's Resize has no mode " + std::string(to_string(mode)));
@@ -273,6 +271,22 @@ Attributes onnx_attributes(const ResizePlan& plan) {
         }
     }
     return describe_without_form(plan, "no coordinate mode of ONNX's Resize samples the same positions");
+}
+
+}  // namespace
+
+Attributes onnx_attributes(const ResizePlan& plan) {
+    Attributes attributes = attributes_for_these_lengths(plan);
+    const auto follows = [&](auto* convention) {
+        return std::ranges::count(plan.rules, convention, &AxisRule::add_taps) > 0;
+    };
+    attributes.push_back(
+        {"convention", follows(add_onnx_taps) ? "onnx" : (follows(add_pytorch_taps) ? "pytorch" : "other")});
+    attributes.push_back({"given_mode", std::string(to_string(plan.rules[0].mode))});
+    if (plan.rules[0].scale.given)
+        attributes.push_back(
+            {"given_scales", each<Reals>(plan.rules, [](const AxisRule& rule) { return rule.scale.value(); })});
+    return attributes;
 }
 
 }  // namespace tilegrad::detail

@@ -30,6 +30,8 @@ Tensor run_resize(const Tensor& x, ResizePlan plan);
 ///
 /// If no Resize gives these pixels there are only mode, axes, sizes and no_onnx_form, a sentence that says why. If
 /// the op then only picks elements, gather_indices lists them for one axis after the other.
+///
+/// For an export with dynamic lengths, convention, given_mode and given_scales say what the caller asked for.
 Attributes onnx_attributes(const ResizePlan& plan);
 
 /// Fails unless exactly one of the two options is given.

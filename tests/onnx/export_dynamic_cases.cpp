@@ -147,7 +147,10 @@ Tensor pyramid(const Tensors& inputs) {
         max_pool(x, {.kernel = {3}, .stride = {2}, .ceil_mode = true}) +
         avg_pool(x, {.kernel = {2}, .stride = {2}, .ceil_mode = true, .count_include_pad = true}).mean();
     const Tensor doubled = interpolate(coarse, {.scale_factor = {2}});
-    return interpolate(doubled, {.size = {x.size(2), x.size(3)}, .mode = Interpolation::Linear}) + x;
+    const Ints size = {x.size(2), x.size(3)};
+    return interpolate(doubled, {.size = size, .mode = Interpolation::Linear}) +
+           interpolate(interpolate(x, {.scale_factor = {1.5}}),
+                       {.size = size, .mode = Interpolation::NearestExact});
 }
 
 Tensor warped(const Tensors& inputs) {

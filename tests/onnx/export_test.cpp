@@ -114,6 +114,20 @@ TEST_CASE("recurrent layers and sampling become the nodes that ONNX has for them
     CHECK(has_node([](const Tensors& x) { return grid_sample(x[0], x[0]); }, {1, 3, 3, 2}, "GridSample"));
 }
 
+TEST_CASE("nearest resizing picks the same pixels at every dynamic length") {
+    const TemporaryFolder folder;
+    const InterpolateOptions options =
+        GENERATE(InterpolateOptions{.size = {22}}, InterpolateOptions{.scale_factor = {0.7}},
+                 InterpolateOptions{.size = {6}, .mode = Interpolation::NearestExact});
+    const auto resized = [&](const Tensors& x) { return interpolate(x[0], options); };
+    onnx::save(folder / "model.onnx", resized, {randn({1, 1, 9})}, {.dynamic_axes = {{"input", 2, "length"}}});
+    onnx::Model model = onnx::load(folder / "model.onnx");
+    for (std::int64_t length = 2; length < 200; ++length) {
+        const Tensor x = randn({1, 1, length});
+        CHECK(same_bits(model(x), resized({x})));
+    }
+}
+
 TEST_CASE("what does not follow from a dynamic length is refused") {
     const TemporaryFolder folder;
     const auto save = [&](const std::function<Tensor(const Tensor&)>& function) {
@@ -122,9 +136,14 @@ TEST_CASE("what does not follow from a dynamic length is refused") {
     };
     CHECK_FAILS(save([](const Tensor& x) { return x * std::log(x.size(1)); }), "unknown formula");
     CHECK_FAILS(save([](const Tensor& x) { return stack(unbind(x, 1)); }), "the ops for", "a length of");
+    CHECK_FAILS(save([](const Tensor& x) { return adaptive_avg_pool(x.unsqueeze(1), {3}); }), "windows change");
+    CHECK_FAILS(save([](const Tensor& x) {
+                    return interpolate(x.unsqueeze(1), {.scale_factor = {0.7}, .mode = Interpolation::Linear});
+                }),
+                "would round");
     // Only the checks beyond the traced lengths reach these branches.
     CHECK_FAILS(save([](const Tensor& x) { return x.size(1) > 80 ? x * 2 : x; }), "a length of 100");
-    CHECK_FAILS(save([](const Tensor& x) { return x.size(1) == 1 ? x * 2 : x; }), "a length of 1:");
+    CHECK_FAILS(save([](const Tensor& x) { return x.size(1) == 1 ? x * 2 : x; }), "a length of 1,");
     CHECK_FAILS(save([](const Tensor& x) { return mean(masked_select(x, x < 100)); }), "nonzero", "drops others");
     CHECK_FAILS(save([](const Tensor& x) { return bincount((x.flatten() > 0).to(DType::Int64)); }), "bincount",
                 "depends on values");

@@ -7,6 +7,20 @@ namespace {
 
 using Value = CallGraph::Value;
 
+std::set<std::int64_t> dynamic_axes(const std::vector<CallGraph::Call>& calls) {
+    std::set<std::int64_t> axes;
+    const auto compare = [&](const Tensor& a, const Tensor& b) {
+        for (int axis = 0; axis < std::min(a.rank(), b.rank()); ++axis) {
+            if (a.size(axis) != b.size(axis)) axes.insert(axis);
+        }
+    };
+    for (const CallGraph::Call& call : calls) {
+        if (call.inputs[0].tensor.defined()) compare(call.inputs[0].tensor, calls[0].inputs[0].tensor);
+        if (call.outputs[0].tensor.defined()) compare(call.outputs[0].tensor, calls[0].outputs[0].tensor);
+    }
+    return axes;
+}
+
 /// Rebuilds the lists of calls side by side. Its vectors hold the same thing in each trace.
 class Unfolder {
 public:
@@ -35,7 +49,9 @@ private:
             for (CallGraph::Call& call : calls) values.push_back(&call.inputs[i]);
             unfold(values);
         }
-        for (std::size_t k = 0; k < calls.size(); ++k) traces_[k]->calls.push_back(std::move(calls[k]));
+        const std::set<std::int64_t> axes = dynamic_axes(calls);
+        for (std::size_t k = 0; k < calls.size(); ++k)
+            traces_[k]->calls.emplace_back(std::move(calls[k])).dynamic_axes = axes;
     }
 
     void unfold(const std::vector<Value*>& values) {
@@ -72,6 +88,6 @@ private:
 
 }  // namespace
 
-void unfold_constants(const std::vector<CallGraph*>& traces) { Unfolder(traces).run(); }
+void find_dynamic_parts(const std::vector<CallGraph*>& traces) { Unfolder(traces).run(); }
 
 }  // namespace tilegrad::detail::onnx
