@@ -30,6 +30,7 @@ template <int Rank>
 MaxPool<Rank>::MaxPool(const PerAxis& kernel, const PoolLayerOptions& options)
     : Lambda(pool_layer(pool_name("MaxPool", Rank, kernel), Rank, max_pool, window_of(kernel, options))) {}
 
+// As in PyTorch, a divisor overrides `count_include_pad`, which the layer sets by default. `avg_pool` refuses both.
 template <int Rank>
 AvgPool<Rank>::AvgPool(const PerAxis& kernel, const AvgPoolLayerOptions& options)
     : Lambda(pool_layer(pool_name("AvgPool", Rank, kernel), Rank, avg_pool,
@@ -38,7 +39,7 @@ AvgPool<Rank>::AvgPool(const PerAxis& kernel, const AvgPoolLayerOptions& options
                                     .padding = options.padding,
                                     .auto_pad = options.auto_pad,
                                     .ceil_mode = options.ceil_mode,
-                                    .count_include_pad = options.count_include_pad,
+                                    .count_include_pad = options.count_include_pad && !options.divisor_override,
                                     .divisor_override = options.divisor_override})) {}
 
 template <int Rank>

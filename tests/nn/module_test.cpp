@@ -191,6 +191,14 @@ TEST_CASE("layers refuse what cannot work") {
                 "expected (2, 5)");
 }
 
+TEST_CASE("an average pooling layer divides by its divisor_override") {
+    const Tensor x = from_vector<float>({1, 2, 3, 4}, {1, 1, 2, 2});
+    CHECK(nn::AvgPool2d(2, {.divisor_override = 1})(x).item<float>() == 10);
+    CHECK(nn::AvgPool2d(2, {.padding = 1, .divisor_override = 2})(x).to_vector<float>() ==
+          std::vector<float>{0.5, 1, 1.5, 2});
+    CHECK(nn::AvgPool2d(2, {.padding = 1})(x).to_vector<float>() == std::vector<float>{0.25, 0.5, 0.75, 1});
+}
+
 TEST_CASE("weights start with the spread of their formulas") {
     manual_seed(2);
     const auto near = [](double actual, double expected) { return std::abs(actual / expected - 1) < 0.05; };
