@@ -284,7 +284,7 @@ std::vector<Bug> bugs() {
     std::vector<Bug> all = {
         {"a position that counts from the block", position_in_block, differs},
         {"a unit that is not declared", undeclared_unit, differs},
-        {"an input that is the output", input_as_output, {"operand 1", "an input that is an output too"}},
+        {"an input that is the output", input_as_output, {"operand 1", "an input is also an output"}},
         {"a read past the tensor, times zero", read_past_the_tensor, {"read outside its box of operand 0"}},
         {"an output with a halo", output_with_halo, {"overlap in operand 1"}},
         {"a space that is too short", short_space, {"operand 1", "left unwritten"}},
@@ -305,7 +305,8 @@ std::vector<Bug> bugs() {
         const std::string along = " along axis " + std::to_string(axis);
         all.push_back({"a seam" + along, seam(axis, 1), differs});
         all.push_back({"a seam of 0.01%" + along, seam(axis, 1e-4), differs});
-        all.push_back({"updates that overlap" + along, scatter(axis), {along, "overlap in operand 1"}});
+        all.push_back(
+            {"updates that overlap" + along, scatter(axis), {along, "overlap in operand 1", "Axis::summed"}});
         for (const int side : {-1, 1}) {
             const std::string name = (side < 0 ? "no halo before" : "no halo after") + along;
             const Parts unseen = {"read outside its box of operand 0"};

@@ -141,6 +141,9 @@ TEST_CASE("work that is stated wrongly is refused") {
                 "race", "same box");
     CHECK_FAILS(launch({.name = "lost", .space = {{4}}, .operands = {writes(y, {Reach::along(1)})}}, nothing),
                 "lost", "axis 1");
+    CHECK_FAILS(
+        launch({.name = "long", .space = {{4}}, .operands = {writes(y, {Reach::along(0), Reach::all()})}}, nothing),
+        "long", "the size of its box is 2; expected 1");
     CHECK_FAILS(Device({.tiles = -1}), "Device", "-1 tiles");
 }
 

@@ -20,10 +20,11 @@ Placed place(const Work& work, std::size_t position) {
     const TensorBody& body = operand.tensor->body();
     if (operand.access != Operand::Access::Write) ReadObserver::report(*operand.tensor);
     const int axes = static_cast<int>(work.space.size());
-    require(
-        operand.box.empty() ? std::ssize(body.shape) <= axes : operand.box.size() == body.shape.size(), work.name,
-        "operand {} has shape {}, but its box has {} reaches in a space of {} axes; expected one reach per axis",
-        position, body.shape, operand.box.size(), axes);
+    require(operand.box.empty() ? std::ssize(body.shape) <= axes : operand.box.size() == body.shape.size(),
+            work.name,
+            "operand {} has shape {}, but the size of its box is {}; expected {}, one Reach for each axis of the "
+            "operand",
+            position, body.shape, operand.box.size(), body.shape.size());
     for (const Reach& reach : operand.box) {
         require(reach.axis() < axes, work.name, "operand {} follows axis {} of a space with {} axes", position,
                 reach.axis(), axes);

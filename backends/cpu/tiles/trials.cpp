@@ -139,8 +139,8 @@ private:
             if (!overlap) continue;
             throw KernelFault(fmt::format(
                 "the blocks {}:{} and {}:{} along axis {} of the space overlap in {}, so workers would race; "
-                "expected "
-                "one writer for each element. Let each block gather what it writes, or keep that axis whole",
+                "expected one writer for each element. Let each block gather what it writes, or use Axis::whole. "
+                "If the blocks add up a sum, set Axis::summed",
                 overlap->first.begin, overlap->first.end, overlap->second.begin, overlap->second.end, overlap->axis,
                 labels_[i]));
         }
@@ -212,9 +212,8 @@ private:
             find_undefined_read(plan_);
             throw KernelFault(
                 fmt::format("{} is {} when the space is cut into blocks of {}, but {} with blocks of {}; expected "
-                            "the same for any "
-                            "cut. Look at the seams of blocks, at Block::first, at Axis::unit, and for an input "
-                            "that is an output too",
+                            "the same for any cut. Check the edges of the blocks, the use of Block::first and "
+                            "Axis::unit, and whether an input is also an output",
                             difference->element, difference->value, to_string(cut.piece), difference->expected,
                             to_string(plan_.piece)));
         } catch (const KernelFault&) {
