@@ -20,7 +20,7 @@ struct FusedPasses {
     DType dtype;                                  ///< That the passes work in.
     bool stages_source;  ///< The source is first copied to the scratch, for its dtype or its gaps.
     bool stages_target;  ///< The last pass writes to the scratch, and the result is converted from there.
-    bool streams;        ///< The target is written past the caches.
+    bool streams;        ///< The target is written with non-temporal stores.
     ByteRounding rounding;
     std::size_t workspace_bytes;
 

@@ -18,7 +18,7 @@ struct Line {
     std::int64_t width;
     std::int64_t source_origin;
     Range outputs;
-    bool streams = false;  ///< Write past the caches: whole cache lines only, and `end_stream` must follow.
+    bool streams = false;  ///< Use non-temporal stores: whole cache lines only, and `end_stream` must follow.
 };
 
 /// As many rows as a vector has lanes, and the vectors that hold their columns.

@@ -22,7 +22,7 @@ struct TapPass {
     std::int64_t source_origin;  ///< The position on the axis at which the source starts.
     Range outputs;               ///< The positions that the target holds.
     DType dtype;                 ///< Of both boxes: float32 or float64, unless the table only moves.
-    bool streams = false;        ///< The target is too large to stay in cache, so it is written past it.
+    bool streams = false;        ///< The target is too large for the cache, so use non-temporal stores.
     Lookahead later;
 };
 
