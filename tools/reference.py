@@ -10,6 +10,7 @@ import sys
 import tempfile
 import textwrap
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -86,8 +87,11 @@ def comment_of(node: Element) -> str:
     return " ".join(" ".join(map(markdown, paragraphs)).split())
 
 
-def declaration_at(header: str, line: int, kind: str) -> str:
-    """The declaration as the header spells it, without a body. Doxygen's own spelling changes between versions."""
+def declaration_at(header: str, line: int, kind: str, skipped: int) -> str:
+    """The declaration as the header spells it, without a body. Doxygen's own spelling changes between versions.
+
+    `skipped` is the number of functions that are declared before it on the same line.
+    """
     lines = (ROOT / header).read_text().splitlines()
     if kind == "define":
         return lines[line - 1].split(")")[0] + ")"
@@ -97,6 +101,7 @@ def declaration_at(header: str, line: int, kind: str) -> str:
     source = textwrap.dedent("\n".join(re.sub(r" *///<.*", "", text) for text in lines[first:]))
     if kind == "function":
         source = re.sub(r"^struct [^{]*\{ ", "", source)  # The constructor of a struct that is written on one line.
+        source = source.split("; ", skipped)[-1]
     ends = {"function": r"[;{]|\s+: ", "class": r"[;{]", "enum": r"\{"}.get(kind, ";")
     for end in re.finditer(ends, source):
         text = source[: end.start()]
@@ -105,12 +110,12 @@ def declaration_at(header: str, line: int, kind: str) -> str:
     raise ValueError(f"{header}:{line}: found no end to this declaration")
 
 
-def item_of(node: Element, name: str, kind: str) -> Item:
+def item_of(node: Element, name: str, kind: str, earlier: Sequence[Item] = ()) -> Item:
     place = node.findall("location")[0].attrib
     header, line = place.get("declfile", place["file"]), int(place.get("declline", place["line"]))
-    item = Item(
-        name.removeprefix("tilegrad::"), header, line, [declaration_at(header, line, kind)], comment_of(node)
-    )
+    skipped = sum((other.header, other.line) == (header, line) for other in earlier)
+    declaration = declaration_at(header, line, kind, skipped)
+    item = Item(name.removeprefix("tilegrad::"), header, line, [declaration], comment_of(node))
     for value in node.findall("enumvalue"):
         enumerator = value.findtext("name", "")
         item.members.append(Item(enumerator, header, line, [enumerator], comment_of(value), needs_text=False))
@@ -129,12 +134,12 @@ def with_overloads_joined(items: list[Item]) -> list[Item]:
 
 def members_of(compound: Element, scope: str) -> list[Item]:
     """The class's comment speaks for its constructors, and the base's for an override."""
-    items = []
+    items: list[Item] = []
     for node in compound.findall("sectiondef/memberdef"):
         name, kind = node.findtext("name", ""), node.attrib["kind"]
         if node.get("prot") == "private" or name.startswith("~") or node.findtext("type") in ("class", "struct"):
             continue
-        item = item_of(node, scope + name, "function" if kind == "friend" else kind)
+        item = item_of(node, scope + name, "function" if kind == "friend" else kind, items)
         spelling = item.declarations[0]
         if re.match(r"using \w+::", spelling):
             continue
