@@ -64,7 +64,7 @@ void save_predictions(const std::filesystem::path& path, CharTransformer& model,
     const int lines = static_cast<int>(std::min<std::int64_t>(test.input.size(0), 12));
     const int columns = static_cast<int>(std::min<std::int64_t>(model.shape.context, 128));
     Picture picture(std::max(columns, 64) * Picture::letter_width + 24, lines * line_height + 48);
-    picture.text({12, 12}, "Blue: guessed. Orange: missed, over the guess. $: a new line.");
+    picture.text({12, 12}, "Blue: correct. Orange: wrong, prediction below. $: newline.");
     const auto shown = [&](int token) { return vocabulary[token] == "\n" ? "$" : vocabulary[token].substr(0, 1); };
     for (int line = 0; line < lines; ++line) {
         const std::int64_t row = line * (test.input.size(0) / lines);
@@ -133,18 +133,19 @@ void train(Options options) {
 
 int main(int argc, char** argv) {
     examples::Options options;
-    examples::Flags flags("Trains a small transformer on the characters of a text, whose last tenth is held out.");
-    flags.add("--text", options.text, "Any text file; without it, tilegrad's own sources")
-        .add("--steps", options.steps, "The training steps")
-        .add("--batch-size", options.batch_size, "The runs of characters in a step")
-        .add("--lr", options.lr, "The highest learning rate")
-        .add("--context", options.shape.context, "The characters that the model sees")
-        .add("--width", options.shape.width, "The features of each character; a multiple of --heads")
-        .add("--heads", options.shape.heads, "The attention heads")
-        .add("--layers", options.shape.layers, "The transformer layers")
-        .add("--prompt", options.prompt, "What the sample starts with")
-        .add("--sample-length", options.sample_length, "The characters that the model writes", 0)
-        .add("--temperature", options.temperature, "Lower gives a more cautious sample");
+    examples::Flags flags(
+        "Trains a small transformer to predict the next character. The last 10% of the text is held out.");
+    flags.add("--text", options.text, "The text file to train on (default: tilegrad's source code)")
+        .add("--steps", options.steps, "The number of training steps")
+        .add("--batch-size", options.batch_size, "The number of sequences in a batch")
+        .add("--lr", options.lr, "The peak learning rate, between the warm-up and the cosine decay")
+        .add("--context", options.shape.context, "The length of each sequence, in characters")
+        .add("--width", options.shape.width, "The embedding size, which must be a multiple of --heads")
+        .add("--heads", options.shape.heads, "The number of attention heads")
+        .add("--layers", options.shape.layers, "The number of transformer layers")
+        .add("--prompt", options.prompt, "The prompt for generating text (default: the text's first character)")
+        .add("--sample-length", options.sample_length, "The number of characters to generate", 0)
+        .add("--temperature", options.temperature, "The sampling temperature. Lower values give less random text");
     options.run.add_to(flags);
     return flags.run(argc, argv, [&] { examples::train(options); });
 }

@@ -48,7 +48,7 @@ tg::Tensor Vocabulary::encode(std::string_view text) const {
         const std::string_view character = take_character(text);
         const auto found = std::lower_bound(characters_.begin(), characters_.end(), character);
         if (found == characters_.end() || *found != character) {
-            throw tg::Error("the text has no '" + std::string(character) + "', so the model cannot read one");
+            throw tg::Error("the character '" + std::string(character) + "' does not occur in the training text");
         }
         tokens.push_back(static_cast<std::int32_t>(found - characters_.begin()));
     }

@@ -43,7 +43,8 @@ Verdict check(const tg::RegisteredOp& op, int order, std::uint64_t seeds) {
 void check_all(const std::string& only, int order, std::uint64_t seeds) {
     auto ops = tg::registered_ops();
     if (!only.empty()) std::erase_if(ops, [&](const tg::RegisteredOp& op) { return op.name != only; });
-    if (ops.empty()) throw tg::Error("check_ops: no op is named '" + only + "'; without --op it lists them all");
+    if (ops.empty())
+        throw tg::Error("check_ops: no op is named '" + only + "'. Run without --op to see all the names");
     int failed = 0;
     for (const tg::RegisteredOp& op : ops) {
         const Verdict verdict = check(op, order, seeds);
@@ -51,7 +52,7 @@ void check_all(const std::string& only, int order, std::uint64_t seeds) {
         const std::string detail =
             fmt::format("{:<7} {} {}{}", verdict.failures.empty() ? "passed" : "FAILED", verdict.checks,
                         verdict.checks == 1 ? "sample" : "samples",
-                        verdict.kinks > 0 ? fmt::format(", {} at a kink", verdict.kinks) : "");
+                        verdict.kinks > 0 ? fmt::format(", {} at a kink (not differentiable)", verdict.kinks) : "");
         std::cout << fmt::format("{:<32} {}\n", op.name, verdict.checks > 0 ? detail : "has no gradient")
                   << verdict.failures << std::flush;
     }
@@ -63,10 +64,10 @@ int main(int argc, char** argv) {
     std::string only;
     std::int64_t order = 2;
     std::int64_t seeds = 1;
-    return examples::Flags("Checks the gradients of the registered ops on their samples.")
-        .add("--op", only, "Check this op alone")
-        .add("--order", order, "The highest derivative")
-        .add("--seeds", seeds, "How many times to draw the samples")
+    return examples::Flags("Checks the gradient of each of the library's ops on its sample inputs.")
+        .add("--op", only, "Check only the op with this name")
+        .add("--order", order, "Check derivatives up to this order")
+        .add("--seeds", seeds, "The number of random seeds to check each op with")
         .run(argc, argv,
              [&] { check_all(only, static_cast<int>(std::min<std::int64_t>(order, INT32_MAX)), seeds); });
 }

@@ -84,7 +84,7 @@ void train(const Options& options) {
         if (!replicas.is_first() || loader.epoch() == options.epochs) continue;
         const double percent = accuracy(model, test);
         journal.record("test accuracy", percent);
-        journal.print(fmt::format("after epoch {}: {:.1f}% right", loader.epoch(), percent));
+        journal.print(fmt::format("after epoch {}: {:.1f}% correct", loader.epoch(), percent));
     }
 
     if (!replicas.is_first()) return;
@@ -101,10 +101,10 @@ void train(const Options& options) {
 int main(int argc, char** argv) {
     examples::Options options;
     examples::Flags flags("Trains a small convolutional network on Fashion-MNIST. It also runs under mpirun.");
-    flags.add("--data", options.data, "A folder with the four IDX files, plain or .gz")
-        .add("--epochs", options.epochs, "The passes over the training images")
-        .add("--batch-size", options.batch_size, "The images in a step, over all replicas")
-        .add("--lr", options.lr, "The first learning rate");
+    flags.add("--data", options.data, "The folder with Fashion-MNIST's four IDX files, which may be gzipped")
+        .add("--epochs", options.epochs, "The number of training epochs")
+        .add("--batch-size", options.batch_size, "The number of images in a batch, in total over all MPI processes")
+        .add("--lr", options.lr, "The initial learning rate, which a cosine schedule lowers to 0");
     options.run.add_to(flags);
     return flags.run(argc, argv, [&] { examples::train(options); });
 }

@@ -22,7 +22,8 @@ tg::Function with_rule(Pass forward, Pass backward) {
 template <class Report>
 void expect(bool should_pass, std::string_view title, const Report& report) {
     std::cout << "== " << title << '\n' << report << '\n';
-    if (report.passed() != should_pass) throw tg::Error("custom_op: the guide describes another verdict");
+    if (report.passed() != should_pass)
+        throw tg::Error("custom_op: this check's result differs from the one in docs/custom-ops.md");
 }
 
 /// No gradient check can tell whether the forward values are the ones that were meant.
@@ -45,7 +46,7 @@ void check_on_gpu(const tg::Device& gpu, const tg::Tensor& image) {
     expect(true, "6. The same for a transposed view", tg::check_on_device(op, {tg::transpose(image, 0, 1)}, gpu));
 
     const tg::DeviceScope scope(gpu);
-    expect(true, "6. Their gradient, on the GPU", tg::check_grad(op, {image}));
+    expect(true, "6. The gradient check, on the GPU", tg::check_grad(op, {image}));
     // Without their GPU text, the kernels would pass those checks too, by running on the host.
     const tg::Profiler profiler;
     smooth_backward(smooth_forward(tg::randn({8, 24}), side), side);
@@ -71,7 +72,7 @@ void walk_through(const std::filesystem::path& picture, const std::string& gpu) 
 
     const tg::Device tiles({.tiles = 4, .tile_memory = 65536, .isolated = true});
     expect_values(smooth_forward(image, side), smooth_composed(image, side));
-    expect(true, "4. The forward kernel, on isolated tiles",
+    expect(true, "4. The forward kernel, on tiles that see only copies of their boxes",
            tg::check_on_device(with_rule(smooth_forward, smooth_grad_composed), {image}, tiles));
     expect(false, "4. The same kernel without its halo",
            tg::check_on_device(with_rule(smooth_without_halo, smooth_grad_composed), {image}, tiles));
@@ -96,8 +97,8 @@ void walk_through(const std::filesystem::path& picture, const std::string& gpu) 
 int main(int argc, char** argv) {
     std::filesystem::path picture = "out/smooth_errors.svg";
     std::string gpu;
-    return Flags("Builds an op step by step, and checks each step.")
-        .add("--picture", picture, "Where to draw the wrong rule's errors")
+    return Flags("Runs the checks of each step in docs/custom-ops.md.")
+        .add("--picture", picture, "The SVG file for the picture of the gradient errors in step 3")
         .add("--gpu", gpu, "The device for the GPU kernels: gpu, cuda or opencl")
         .run(argc, argv, [&] { walk_through(picture, gpu); });
 }

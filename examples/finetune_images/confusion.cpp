@@ -15,7 +15,7 @@ void save_confusion(const std::filesystem::path& path, const tg::Tensor& counts,
     const int shown = std::min(static_cast<int>(classes.size()), 40);
     Picture picture(left + std::max(shown, 5) * cell + margin, top + shown * cell + margin);
     picture.text({margin, top - 24}, "True class");
-    picture.text({left, margin}, "The model's answer");
+    picture.text({left, margin}, "Predicted class");
     const auto centred = [&](Point corner, const std::string& text, Rgb color) {
         const int width = static_cast<int>(text.size()) * Picture::letter_width;
         picture.text({corner.x + (cell - width) / 2, corner.y + (cell - Picture::letter_height) / 2}, text, color);

@@ -32,7 +32,7 @@ Images from_folder(const std::filesystem::path& root, std::int64_t size, std::in
     }
     if (folder.classes().size() < 2 || parts[1].empty())
         throw tg::Error(root.string() +
-                        " needs two or more folders of classes, with two or more images in one of them");
+                        " needs at least two subfolders, one per class, and one must have two images or more");
     const auto subset = [&](const std::vector<std::int64_t>& indices) {
         return tg::FunctionDataset(std::ssize(indices),
                                    [folder, indices](std::int64_t i) { return folder.get(indices[i]); });

@@ -89,15 +89,16 @@ void train(const Options& options) {
 int main(int argc, char** argv) {
     examples::Options options;
     examples::Flags flags("Fine-tunes a pretrained image model on your classes, and draws a confusion matrix.");
-    flags.add("--model", options.model, "A model's folder, or its name in the Hugging Face cache")
+    flags.add("--model", options.model, "The pretrained model: a folder, or a name in the Hugging Face cache")
         .add("--images", options.source.folder,
-             "A folder with one folder of images per class; without it, Fashion-MNIST")
-        .add("--data", options.source.fashion_mnist, "Where Fashion-MNIST is")
+             "A folder with one subfolder of images per class (default: use Fashion-MNIST)")
+        .add("--data", options.source.fashion_mnist,
+             "The folder with Fashion-MNIST's four IDX files, which may be gzipped")
         .add("--size", options.source.size,
-             "The pixels on each side that images are resized to; 0: 224, or 64 for Fashion-MNIST", 0)
-        .add("--epochs", options.epochs, "The passes over the training images")
-        .add("--batch-size", options.batch_size, "The images in a step")
-        .add("--lr", options.lr, "The highest learning rate");
+             "The width and height to resize images to. 0 means 224 with --images, and 64 without", 0)
+        .add("--epochs", options.epochs, "The number of training epochs")
+        .add("--batch-size", options.batch_size, "The number of images in a batch")
+        .add("--lr", options.lr, "The peak learning rate of the one-cycle schedule");
     options.run.add_to(flags);
     return flags.run(argc, argv, [&] { examples::train(options); });
 }

@@ -75,11 +75,13 @@ void finetune(const Options& options) {
 int main(int argc, char** argv) {
     examples::Options options;
     examples::Flags flags("Fine-tunes an ONNX model that doubles the size of photos, and exports it again.");
-    flags.add("--model", options.model, "Takes (N, 3, H, W) images from 0 to 1, with N, H and W dynamic")
-        .add("--photos", options.photos, "A folder of photos; those under test/ are held out")
+    flags
+        .add("--model", options.model,
+             "The ONNX file to load. Its input is (N, 3, H, W) with values from 0 to 1, for any N, H and W")
+        .add("--photos", options.photos, "The folder of photos to train on. Those under test/ are held out")
         .add("--output", options.output, "The ONNX file to write")
-        .add("--steps", options.steps, "The training steps")
-        .add("--lr", options.lr, "The first learning rate")
-        .add("--seed", options.seed, "Of the random crops", 0);
+        .add("--steps", options.steps, "The number of training steps")
+        .add("--lr", options.lr, "The initial learning rate, which a cosine schedule lowers to 0")
+        .add("--seed", options.seed, "The random seed for the training crops", 0);
     return flags.run(argc, argv, [&] { examples::finetune(options); });
 }

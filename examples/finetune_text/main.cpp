@@ -124,15 +124,16 @@ void train(const Options& options) {
 int main(int argc, char** argv) {
     examples::Options options;
     examples::Flags flags("Fine-tunes a pretrained GPT-2 or Llama on a text file, with LoRA.");
-    flags.add("--model", options.model, "A model's folder, or its name in the Hugging Face cache")
-        .add("--text", options.text, "Any text file; without it, tilegrad's own manual")
-        .add("--prompt", options.prompt, "What the samples start with; without it, the start of the text")
-        .add("--steps", options.steps, "Training steps")
-        .add("--batch-size", options.batch_size, "The windows of text in a step")
-        .add("--context", options.context, "The tokens in a window")
-        .add("--rank", options.rank, "Of the adapters")
-        .add("--sample-length", options.sample_length, "The tokens in a sample")
-        .add("--lr", options.lr, "The first learning rate");
+    flags.add("--model", options.model, "The pretrained model: a folder, or a name in the Hugging Face cache")
+        .add("--text", options.text, "The text file to train on (default: tilegrad's manual)")
+        .add("--prompt", options.prompt, "The prompt for generating text (default: the start of the training text)")
+        .add("--steps", options.steps, "The number of training steps")
+        .add("--batch-size", options.batch_size, "The number of sequences in a batch")
+        .add("--context", options.context, "The length of each sequence, in tokens")
+        .add("--rank", options.rank, "The rank of the LoRA matrices")
+        .add("--sample-length", options.sample_length,
+             "The number of tokens to generate, before and after training")
+        .add("--lr", options.lr, "The initial learning rate, which a cosine schedule lowers to 0");
     options.run.add_to(flags);
     return flags.run(argc, argv, [&] { examples::train(options); });
 }

@@ -36,7 +36,7 @@ int main(int argc, char** argv) {
     std::int64_t steps = 1000;
     std::filesystem::path output = "out/fit_curve";
     return examples::Flags("Fits a small network to noisy points on a curve.")
-        .add("--steps", steps, "The training steps")
+        .add("--steps", steps, "The number of training steps")
         .add("--output", output, "The folder for the pictures")
         .run(argc, argv, [&] { fit(steps, output); });
 }

@@ -65,8 +65,9 @@ void solve(std::int64_t steps, const std::filesystem::path& output) {
 int main(int argc, char** argv) {
     std::int64_t steps = 40;
     std::filesystem::path output = "out/pinn";
-    return examples::Flags("Solves a damped oscillator with a physics-informed network.")
-        .add("--steps", steps, "The steps of LBFGS, of up to 20 iterations each")
+    return examples::Flags(
+               "Solves the differential equation of a damped oscillator with a physics-informed network.")
+        .add("--steps", steps, "The number of LBFGS steps, each of which runs up to 20 iterations")
         .add("--output", output, "The folder for the pictures")
         .run(argc, argv, [&] { solve(steps, output); });
 }

@@ -131,12 +131,12 @@ void train(const Options& options) {
 
 int main(int argc, char** argv) {
     examples::Options options;
-    examples::Flags flags("Trains a small U-Net to label the pixels of scenes made of Fashion-MNIST's items.");
-    flags.add("--data", options.data, "A folder with the four IDX files, plain or .gz")
-        .add("--steps", options.steps, "The training steps")
-        .add("--batch-size", options.batch_size, "The scenes in a step")
-        .add("--test-scenes", options.test_scenes, "The scenes that the score is taken over")
-        .add("--lr", options.lr, "The highest learning rate");
+    examples::Flags flags("Trains a small U-Net to segment images that each show several Fashion-MNIST items.");
+    flags.add("--data", options.data, "The folder with Fashion-MNIST's four IDX files, which may be gzipped")
+        .add("--steps", options.steps, "The number of training steps")
+        .add("--batch-size", options.batch_size, "The number of images in a batch")
+        .add("--test-scenes", options.test_scenes, "The number of images in the test set")
+        .add("--lr", options.lr, "The peak learning rate of the one-cycle schedule");
     options.run.add_to(flags);
     return flags.run(argc, argv, [&] { examples::train(options); });
 }

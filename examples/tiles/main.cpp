@@ -35,7 +35,8 @@ void train(const Options& options) {
         tg::check_on_device([&](const tg::Tensors& x) { return model(x[0]); }, {halve(photos.random_crops(2))},
                             device, {.parameters = model.named_parameters()});
     std::cout << agreement << '\n';
-    if (!agreement) throw tg::Error("tiles: the model does not run on this device as it does on the host");
+    if (!agreement)
+        throw tg::Error("tiles: the model failed the comparison between the tiles and the default CPU device");
 
     const tg::DeviceScope scope(device);
     tg::optim::Adam optimizer(model.parameters(), {.lr = 2e-3});
@@ -66,11 +67,13 @@ void train(const Options& options) {
 
 int main(int argc, char** argv) {
     Options options;
-    return Flags("Trains on isolated tiles, on the CPU, and writes a profile of the last step.")
-        .add("--steps", options.steps, "Training steps")
+    return Flags(
+               "Trains the super-resolution model on a simulated IPU, whose cores (tiles) each work only in their "
+               "own small memory. Runs on the CPU, and writes a profile of the last step.")
+        .add("--steps", options.steps, "The number of training steps")
         .add("--tiles", options.tiles, "The number of tiles")
         .add("--tile-kib", options.tile_kib, "The memory of one tile, in KiB")
-        .add("--photos", options.photos, "A folder of photos")
-        .add("--output", options.output, "The folder for the reports")
+        .add("--photos", options.photos, "The folder of photos to train on")
+        .add("--output", options.output, "The folder for the profiler's report and trace")
         .run(argc, argv, [&] { train(options); });
 }
