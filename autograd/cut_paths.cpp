@@ -10,13 +10,13 @@ namespace {
 /// By slot: whether it is in a set.
 class SlotSet {
 public:
-    explicit SlotSet(const Recording& recording) : members_(recording.slots().size()) {}
+    explicit SlotSet(const PassRange& range) : members_(range) {}
 
-    bool has(const Slot& slot) const { return members_[slot.index]; }
-    bool has_any(std::span<const Link> links) const {
+    bool has(const Slot& slot) { return members_[slot] != 0; }
+    bool has_any(std::span<const Link> links) {
         return std::ranges::any_of(links, [this](const Link& link) { return link.slot && has(*link.slot); });
     }
-    void set(const Slot& slot, bool is_member = true) { members_[slot.index] = is_member; }
+    void set(const Slot& slot, bool is_member = true) { members_[slot] = is_member ? 1 : 0; }
     void add(std::span<const Link> links) {
         for (const Link& link : links) {
             if (link.slot != nullptr) set(*link.slot);
@@ -24,12 +24,13 @@ public:
     }
 
 private:
-    std::vector<bool> members_;
+    SlotMap<char> members_;
 };
 
 /// What the entries before `end` have computed from `inputs`, without the inputs themselves.
-SlotSet computed_from(const Recording& recording, std::span<Slot* const> inputs, std::size_t end) {
-    SlotSet computed(recording);
+SlotSet computed_from(const Recording& recording, std::span<Slot* const> inputs, std::size_t end,
+                      const PassRange& range) {
+    SlotSet computed(range);
     std::size_t position = end;
     for (const Slot* input : inputs) {
         computed.set(*input);
@@ -66,15 +67,18 @@ std::string_view explain(Cut::Cause cause) {
 void warn_of_cut_paths(const Recording& recording, const PassOptions& options, const Slot& y,
                        std::optional<std::span<Slot* const>> inputs) {
     if (options.first_entry == 0 && !recording.has_cuts()) return;
+    const PassRange range(recording, y, options.first_entry);
     std::optional<SlotSet> computed;
-    if (inputs) computed = computed_from(recording, *inputs, options.first_entry);
     const auto is_cut = [&](const Slot& slot) {
         if (slot.origin != Slot::Origin::Op || slot.entry >= options.first_entry) return false;
-        return computed ? computed->has(slot) : !slot.source.defined();
+        if (!inputs) return !slot.source.defined();
+        // This walks the outer tape's ops, so it waits until a result of one is met.
+        if (!computed) computed = computed_from(recording, *inputs, options.first_entry, range);
+        return computed->has(slot);
     };
-    SlotSet reached(recording);
+    SlotSet reached(range);
     reached.set(y);
-    for (std::size_t position = y.entry + 1; position-- > options.first_entry;) {
+    for (std::size_t position = range.end_entry; position-- > range.first_entry;) {
         const Entry& entry = *recording.entries()[position];
         if (entry.is_released() || !reached.has_any(entry.outputs)) continue;
         reached.add(entry.inputs);

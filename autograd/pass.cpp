@@ -91,11 +91,11 @@ std::uint32_t bit_for(std::size_t position) { return 1U << std::min<std::size_t>
          position, gradient.dtype(), gradient.shape(), entry.inputs[position].slot->shape);
 }
 
-[[gnu::noinline]] const Tensor& zeros_in_place(const Entry& entry, int output, Tensors& gradients) {
+[[gnu::noinline]] const Tensor& zeros_in_place(const Entry& entry, int output, SlotMap<Tensor>& gradients) {
     const Slot* slot = entry.outputs[output].slot;
     require(slot != nullptr, entry.name(),
             "its backward rule asked for the gradient of output {}, which is not floating", output);
-    return gradients[slot->index] = zeros_for(*slot);
+    return gradients[*slot] = zeros_for(*slot);
 }
 
 const Link& link_at(const Entry& entry, std::span<const Link> links, const char* kind, int position) {
@@ -113,10 +113,11 @@ const Tensor& saved_tensor(const Recording& recording, const Entry& entry, std::
 }
 
 /// A saved output gets a gradient in higher derivatives, even if nothing but the op's own rule uses it.
-[[gnu::noinline]] void warn_of_ignored_outputs(const Entry& entry, std::uint32_t asked, const Tensors& gradients) {
+[[gnu::noinline]] void warn_of_ignored_outputs(const Entry& entry, std::uint32_t asked,
+                                               SlotMap<Tensor>& gradients) {
     for (std::size_t i = 0; i < entry.outputs.size(); ++i) {
         const Link& link = entry.outputs[i];
-        if (link.slot == nullptr || !link.saved.defined() || !gradients[link.slot->index].defined()) continue;
+        if (link.slot == nullptr || !link.saved.defined() || !gradients[*link.slot].defined()) continue;
         if ((asked & bit_for(i)) != 0) continue;
         warn(entry.name(),
              "a gradient has reached its saved output {0}, but its backward rule ignores dy({0}), so derivatives "
@@ -134,16 +135,21 @@ const Slot& input_slot(const Entry& entry, int position) {
 
 }  // namespace
 
-Pass::Pass(Recording& recording, const PassOptions& options)
+void Pass::each_slot(const auto& visitor) const {
+    for (const Slot* slot : older_inputs_) visitor(slot);
+    for (std::size_t i = range_.first_slot; i < range_.end_slot; ++i) visitor(recording_.slots()[i]);
+}
+
+Pass::Pass(Recording& recording, const PassOptions& options, const Slot& y)
     : recording_(recording),
       options_(options),
+      y_(y),
+      range_(recording, y, options.first_entry),
       interrupted_(active_recording),
-      gradients_(recording.slots().size()),
-      interest_(recording.slots().size(), Interest::None) {
-    for (const Hook& hook : recording.hooks) {
-        const Slot* slot = hook.made != nullptr ? hook.made : recording.known_slot(hook.leaf);
-        if (slot != nullptr) hooks_.emplace_back(slot, hook.call);
-    }
+      gradients_(range_),
+      interest_(range_) {
+    if (range_.first_slot > 0) find_older_inputs();
+    if (!recording.hooks().empty()) find_hooks();
     active_recording = options.recorded ? &recording : nullptr;
     ++recording.running_passes;
 }
@@ -151,42 +157,69 @@ Pass::Pass(Recording& recording, const PassOptions& options)
 Pass::~Pass() {
     active_recording = interrupted_;
     --recording_.running_passes;
-    if (options_.frees) recording_.sweep();
+    if (options_.frees) recording_.sweep(range_.first_entry);
 }
 
-void Pass::into_leaves(const Slot& y, const Tensor& dy) {
+void Pass::find_older_inputs() {
+    for (std::size_t position = range_.first_entry; position < range_.end_entry; ++position) {
+        for (const Link& link : recording_.entries()[position]->inputs) {
+            if (link.slot != nullptr && link.slot->index < range_.first_slot) older_inputs_.push_back(link.slot);
+        }
+    }
+    std::ranges::sort(older_inputs_, {}, &Slot::index);
+    older_inputs_.erase(std::ranges::unique(older_inputs_).begin(), older_inputs_.end());
+}
+
+void Pass::find_hooks() {
+    std::vector<std::pair<const Slot*, const Hook*>> found;
+    const auto find = [&](const Slot* slot, const void* key) {
+        const auto [first, last] = recording_.hooks().equal_range(key);
+        for (auto hook = first; hook != last; ++hook) found.emplace_back(slot, &hook->second);
+    };
+    each_slot([&](const Slot* slot) {
+        find(slot, slot);
+        if (slot->source.defined()) find(slot, &slot->source.body());
+    });
+    std::ranges::sort(found, {}, [](const auto& pair) { return pair.second->number; });
+    for (const auto& [slot, hook] : found) {
+        hooks_[slot].push_back(hook->call);
+        hooked_.push_back(slot);
+    }
+}
+
+void Pass::into_leaves(const Tensor& dy) {
     std::vector<const Slot*> leaves;
-    for (const Slot* slot : recording_.slots()) {
+    each_slot([&](const Slot* slot) {
         const bool is_leaf = slot->source.defined() && slot->source.requires_grad();
         if (is_leaf) leaves.push_back(slot);
         const bool leads_on = slot->origin != Slot::Origin::Outside;
-        interest_[slot->index] = is_leaf ? Interest::Target : leads_on ? Interest::OnPath : Interest::None;
-    }
-    warn_of_cut_paths(recording_, options_, y, std::nullopt);
-    walk(y, dy);
+        interest_[*slot] = is_leaf ? Interest::Target : leads_on ? Interest::OnPath : Interest::None;
+    });
+    warn_of_cut_paths(recording_, options_, y_, std::nullopt);
+    walk(dy);
     for (const Slot* slot : leaves) {
-        Tensor& gradient = gradients_[slot->index];
+        Tensor& gradient = gradients_[*slot];
         if (gradient.defined()) gradient = new_total(slot->source, std::move(gradient));
     }
     for (const Slot* slot : leaves) {
-        Tensor& total = gradients_[slot->index];
+        Tensor& total = gradients_[*slot];
         if (!total.defined()) continue;
         if (!options_.recorded) recording_.note_cut(total, Cut::Cause::Gradient);
         slot->source.body().grad = std::move(total);
     }
 }
 
-Tensors Pass::for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const> inputs) {
-    for (const Slot* slot : recording_.slots()) {
-        if (slot->origin == Slot::Origin::Released) interest_[slot->index] = Interest::OnPath;
-    }
-    for (const Slot* slot : inputs) interest_[slot->index] = Interest::Target;
-    find_paths(y.entry);
-    warn_of_cut_paths(recording_, options_, y, inputs);
-    walk(y, dy);
+Tensors Pass::for_inputs(const Tensor& dy, std::span<Slot* const> inputs) {
+    each_slot([this](const Slot* slot) {
+        if (slot->origin == Slot::Origin::Released) interest_[*slot] = Interest::OnPath;
+    });
+    for (const Slot* slot : inputs) interest_[*slot] = Interest::Target;
+    find_paths();
+    warn_of_cut_paths(recording_, options_, y_, inputs);
+    walk(dy);
     Tensors results;
     for (const Slot* slot : inputs) {
-        const Tensor& gradient = gradients_[slot->index];
+        const Tensor& gradient = gradients_[*slot];
         if (!gradient.defined()) {
             results.push_back(zeros_for(*slot));
         } else {
@@ -197,22 +230,22 @@ Tensors Pass::for_inputs(const Slot& y, const Tensor& dy, std::span<Slot* const>
     return results;
 }
 
-void Pass::find_paths(std::size_t last_entry) {
-    for (std::size_t position = options_.first_entry; position <= last_entry; ++position) {
+void Pass::find_paths() {
+    for (std::size_t position = range_.first_entry; position < range_.end_entry; ++position) {
         const Entry& entry = *recording_.entries()[position];
         if (std::ranges::none_of(entry.inputs, [this](const Link& link) { return wants(link.slot); })) continue;
         for (const Link& link : entry.outputs) {
-            if (link.slot != nullptr && !wants(link.slot)) interest_[link.slot->index] = Interest::OnPath;
+            if (link.slot != nullptr && !wants(link.slot)) interest_[*link.slot] = Interest::OnPath;
         }
     }
 }
 
-void Pass::walk(const Slot& y, const Tensor& dy) {
-    gradients_[y.index] = dy.dtype() == y.dtype ? dy : dy.to(y.dtype);
+void Pass::walk(const Tensor& dy) {
+    gradients_[y_] = dy.dtype() == y_.dtype ? dy : dy.to(y_.dtype);
     const auto has_gradient = [this](const Link& link) {
-        return link.slot != nullptr && gradients_[link.slot->index].defined();
+        return link.slot != nullptr && gradients_[*link.slot].defined();
     };
-    for (std::size_t position = y.entry + 1; position-- > options_.first_entry;) {
+    for (std::size_t position = range_.end_entry; position-- > range_.first_entry;) {
         Entry& entry = *recording_.entries()[position];
         if (entry.is_released() || std::ranges::none_of(entry.outputs, has_gradient)) continue;
         if (!hooks_.empty()) [[unlikely]] {
@@ -224,13 +257,14 @@ void Pass::walk(const Slot& y, const Tensor& dy) {
             run_rule(entry);
         if (options_.frees) recording_.release(entry);
     }
-    while (!hooks_.empty()) run_hooks(*hooks_.front().first);
+    for (const Slot* slot : hooked_) run_hooks(*slot);
 }
 
 void Pass::run_hooks(const Slot& slot) {
-    for (const auto& [hooked, hook] : hooks_) {
-        Tensor& gradient = gradients_[slot.index];
-        if (hooked != &slot || !gradient.defined()) continue;
+    const auto pending = hooks_.extract(&slot);
+    Tensor& gradient = gradients_[slot];
+    if (pending.empty() || !gradient.defined()) return;
+    for (const GradientHook& hook : pending.mapped()) {
         // A copy, since the gradient may be shared with other tensors' and the hook may write to it.
         const Tensor own = gradient.clone();
         const Tensor result = hook(own);
@@ -238,7 +272,6 @@ void Pass::run_hooks(const Slot& slot) {
                 "the hook returned a tensor that is not floating or not of the gradient's shape, {}", slot.shape);
         gradient = result.defined() ? result.to(slot.dtype) : own;
     }
-    std::erase_if(hooks_, [&](const auto& pending) { return pending.first == &slot; });
 }
 
 void Pass::run_observed_rule(const Entry& entry, BackwardStep& step) {
@@ -252,8 +285,7 @@ void Pass::run_observed_rule(const Entry& entry, BackwardStep& step) {
     observed.end();
     const NanWatch* watch = NanWatch::current();
     for (std::size_t i = 0; watch != nullptr && i < entry.inputs.size(); ++i) {
-        if (const Slot* slot = entry.inputs[i].slot)
-            watch->check_gradient(entry.name(), i, gradients_[slot->index]);
+        if (const Slot* slot = entry.inputs[i].slot) watch->check_gradient(entry.name(), i, gradients_[*slot]);
     }
 }
 
@@ -273,8 +305,8 @@ void Pass::run_rule(Entry& entry) {
     // A second handle keeps the rule from overwriting a gradient that is itself a result.
     Tensors results;
     for (const Link& link : entry.outputs) {
-        if (link.slot != nullptr && interest_[link.slot->index] == Interest::Target) {
-            results.push_back(gradients_[link.slot->index]);
+        if (link.slot != nullptr && interest_[*link.slot] == Interest::Target) {
+            results.push_back(gradients_[*link.slot]);
         }
     }
     const CallSiteScope site({entry.layer, true});
@@ -288,26 +320,26 @@ void Pass::run_rule(Entry& entry) {
     }
     if (entry.outputs.size() > 1) warn_of_ignored_outputs(entry, step.asked_outputs_, gradients_);
     for (const Link& link : entry.outputs) {
-        if (link.slot != nullptr && interest_[link.slot->index] != Interest::Target) {
-            drop(gradients_[link.slot->index]);
+        if (link.slot != nullptr && interest_[*link.slot] != Interest::Target) {
+            drop(gradients_[*link.slot]);
         }
     }
 }
 
 const Tensor* Pass::own_total(const BackwardStep& step, int input) {
-    const Tensor& total = step.pass_.gradients_[input_slot(step.entry_, input).index];
+    const Tensor& total = step.pass_.gradients_[input_slot(step.entry_, input)];
     return total.defined() && may_add_in_place(total) && is_dense(total) ? &total : nullptr;
 }
 
 inline void Pass::add(const Slot& slot, Tensor& gradient) {
-    if (slot.origin == Slot::Origin::Released && interest_[slot.index] != Interest::Target) [[unlikely]] {
+    if (slot.origin == Slot::Origin::Released && interest_[slot] != Interest::Target) [[unlikely]] {
         fail(options_.caller,
              "the gradient reaches a tensor of shape {} whose ops an earlier pass has freed; make the tape with "
              "Tape({{.keep = true}}), or detach() that tensor",
              slot.shape);
     }
     if (gradient.dtype() != slot.dtype) gradient = gradient.to(slot.dtype);
-    Tensor& total = gradients_[slot.index];
+    Tensor& total = gradients_[slot];
     if (!total.defined()) {
         // The handle is empty, and an assignment would look for a trace.
         std::construct_at(&total, std::move(gradient));
@@ -322,13 +354,13 @@ inline void Pass::add(const Slot& slot, Tensor& gradient) {
 bool BackwardStep::has_dy(int output) const {
     const detail::Slot* slot = detail::link_at(entry_, entry_.outputs, "output", output).slot;
     asked_outputs_ |= detail::bit_for(output);
-    return slot != nullptr && pass_.gradients_[slot->index].defined();
+    return slot != nullptr && pass_.gradients_[*slot].defined();
 }
 
 const Tensor& BackwardStep::dy(int output) const {
     const detail::Slot* slot = detail::link_at(entry_, entry_.outputs, "output", output).slot;
     asked_outputs_ |= detail::bit_for(output);
-    if (slot != nullptr && pass_.gradients_[slot->index].defined()) return pass_.gradients_[slot->index];
+    if (slot != nullptr && pass_.gradients_[*slot].defined()) return pass_.gradients_[*slot];
     return detail::zeros_in_place(entry_, output, pass_.gradients_);
 }
 

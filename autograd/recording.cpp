@@ -115,10 +115,9 @@ void Recording::leave(Tape& tape) noexcept {
     for (auto entry = entries_.begin(); live_entries_ > 0; ++entry) release(**entry);
     writes_.reset();
     deferred_ = nullptr;
-    watches_inputs_ = has_cuts_ = false;
+    watches_inputs_ = has_cuts_ = has_paused_sources_ = false;
     truncate(0);
-    hooks.clear();
-    drop_spare_room(hooks);
+    if (std::exchange(hooks_given_, 0) > 0) hooks_ = decltype(hooks_)();
     id_ = 0;
     if (home_ == nullptr) unlink_and_delete();
 }
@@ -168,18 +167,19 @@ Slot* Recording::slot_of(const Tensor& x) {
     Slot*& slot = sources_[&body];
     if (slot == nullptr) {
         const bool released = body.mark.recording == id_ && !body.requires_grad;
-        slot = add_slot(x, released ? Slot::Origin::Released : Slot::Origin::Outside);
+        slot = add_slot(x, released ? Slot::Origin::Released : Slot::Origin::Outside, entries_.size());
         slot->source = x;
+        has_paused_sources_ |= !released && !body.requires_grad;
     }
     return slot;
 }
 
-Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin) {
+Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin, std::size_t earliest_entry) {
     const TensorBody& body = x.body();
     const Layout layout = body.row_major ? Layout::ChannelsFirst : x.layout();
     make_room(slots_);
-    auto* slot = new (arena_.allocate(sizeof(Slot)))
-        Slot{slots_.size(), entries_.size(), origin, body.dtype, layout, epoch_, body.shape, Tensor()};
+    auto* slot = new (arena_.allocate(sizeof(Slot))) Slot{
+        slots_.size(), entries_.size(), earliest_entry, origin, body.dtype, layout, epoch_, body.shape, Tensor()};
     return slots_.emplace_back(slot);
 }
 
@@ -192,18 +192,20 @@ Slot* Recording::add_slot(const Tensor& x, Slot::Origin origin) {
     const std::size_t output_count = call.outputs.size();
     auto* const inputs = static_cast<Link*>(arena_.allocate((input_count + output_count) * sizeof(Link)));
     Link* const outputs = inputs + input_count;
+    std::size_t earliest_entry = entries_.size();
     for (std::size_t i = 0; i < input_count; ++i) {
         const Tensor& x = *call.inputs[i];
         Slot* slot = x.defined() ? slot_of(x) : nullptr;
-        if (slot != nullptr && slot->origin == Slot::Origin::Op &&
-            x.body().mark.version != x.body().storage->version) {
-            fail_on_overwritten_input(call, i, *entries_[slot->entry]);
+        if (slot != nullptr && slot->origin == Slot::Origin::Op) {
+            if (x.body().mark.version != x.body().storage->version)
+                fail_on_overwritten_input(call, i, *entries_[slot->entry]);
+            earliest_entry = std::min(earliest_entry, slot->earliest_entry);
         }
         new (inputs + i) Link{slot};
     }
     for (std::size_t i = 0; i < output_count; ++i) {
         const Tensor& y = call.outputs[i];
-        new (outputs + i) Link{carries_gradient(y) ? add_slot(y, Slot::Origin::Op) : nullptr};
+        new (outputs + i) Link{carries_gradient(y) ? add_slot(y, Slot::Origin::Op, earliest_entry) : nullptr};
     }
     void* op = arena_.allocate(call.type.size);
     void* entry = arena_.allocate(sizeof(Entry));
@@ -283,6 +285,8 @@ bool Recording::is_source_data(const Tensor& x) const {
     const TensorBody& body = x.body();
     if (body.mark.recording != id_ && tracks(x)) return true;
     if (body.storage->references.is_sole() || has_written(x)) return false;
+    // Most writes go to ordinary buffers, which need no search through all leaves.
+    if (!has_paused_sources_ && !body.storage->holds_weights.load(std::memory_order_relaxed)) return false;
     return std::ranges::any_of(sources_, [&](const auto& source) {
         return source.second != nullptr && source.second->origin == Slot::Origin::Outside &&
                source.first->storage == body.storage && source.first->family == body.family;
@@ -308,12 +312,18 @@ void Recording::release(Entry& entry) noexcept {
     --live_entries_;
 }
 
-void Recording::sweep() noexcept {
+void Recording::add_hook(const Tensor& x, GradientHook call) {
+    const Slot* made = made_slot(x);
+    const void* key = made != nullptr ? static_cast<const void*>(made) : &x.body();
+    hooks_.emplace(key, Hook{made != nullptr ? Tensor() : x, hooks_given_++, std::move(call)});
+}
+
+void Recording::sweep(std::size_t first_freed) noexcept {
     const auto is_dead_end = [](const Link& link) {
         return link.slot != nullptr && link.slot->origin == Slot::Origin::Released;
     };
-    for (auto entry = entries_.begin(); live_entries_ > 0 && entry != entries_.end(); ++entry) {
-        if (std::ranges::any_of((*entry)->inputs, is_dead_end)) release(**entry);
+    for (std::size_t i = std::min(first_freed, swept_entries_); live_entries_ > 0 && i < entries_.size(); ++i) {
+        if (std::ranges::any_of(entries_[i]->inputs, is_dead_end)) release(*entries_[i]);
     }
     // An op that no pass reaches, as in a step that failed, must not keep those of all later steps on the list.
     std::size_t count = live_entries_ == 0 ? 0 : entries_.size();
@@ -329,11 +339,13 @@ void Recording::truncate(std::size_t entry_count) noexcept {
             if (link.slot != nullptr) slot_count = link.slot->index + 1;
         }
     }
-    std::erase_if(hooks, [&](const Hook& hook) { return hook.made != nullptr && hook.made->index >= slot_count; });
+    const auto dropped = std::span(slots_).subspan(slot_count);
+    for (std::size_t i = 0; i < dropped.size() && !hooks_.empty(); ++i) hooks_.erase(dropped[i]);
     if (slot_count > 0) {
-        std::erase_if(sources_, [&](const auto& source) {
-            return source.second == nullptr || source.second->index >= slot_count;
-        });
+        for (const Slot* slot : dropped) {
+            const auto source = slot->source.defined() ? sources_.find(&slot->source.body()) : sources_.end();
+            if (source != sources_.end() && source->second == slot) sources_.erase(source);
+        }
     } else if (sources_.bucket_count() > most_kept_capacity) {
         sources_ = decltype(sources_)();
     } else {
@@ -341,9 +353,10 @@ void Recording::truncate(std::size_t entry_count) noexcept {
     }
     recent_sources_ = {};
     saved_.reset();
-    for (const Slot* slot : std::span(slots_).subspan(slot_count)) slot->~Slot();
+    for (const Slot* slot : dropped) slot->~Slot();
     slots_.resize(slot_count);
     entries_.resize(entry_count);
+    swept_entries_ = entry_count;
     drop_spare_room(slots_);
     drop_spare_room(entries_);
     entry_count > 0 ? arena_.rewind_to(entries_.back(), sizeof(Entry)) : arena_.rewind();

@@ -31,7 +31,8 @@ struct Slot {
     };
 
     std::size_t index;
-    std::size_t entry;  ///< The position of the entry that made it, if one did.
+    std::size_t entry;           ///< The position of the entry that made it, if one did.
+    std::size_t earliest_entry;  ///< No entry before this position leads to it.
     Origin origin;
     DType dtype;
     Layout layout;
@@ -69,7 +70,7 @@ struct Entry {
 /// A hook on the gradient of a tensor. A leaf's slot comes and goes with the passes, so the hook holds the leaf.
 struct Hook {
     Tensor leaf;
-    const Slot* made;  ///< If an entry made the tensor.
+    std::size_t number;  ///< Counts up in the order in which hooks are given.
     GradientHook call;
 };
 
@@ -143,16 +144,20 @@ public:
     bool is_kept() const;
     /// Frees the op and the saved tensors of `entry`.
     void release(Entry& entry) noexcept;
-    /// Frees the entries that depend on freed ones, and takes the freed ones off the end.
-    void sweep() noexcept;
+    /// Frees the entries that depend on freed ones, and takes the freed ones off the end. No entry before
+    /// `first_freed` has been freed since the last sweep.
+    void sweep(std::size_t first_freed) noexcept;
+
+    void add_hook(const Tensor& x, GradientHook call);
+    /// By the address of the slot if an entry made the tensor, and otherwise by that of the tensor's body.
+    const std::unordered_multimap<const void*, Hook>& hooks() const { return hooks_; }
 
     int running_passes = 0;
-    std::vector<Hook> hooks;
 
 private:
     void add_entry(const OpCall& call);
     void catch_up_and_record(const OpCall& call);
-    Slot* add_slot(const Tensor& x, Slot::Origin origin);
+    Slot* add_slot(const Tensor& x, Slot::Origin origin, std::size_t earliest_entry);
     Slot* source_slot(const Tensor& x);
     /// Drops the entries from `entry_count` on, which are all freed, and the slots that came with them.
     void truncate(std::size_t entry_count) noexcept;
@@ -168,9 +173,12 @@ private:
     /// Its thread's `active_recording`, or null if that thread has ended.
     Recording** home_ = nullptr;
     std::size_t live_entries_ = 0;
+    std::size_t swept_entries_ = 0;  ///< How many entries the last sweep left.
+    std::size_t hooks_given_ = 0;
     /// There are writes, cuts, a deferred check or a trace. Without them, an op's inputs need no second look.
     bool watches_inputs_ = false;
     bool has_cuts_ = false;
+    bool has_paused_sources_ = false;  ///< A tensor from outside is no leaf, but a result of a paused tape.
     std::function<void()> deferred_;
     std::unique_ptr<WriteLog> writes_;
     std::unique_ptr<SavedIndex> saved_;
@@ -180,6 +188,7 @@ private:
     /// Leaves carry no mark, since other threads' tapes may use them too.
     std::unordered_map<const TensorBody*, Slot*> sources_;
     std::array<Slot*, 16> recent_sources_{};  ///< Spares a leaf that is used again and again the hash table.
+    std::unordered_multimap<const void*, Hook> hooks_;
     std::vector<Tape*> tapes_;
 };
 

@@ -68,7 +68,7 @@ void Tape::backward(const Tensor& loss) { backward(loss, unit_gradient("backward
 void Tape::backward(const Tensor& y, const Tensor& dy) {
     const Autocast as_recorded(std::nullopt);
     const Slot& start = start_of_pass("backward", *this, *recording_, y, dy);
-    detail::Pass(*recording_, pass_options("backward", *this, *recording_, first_entry_)).into_leaves(start, dy);
+    detail::Pass(*recording_, pass_options("backward", *this, *recording_, first_entry_), start).into_leaves(dy);
 }
 
 Tensors Tape::gradient(const Tensor& y, const Tensors& inputs) {
@@ -88,8 +88,8 @@ Tensors Tape::gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy)
                 slots.size(), input.dtype(), input.shape());
         slots.push_back(slot);
     }
-    return detail::Pass(*recording_, pass_options("gradient", *this, *recording_, first_entry_))
-        .for_inputs(start, dy, {slots.data(), slots.size()});
+    return detail::Pass(*recording_, pass_options("gradient", *this, *recording_, first_entry_), start)
+        .for_inputs(dy, {slots.data(), slots.size()});
 }
 
 bool Tape::recorded(const Tensor& y) const {
@@ -122,8 +122,7 @@ void on_gradient(const Tensor& x, GradientHook hook) {
     require(is_tracked(x), "on_gradient",
             "no running tape tracks this tensor, so it gets no gradient; make the Tape first, and call "
             "set_requires_grad() on the tensor or on one that it comes from. is_tracked() tells");
-    const Slot* made = active_recording->made_slot(x);
-    active_recording->hooks.push_back({made != nullptr ? Tensor() : x, made, std::move(hook)});
+    active_recording->add_hook(x, std::move(hook));
 }
 
 }  // namespace tilegrad

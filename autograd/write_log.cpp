@@ -1,6 +1,7 @@
 #include "tilegrad/autograd/write_log.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "tilegrad/autograd/recording.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
@@ -9,9 +10,14 @@
 namespace tilegrad::detail {
 namespace {
 
+/// Whether the two differ in their addresses alone.
+bool have_same_form(const Region& a, const Region& b) {
+    return a.element_size == b.element_size && a.shape == b.shape && a.strides == b.strides;
+}
+
 /// Whether `write` is sure to leave nothing of `region`.
 bool hides(const Region& write, const Region& region) {
-    return write.address == region.address && write.shape == region.shape && write.strides == region.strides;
+    return write.address == region.address && have_same_form(write, region);
 }
 
 }  // namespace
@@ -22,13 +28,36 @@ std::span<const WriteLog::Write> WriteLog::History::after(std::uint32_t version)
 
 void WriteLog::add(const Tensor& target, const Tensor& value) {
     const TensorBody& body = target.body();
-    if (!covers(target)) histories_.emplace(body.storage, History{alias(target), !recording_.tracks(target)});
+    if (!covers(target)) {
+        if (histories_.size() > 2 * used_histories_) drop_unused_histories();
+        histories_.emplace(body.storage, History{alias(target), !recording_.tracks(target)});
+    }
     Write write{Region(target), body.storage->version, body.family};
     if (value.defined()) {
         write.source = value.body().mark;
         write.cut = value.body().cut;
     }
-    histories_.at(body.storage).writes.push_back(std::move(write));
+    std::vector<Write>& writes = histories_.at(body.storage).writes;
+    if (!writes.empty() && have_same_form(writes.back().region, write.region)) {
+        write.run_step = write.region.address - writes.back().region.address;
+        write.run_length = write.run_step == writes.back().run_step ? writes.back().run_length + 1 : 2;
+    }
+    writes.push_back(std::move(write));
+}
+
+bool WriteLog::any_overlaps(std::span<const Write> writes, const Region& region) {
+    const auto overlaps = [&](const Write& write) { return may_overlap(region, write.region); };
+    while (!writes.empty()) {
+        const std::span<const Write> run = writes.last(std::min(writes.back().run_length, writes.size()));
+        // A run is one region with another axis, so a single test passes over all later rows of a loop.
+        Region whole = run.back().region;
+        whole.address = std::min(whole.address, run.front().region.address);
+        whole.shape.push_back(std::ssize(run));
+        whole.strides.push_back(std::abs(run.back().run_step) / whole.element_size);
+        if (may_overlap(region, whole) && std::ranges::any_of(run, overlaps)) return true;
+        writes = writes.first(writes.size() - run.size());
+    }
+    return false;
 }
 
 void WriteLog::catch_up(const Tensor& x) {
@@ -120,9 +149,7 @@ bool WriteLog::has_left_alone(const Link& link) const {
     const auto found = histories_.find(&storage);
     if (found == histories_.end() || link.hashed) return false;
     const std::span<const Write> since = found->second.after(link.version);
-    const Region saved(link.saved);
-    return since.size() == storage.version - link.version &&
-           std::ranges::none_of(since, [&](const Write& write) { return may_overlap(saved, write.region); });
+    return since.size() == storage.version - link.version && !any_overlaps(since, Region(link.saved));
 }
 
 bool WriteLog::leads_to_freed_op(const TapeMark& mark) {
@@ -143,10 +170,15 @@ bool WriteLog::leads_to_freed_op(const TapeMark& mark) {
     return dead_ends_[slot->index];
 }
 
+void WriteLog::drop_unused_histories() noexcept {
+    std::erase_if(histories_, [](const auto& known) { return known.first->references.is_sole(); });
+    used_histories_ = histories_.size();
+}
+
 void WriteLog::sweep() noexcept {
     dead_ends_.clear();
     examined_entries_ = 0;
-    std::erase_if(histories_, [](const auto& known) { return known.first->references.is_sole(); });
+    drop_unused_histories();
     // A tape around a whole loop must not collect the writes of every step.
     for (auto& [storage, history] : histories_) {
         if (!history.is_buffer) continue;

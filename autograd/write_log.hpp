@@ -26,7 +26,8 @@ struct Overwrite {
     void backward(BackwardStep& step) const;
 };
 
-/// The writes of one recording. It keeps their storages alive.
+/// The writes of one recording. It keeps their storages alive, and lets go in batches of those that nothing
+/// else holds.
 class WriteLog {
 public:
     explicit WriteLog(Recording& recording) : recording_(recording) {}
@@ -50,6 +51,9 @@ private:
         std::uint32_t family;
         TapeMark source;
         Cut cut;
+        /// How many writes up to this one have the same shape and are evenly spaced, as in a loop over rows.
+        std::size_t run_length = 1;
+        std::int64_t run_step = 0;  ///< Their distance in bytes.
     };
     struct History {
         Tensor keeps_storage;
@@ -61,13 +65,17 @@ private:
         std::span<const Write> after(std::uint32_t version) const;
     };
 
+    /// Whether one of `writes`, which follow each other in a history, may have changed `region`.
+    static bool any_overlaps(std::span<const Write> writes, const Region& region);
+    void drop_unused_histories() noexcept;
     void record_overwrite(const Tensor& x, const std::vector<const Write*>& writes);
     /// Whether a pass has freed the op behind `mark`, or one that it depends on.
     bool leads_to_freed_op(const TapeMark& mark);
 
     Recording& recording_;
     std::unordered_map<const Storage*, History> histories_;
-    std::vector<bool> dead_ends_;  ///< By slot, for the first `examined_entries_` entries.
+    std::size_t used_histories_ = 0;  ///< How many the last search for unused ones left.
+    std::vector<bool> dead_ends_;     ///< By slot, for the first `examined_entries_` entries.
     std::size_t examined_entries_ = 0;
 };
 
