@@ -2,8 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
 #include "tilegrad/framework/fail.hpp"
 
 namespace tilegrad {
@@ -14,11 +12,8 @@ std::size_t detail::checked_child_index(std::int64_t index, std::size_t count) {
     return index < 0 ? index + length : index;
 }
 
-std::size_t detail::checked_child_key(const std::string& key, const std::vector<std::string>& keys) {
-    const auto found = std::ranges::find(keys, key);
-    require(found != keys.end(), "ModuleDict", "there is no child '{}'; its keys are: {}", key,
-            fmt::join(keys, ", "));
-    return found - keys.begin();
+void detail::fail_on_child_key(const std::string& key, const std::vector<std::string>& keys) {
+    fail("ModuleDict", "there is no child '{}'; its keys are: {}", key, fmt::join(keys, ", "));
 }
 
 Tensor nn::Sequential::forward(Tensor x) {

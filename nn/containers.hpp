@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,8 @@
 namespace tilegrad::detail {
 /// `index` in [0, count); a negative one counts from the end.
 std::size_t checked_child_index(std::int64_t index, std::size_t count);
-/// The position of `key` among `keys`.
-std::size_t checked_child_key(const std::string& key, const std::vector<std::string>& keys);
+/// Reports that `key` is not among `keys`.
+[[noreturn]] void fail_on_child_key(const std::string& key, const std::vector<std::string>& keys);
 }  // namespace tilegrad::detail
 
 namespace tilegrad::nn {
@@ -86,18 +87,17 @@ public:
     Child& insert(const std::string& key, Child child) {
         Child& placed = add(key, std::move(child));
         keys_.push_back(key);
-        items_.push_back(&placed);
+        items_.emplace(key, &placed);
         return placed;
     }
     /// The child under `key`.
-    Item& operator[](const std::string& key) const { return *items_[detail::checked_child_key(key, keys_)]; }
-    /// Whether a child has that key.
-    bool contains(const std::string& key) const {
-        for (const std::string& own : keys_) {
-            if (own == key) return true;
-        }
-        return false;
+    Item& operator[](const std::string& key) const {
+        const auto found = items_.find(key);
+        if (found == items_.end()) detail::fail_on_child_key(key, keys_);
+        return *found->second;
     }
+    /// Whether a child has that key.
+    bool contains(const std::string& key) const { return items_.contains(key); }
     /// The keys, in the order of insertion.
     const std::vector<std::string>& keys() const { return keys_; }
 
@@ -105,7 +105,7 @@ public:
 
 private:
     std::vector<std::string> keys_;
-    std::vector<Item*> items_;
+    std::map<std::string, Item*> items_;
 };
 
 /// Feeds each child's output to the next.

@@ -45,6 +45,7 @@ nn::Module& ModuleTree::attach(nn::Module& parent, std::string name, std::unique
 
 void ModuleTree::detach(nn::Module& parent, const nn::Module& child) {
     ++*parent.revision_;
+    parent.names_.erase(child.place_.name);
     std::erase_if(parent.children_, [&](const auto& own) { return own.get() == &child; });
 }
 
@@ -238,37 +239,38 @@ void Module::to(DType dtype) {
 }
 
 Tensor& Module::add_parameter(std::string name, Tensor value) {
-    require_free(name);
+    auto claimed = free_name(name);
     if (value.defined()) {
         detail::require_floating("add_parameter", name, value);
         if (!value.requires_grad()) value = detail::alias(value).set_requires_grad();
     }
-    return slots_
-        .emplace_back(std::make_shared<Slot>(Slot{std::move(name), std::move(value), true, Persistence::Required}))
-        ->value;
+    slots_.push_back(std::make_shared<Slot>(Slot{std::move(name), std::move(value), true, Persistence::Required}));
+    names_.insert(std::move(claimed));
+    return slots_.back()->value;
 }
 
 Tensor& Module::add_buffer(std::string name, Tensor value, Persistence persistence) {
-    require_free(name);
+    auto claimed = free_name(name);
     if (value.defined()) value.body().storage->holds_weights = true;
-    return slots_.emplace_back(std::make_shared<Slot>(Slot{std::move(name), std::move(value), false, persistence}))
-        ->value;
+    slots_.push_back(std::make_shared<Slot>(Slot{std::move(name), std::move(value), false, persistence}));
+    names_.insert(std::move(claimed));
+    return slots_.back()->value;
 }
 
 Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
-    require_free(name);
+    auto claimed = free_name(name);
     // What a traced function adds, it adds before it uses it.
     if (detail::active_trace == nullptr) ++*revision_;
     child->place_.name = std::move(name);
-    return *children_.emplace_back(std::move(child));
+    children_.push_back(std::move(child));
+    names_.insert(std::move(claimed));
+    return *children_.back();
 }
 
-void Module::require_free(const std::string& name) const {
+std::set<std::string>::node_type Module::free_name(const std::string& name) const {
     detail::require(!name.empty(), "Module", "a child, parameter or buffer needs a name");
-    const bool taken =
-        std::ranges::any_of(slots_, [&](const auto& slot) { return slot->name == name; }) ||
-        std::ranges::any_of(children_, [&](const auto& child) { return child->place_.name == name; });
-    detail::require(!taken, "Module", "the name '{}' is already taken in this module", name);
+    detail::require(!names_.contains(name), "Module", "the name '{}' is already taken in this module", name);
+    return std::set{name}.extract(name);
 }
 
 }  // namespace tilegrad::nn

@@ -11,6 +11,7 @@
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <typeinfo>
 #include <vector>
@@ -187,13 +188,15 @@ private:
     Tensor run_hooks(bool before, const Tensor& input, Tensor value);
     Tensor call_on(const Tensor& input, const std::function<Tensor()>& compute);
     Module& adopt(std::string name, std::unique_ptr<Module> child);
-    void require_free(const std::string& name) const;
+    /// Fails if `name` is taken. Otherwise returns it in a form that `names_` takes without allocating.
+    std::set<std::string>::node_type free_name(const std::string& name) const;
 
     Place place_;
     // Programs watch the slots and the mode for changes, and may outlive the module.
     std::vector<std::shared_ptr<Slot>> slots_;
     const std::shared_ptr<bool> training_ = std::make_shared<bool>(true);
     std::vector<std::unique_ptr<Module>> children_;
+    std::set<std::string> names_;  ///< Of the slots and the children.
     std::vector<std::shared_ptr<detail::ModuleHook>> hooks_;
     const std::shared_ptr<int> revision_ = std::make_shared<int>();  ///< Counts changes of children and hooks.
     /// The emptied slots and children of earlier modules in this place, to which references may be left.

@@ -126,7 +126,11 @@ void HookHandle::remove() const {
 
 HookHandle Module::add_hook(bool runs_before,
                             std::function<Tensor(Module&, const Tensor&, const Tensor&)> function) {
-    std::erase_if(hooks_, [](const auto& hook) { return hook->is_removed; });
+    // Removed hooks go only when the list is full, so that adding many does not scan it for each.
+    if (hooks_.size() == hooks_.capacity()) {
+        std::erase_if(hooks_, [](const auto& hook) { return hook->is_removed; });
+        hooks_.reserve(2 * hooks_.size());
+    }
     note_changed_hooks(*revision_);
     HookHandle handle;
     handle.hook_ = hooks_.emplace_back(

@@ -50,7 +50,9 @@ std::string ModuleTree::hand_over(nn::Module& old, nn::Module& fresh) {
         ++*module.revision_;
     };
     auto& kept = fresh.replaced_;
-    kept.insert(kept.end(), old.replaced_.begin(), old.replaced_.end());
+    // The old list grows with each replacement, so it is taken over and not copied.
+    old.replaced_.insert(old.replaced_.end(), kept.begin(), kept.end());
+    kept.swap(old.replaced_);
     kept.insert(kept.end(), old.slots_.begin(), old.slots_.end());
     each_module(old, retire, {});
     for (auto& child : old.children_) kept.emplace_back(std::move(child));

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -56,6 +58,12 @@ struct ParameterGroup {
     Tensor constants;  ///< One UpdateConstants per member, as float64.
     Tensor scheduled;  ///< One ScheduledRate, as float64.
     std::shared_ptr<bool> is_last = std::make_shared<bool>(true);  ///< For the Programs that have traced a step.
+};
+
+/// Finds the parameters that a new one may repeat or overlap. It holds no handles, since a step counts those.
+struct ParameterIndex {
+    std::set<const TensorBody*> bodies;
+    std::multimap<const Storage*, const TensorBody*> by_storage;
 };
 
 inline constexpr std::string_view master_key = "master";

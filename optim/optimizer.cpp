@@ -1,8 +1,8 @@
 #include "tilegrad/optim/optimizer.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <unordered_map>
 
 #include "tilegrad/framework/copy.hpp"
 #include "tilegrad/framework/creation.hpp"
@@ -94,31 +94,42 @@ void update(const UpdateRule& rule, const OptimizedParameter& member) {
     copy(rule.name, member.master, member.parameter);
 }
 
-void require_new_leaves(std::string_view name, const Tensors& parameters, const Tensors& earlier) {
+/// Whether two parameters on one storage share elements, and neither is frozen.
+bool share_trained_memory(const TensorBody& a, const TensorBody& b) {
+    const auto is_frozen = [](const TensorBody& x) { return x.is_declared && !x.requires_grad; };
+    const auto region = [](const TensorBody& x) { return Region(x.data, x.dtype, x.shape, x.strides); };
+    return !is_frozen(a) && !is_frozen(b) && may_overlap(region(a), region(b));
+}
+
+/// Checks `parameters` against each other and the `earlier` ones, and returns their own index.
+ParameterIndex checked_index(std::string_view name, const Tensors& parameters, const ParameterIndex& earlier) {
     require(!parameters.empty(), name,
             "got no parameters; a module lists only what it declared with TILEGRAD_CHILD, add or add_parameter, "
             "and trainable_parameters() leaves out the frozen ones");
-    const auto is_frozen = [](const Tensor& x) { return x.body().is_declared && !x.requires_grad(); };
-    std::unordered_map<const Storage*, std::vector<const Tensor*>> seen;
-    for (const Tensor& parameter : earlier) seen[parameter.body().storage].push_back(&parameter);
+    ParameterIndex fresh;
     for (std::size_t i = 0; i < parameters.size(); ++i) {
         const Tensor& parameter = parameters[i];
         require(parameter.defined(), name, "parameter {} is an empty handle", i);
         require_floating(name, "parameter", parameter);
-        std::vector<const Tensor*>& neighbours = seen[parameter.body().storage];
-        for (const Tensor* other : neighbours) {
-            require(&other->body() != &parameter.body(), name,
-                    "parameter {}, of shape {}, was given before and would be updated twice; give each once", i,
-                    parameter.shape());
-            if (is_frozen(*other) || is_frozen(parameter) || !may_overlap(*other, parameter)) continue;
+        const TensorBody& body = parameter.body();
+        require(!earlier.bodies.contains(&body) && fresh.bodies.insert(&body).second, name,
+                "parameter {}, of shape {}, was given before and would be updated twice; give each once", i,
+                parameter.shape());
+        const auto has_overlap = [&](const ParameterIndex& index) {
+            const auto [first, last] = index.by_storage.equal_range(body.storage);
+            return std::any_of(first, last,
+                               [&](const auto& other) { return share_trained_memory(*other.second, body); });
+        };
+        if (has_overlap(earlier) || has_overlap(fresh)) {
             warn(
                 name,
                 "parameter {}, of shape {}, shares memory with an earlier one, and no update would get their whole "
                 "gradient. Share the parameter itself and take the view in forward(), or clone() it",
                 i, parameter.shape());
         }
-        neighbours.push_back(&parameter);
+        fresh.by_storage.emplace(body.storage, &body);
     }
+    return fresh;
 }
 
 }  // namespace
@@ -140,6 +151,7 @@ Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
     if (this == &other) return *this;
     if (!groups_.empty()) *groups_.back().is_last = false;
     groups_ = std::move(other.groups_);
+    index_ = std::move(other.index_);
     own_state_ = std::move(other.own_state_);
     return *this;
 }
@@ -148,7 +160,8 @@ Optimizer::~Optimizer() = default;
 
 // The state is made here, not in the first step, which might be captured and would then clear it on every run.
 void Optimizer::add(const Tensors& parameters, detail::UpdateRule rule) {
-    detail::require_new_leaves(rule.name, parameters, this->parameters());
+    if (!index_) index_ = std::make_unique<detail::ParameterIndex>();
+    detail::ParameterIndex added = detail::checked_index(rule.name, parameters, *index_);
     const std::int64_t count = std::ssize(parameters);
     detail::ParameterGroup group;
     group.lr = full({}, rule.pace.lr, DType::Float64);
@@ -170,6 +183,8 @@ void Optimizer::add(const Tensors& parameters, detail::UpdateRule rule) {
     }
     group.rule = std::move(rule);
     groups_.push_back(std::move(group));
+    index_->bodies.merge(added.bodies);
+    index_->by_storage.merge(added.by_storage);
     if (groups_.size() > 1) *groups_[groups_.size() - 2].is_last = false;
 }
 

@@ -3,12 +3,14 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad::detail {
 struct ParameterGroup;
+struct ParameterIndex;
 struct UpdateRule;
 }  // namespace tilegrad::detail
 
@@ -65,7 +67,8 @@ private:
     virtual void update_all();
 
     std::vector<detail::ParameterGroup> groups_;
-    NamedTensors own_state_;  ///< What belongs to no single parameter.
+    std::unique_ptr<detail::ParameterIndex> index_;  ///< Of the parameters in all groups.
+    NamedTensors own_state_;                         ///< What belongs to no single parameter.
 };
 
 /// The arguments of PyTorch's SGD.
