@@ -1,4 +1,4 @@
-// Looking into a backward pass.
+// Tools to debug a backward pass: gradient hooks, a stop at the first NaN, and a graph of the recorded ops.
 #pragma once
 
 #include <functional>
@@ -13,20 +13,23 @@ namespace detail {
 class NanWatch;
 }
 
-/// Gets a tensor's gradient, and returns the one to go on with, or an empty handle to keep it.
+/// Receives a tensor's gradient. It returns a replacement for the gradient, or an empty `Tensor` to keep it.
 using GradientHook = std::function<Tensor(const Tensor& gradient)>;
 
-/// Has every pass of the running tape call `hook` with the gradient of `x`, once that is complete and before it is
-/// used. `x` may be a leaf or the result of an op. Hooks run in the order given, and end with the tape.
+/// Registers `hook` with the running tape. Each backward pass calls the hook with the gradient of `x`, after that
+/// gradient is complete and before it is used. `x` may be a leaf or the result of an op.
+///
+/// The hooks of a tensor run in the order in which they were registered. They are removed when the tape ends, or,
+/// with nested tapes, when the outermost one ends.
 void on_gradient(const Tensor& x, GradientHook hook);
 
-/// What `StopAtNan` stops at.
+/// The options of `StopAtNan`.
 struct NanOptions {
-    bool infinity = false;  ///< Infinite values too.
+    bool infinity = false;  ///< Also stops at infinite values.
 };
 
-/// While it lives, the first op or backward rule on this thread that produces a NaN throws an Error that names it.
-/// Every result is read, so it is slow.
+/// While this object exists, the first op or backward rule on this thread that produces a NaN throws an Error with
+/// the op's name. It reads every result, so it is slow.
 class StopAtNan {
 public:
     [[nodiscard]] explicit StopAtNan(NanOptions options = {});
@@ -38,8 +41,8 @@ private:
     std::unique_ptr<detail::NanWatch> watch_;
 };
 
-/// The ops that `tape` holds, as a Graphviz graph. Call it before the pass that frees them. Tensors among `names`,
-/// such as a module's `named_parameters()`, are labelled with their names.
+/// Returns the ops that `tape` holds as a Graphviz graph. Call it before the backward pass, which frees them. A
+/// tensor that is in `names`, such as a module's `named_parameters()`, is labelled with its name.
 std::string to_dot(const Tape& tape, const NamedTensors& names = {});
 
 }  // namespace tilegrad

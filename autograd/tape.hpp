@@ -14,14 +14,18 @@ class Recording;
 inline constinit thread_local Recording* active_recording = nullptr;
 }  // namespace detail
 
-/// How a tape behaves.
+/// The options of a `Tape`.
 struct TapeOptions {
-    bool keep = false;  ///< Allow several passes over the same ops. Otherwise a pass frees them as it goes.
+    /// Allows several backward passes over the same ops. By default, a pass frees each op that it has used.
+    bool keep = false;
 };
 
-/// Records this thread's ops while it lives. With no tape, nothing is recorded.
+/// Records the ops that this thread runs while the tape exists, so that it can compute their gradients. Without a
+/// tape, nothing is recorded.
 ///
-/// Tapes nest: an outer tape also records the passes of an inner one, which gives higher derivatives.
+/// Tapes can be nested. An outer tape also records the backward passes of an inner one, which gives higher
+/// derivatives. The ops of the inner tape then stay in memory until a pass of the outer tape frees them, or the
+/// outer tape ends.
 class Tape {
 public:
     [[nodiscard]] Tape() : Tape(TapeOptions{}) {}
@@ -30,17 +34,19 @@ public:
     Tape& operator=(const Tape&) = delete;
     ~Tape();
 
-    /// Adds the gradient of `loss`, which has one element, to `grad()` of every leaf that requires it.
+    /// Computes the gradient of `loss`, which must have one element, and adds it to `grad()` of every tensor that
+    /// requires a gradient and that the loss depends on.
     void backward(const Tensor& loss);
-    /// As `backward(loss)` for a `y` of any shape, whose own gradient is `dy`.
+    /// Like `backward(loss)`, for an output `y` of any shape. `dy` is the gradient of the loss with respect to `y`.
     void backward(const Tensor& y, const Tensor& dy);
 
-    /// The gradient of `y`, which has one element, for each of `inputs`: zeros where `y` does not depend on it.
+    /// Returns the gradient of `y`, which must have one element, with respect to each of `inputs`. An input that
+    /// `y` does not depend on gets zeros. No `grad()` changes.
     Tensors gradient(const Tensor& y, const Tensors& inputs);
-    /// As `gradient(y, inputs)` for a `y` of any shape, whose own gradient is `dy`.
+    /// Like `gradient(y, inputs)`, for a `y` of any shape. `dy` is the gradient of the loss with respect to `y`.
     Tensors gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy);
 
-    /// Whether `y` came out of an op that this tape holds.
+    /// Whether `y` is the result of an op that this tape holds.
     bool recorded(const Tensor& y) const;
     /// The number of ops that this tape holds.
     std::size_t size() const;
@@ -53,7 +59,8 @@ private:
     TapeOptions options_;
 };
 
-/// Pauses recording on this thread while it lives. A tape made inside the pause records on its own.
+/// Pauses recording on this thread while the object exists. A tape that is made during the pause records
+/// independently of the paused one.
 class NoGrad {
 public:
     [[nodiscard]] NoGrad() noexcept;
@@ -66,7 +73,8 @@ private:
     std::uint64_t paused_id_;
 };
 
-/// Whether an op on `x` would be recorded now: a tape is running, and `x` is a leaf or came from one.
+/// Whether an op on `x` would be recorded now. That is so if a tape is recording, and `x` requires a gradient or
+/// was computed under a tape from a tensor that does.
 bool is_tracked(const Tensor& x);
 
 }  // namespace tilegrad

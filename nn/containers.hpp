@@ -1,4 +1,4 @@
-// Modules that hold others.
+// Modules that hold a list or a dictionary of other modules.
 #pragma once
 
 #include <concepts>
@@ -18,11 +18,12 @@ std::size_t checked_child_index(std::int64_t index, std::size_t count);
 
 namespace tilegrad::nn {
 
-/// Children that are each an `Item` or derive from it, for a `forward` of your own to call.
+/// A list of child modules, each of class `Item` or of a class derived from it. The list has no `forward`: the
+/// module that owns it calls the children.
 template <std::derived_from<Module> Item = Module>
 class ModuleList : public Module {
 public:
-    /// Walks the children in order, for a range-based `for`.
+    /// Iterates over the children in order, for a range-based `for`.
     class Iterator {
     public:
         /// @cond
@@ -42,18 +43,18 @@ public:
     };
 
     ModuleList() = default;
-    /// `count` children, each made anew from `arguments`.
+    /// Makes `count` children, each constructed separately from `arguments`.
     template <class... Arguments>
     explicit ModuleList(std::int64_t count, const Arguments&... arguments) {
         for (std::int64_t i = 0; i < count; ++i) push_back(Item(arguments...));
     }
 
-    /// Takes over `child`, named by its position, and returns it in its new place.
+    /// Moves `child` to the end of the list, and returns a reference to it. Its position becomes its name.
     template <std::derived_from<Item> Child>
     Child& push_back(Child child) {
         return push_back(std::to_string(items_.size()), std::move(child));
     }
-    /// The same, under a name of your choice.
+    /// Like `push_back(child)`, but gives the child `name`.
     template <std::derived_from<Item> Child>
     Child& push_back(std::string name, Child child) {
         Child& placed = add(std::move(name), std::move(child));
@@ -67,9 +68,9 @@ public:
     }
     /// The number of children.
     std::int64_t size() const { return static_cast<std::int64_t>(items_.size()); }
-    /// The first child.
+    /// An iterator to the first child.
     Iterator begin() const { return Iterator(items_.data()); }
-    /// One past the last child.
+    /// An iterator past the last child.
     Iterator end() const { return Iterator(items_.data() + items_.size()); }
 
     std::string describe() const override { return "ModuleList"; }
@@ -78,11 +79,12 @@ private:
     std::vector<Item*> items_;
 };
 
-/// Children by name, each an `Item` or derived from it, for a `forward` of your own to call.
+/// A dictionary of child modules, each of class `Item` or of a class derived from it. The dictionary has no
+/// `forward`: the module that owns it calls the children.
 template <std::derived_from<Module> Item = Module>
 class ModuleDict : public Module {
 public:
-    /// Takes over `child` under `key`, which must be new, and returns it in its new place.
+    /// Moves `child` into the dictionary under `key`, which must be new, and returns a reference to it.
     template <std::derived_from<Item> Child>
     Child& insert(const std::string& key, Child child) {
         Child& placed = add(key, std::move(child));
@@ -90,7 +92,7 @@ public:
         items_.emplace(key, &placed);
         return placed;
     }
-    /// The child under `key`.
+    /// The child under `key`. Fails if there is none.
     Item& operator[](const std::string& key) const {
         const auto found = items_.find(key);
         if (found == items_.end()) detail::fail_on_child_key(key, keys_);
@@ -108,7 +110,7 @@ private:
     std::map<std::string, Item*> items_;
 };
 
-/// Feeds each child's output to the next.
+/// Calls its children in order, and passes the output of each to the next.
 class Sequential : public ModuleList<> {
 public:
     TILEGRAD_ASSIGNABLE(Sequential);

@@ -20,11 +20,11 @@
 #include "tilegrad/framework/state.hpp"
 #include "tilegrad/framework/tensor.hpp"
 
-/// Declares the member `name` of a module as its child, made by the expression that follows. That may use the
-/// members above it.
+/// Declares a member `name` of a module and registers it as a child. The second argument is the expression that
+/// makes the child, and may use the members that are declared above it.
 #define TILEGRAD_CHILD(name, ...) decltype(__VA_ARGS__)& name = this->add(#name, __VA_ARGS__)
 
-/// Inside the class of a module, lets `model.child = Class(...)` put another in its place, as `nn::replace` does.
+/// Put this inside the class of a module to allow `model.child = Class(...)`. The assignment calls `nn::replace`.
 #define TILEGRAD_ASSIGNABLE(Class)                                                        \
     Class(Class&&) noexcept = default;                                                    \
     Class& operator=(Class&& other) { /* NOLINT(performance-noexcept-move-constructor) */ \
@@ -50,11 +50,11 @@ void copy_module(const nn::Module& source, nn::Module& target);
 
 namespace tilegrad::nn {
 
-/// What a buffer is to `state_dict`.
+/// Whether a buffer is part of `state_dict`, and whether `load_state_dict` requires it.
 enum class Persistence {
-    Required,  ///< Saved, and needed to load.
-    Optional,  ///< Saved, but a state without it loads too.
-    None,      ///< Not saved.
+    Required,  ///< It is saved, and loading fails without it.
+    Optional,  ///< It is saved, but a state without it also loads.
+    None,      ///< It is not saved.
 };
 
 /// How `Module::load_state_dict` treats keys that do not match.
@@ -62,10 +62,10 @@ struct LoadOptions {
     bool strict = true;  ///< If false, missing and extra keys are only reported. A wrong shape always fails.
 };
 
-/// Stands for a hook of a module. The hook stays when its handle is gone.
+/// Refers to a hook of a module, so that the hook can be removed. Destroying the handle leaves the hook in place.
 class HookHandle {
 public:
-    /// Stops the hook.
+    /// Removes the hook.
     void remove() const;
 
 private:
@@ -73,65 +73,69 @@ private:
     std::weak_ptr<detail::ModuleHook> hook_;
 };
 
-/// The base of layers and models. It owns its children and tensors, so references to them survive a move.
+/// The base class of layers and models. A module owns its children, parameters and buffers. References to them stay
+/// valid when the module is moved.
 class Module {
 public:
     Module() = default;
     Module(Module&&) noexcept = default;
     virtual ~Module();
 
-    /// Calls `forward`. An error from inside gets the path of the layer that it came from.
+    /// Calls `forward` and the module's hooks. If a layer throws an Error, the layer's path is added to the
+    /// message.
     Tensor operator()(Tensor x);
-    /// What the module computes. `x` comes by value, so that a temporary's memory can be reused. A module with
-    /// other inputs or outputs defines a function of its own instead.
+    /// Computes the module's output. `x` is passed by value, so that the memory of a temporary can be reused. A
+    /// module with other inputs or outputs defines a function of its own instead.
     virtual Tensor forward(Tensor x);
-    /// The module's line in a summary. Unless overridden, the name of its class.
+    /// The text for this module in summaries and error messages. By default it is the name of the class.
     virtual std::string describe() const;
 
-    /// Every parameter here and below, in PyTorch's order. A shared one comes once.
+    /// The parameters of this module and its descendants, in PyTorch's order. A shared parameter appears once.
     Tensors parameters() const;
-    /// Those of `parameters` that are not frozen.
+    /// The parameters that are not frozen.
     Tensors trainable_parameters() const;
-    /// The parameters by path, as in "layer1.0.conv1.weight". A shared one has its first path.
+    /// The parameters by path, as in "layer1.0.conv1.weight". A shared parameter appears under its first path.
     NamedTensors named_parameters() const;
     /// The buffers by path.
     NamedTensors named_buffers() const;
-    /// Calls `visitor` for this module, whose path is empty, and for each below it, parents first.
+    /// Calls `visitor` for this module, whose path is empty, and for each descendant, parents first.
     void visit(const std::function<void(const std::string& path, Module& module)>& visitor);
 
-    /// The parameters and persistent buffers under PyTorch's keys. They share the module's data.
+    /// The parameters and persistent buffers under PyTorch's keys. The tensors share their data with the module.
     NamedTensors state_dict() const;
-    /// Copies `state` in, converting dtypes. A mismatch fails with every key at fault, and changes nothing.
-    /// A shared parameter needs only one of its keys.
+    /// Copies the values of `state` into the module, and converts their dtypes. If keys or shapes do not match, it
+    /// changes nothing and throws an Error that lists them all. A shared parameter needs only one of its keys.
     StateMismatch load_state_dict(const NamedTensors& state, const LoadOptions& options = {});
 
-    /// Puts this module and all below it into training mode, in which they start, or takes them out of it.
+    /// Sets this module and its descendants to training mode, or to eval mode. Modules start in training mode.
     void train(bool training = true);
     /// Short for `train(false)`: dropout is off, and batch norm uses its running statistics.
     void eval() { train(false); }
     /// Whether the module is in training mode.
     bool is_training() const;
 
-    /// Stops the parameters here and below from getting gradients and updates. It leaves the mode as it is.
+    /// Stops the parameters of this module and its descendants from getting gradients and updates. It does not
+    /// change the mode.
     void freeze();
     /// Undoes `freeze`.
     void unfreeze();
     /// Drops the parameters' gradients.
     void zero_grad();
-    /// Converts the floating parameters and buffers, for every handle to them. Call it before making an optimizer.
+    /// Converts the floating-point parameters and buffers to `dtype`. Every handle to them sees the change. Call it
+    /// before making an optimizer.
     void to(DType dtype);
 
-    /// Has each call of this module end with `hook(module, input, output)`. If that returns a tensor, it becomes
-    /// the output. A call with several inputs gives an empty handle for them. Calling `forward` itself runs no
-    /// hooks.
+    /// Calls `hook(module, input, output)` after each call of this module. If the hook returns a tensor, that
+    /// replaces the output. For a call with several inputs, `input` is an empty `Tensor`. Calling `forward`
+    /// directly runs no hooks.
     template <std::invocable<Module&, const Tensor&, const Tensor&> Function>
     HookHandle register_forward_hook(Function hook) {
         return add_hook(false, [hook](Module& module, const Tensor& input, const Tensor& output) mutable {
             return result_of([&] { return hook(module, input, output); });
         });
     }
-    /// Has each call with one tensor start with `hook(module, input)`. If that returns a tensor, it becomes the
-    /// input.
+    /// Calls `hook(module, input)` before each call of this module with one tensor. If the hook returns a tensor,
+    /// that replaces the input.
     template <std::invocable<Module&, const Tensor&> Function>
     HookHandle register_forward_pre_hook(Function hook) {
         return add_hook(true, [hook](Module& module, const Tensor& input, const Tensor& /*output*/) mutable {
@@ -140,19 +144,20 @@ public:
     }
 
 protected:
-    /// Takes over `child` under `name`, and returns it in its new place.
+    /// Moves `child` into this module under `name`, and returns a reference to it.
     template <std::derived_from<Module> Child>
     Child& add(std::string name, Child child) {
         return static_cast<Child&>(adopt(std::move(name), std::make_unique<Child>(std::move(child))));
     }
-    /// Makes `value` a trained tensor of this module. An empty handle stands for one that is left out, such as a
-    /// bias. Assign another parameter to the result to share it, or any other tensor to train that one instead.
+    /// Registers `value` as a parameter, and returns a reference to it. Pass an empty `Tensor` for an optional
+    /// parameter that is left out, such as a bias. Assigning another parameter to the reference shares that
+    /// parameter. Assigning any other tensor makes that tensor the parameter.
     Tensor& add_parameter(std::string name, Tensor value);
-    /// Makes `value` a tensor of this module that is not trained.
+    /// Registers `value` as a buffer, which is a tensor of this module that is not trained.
     Tensor& add_buffer(std::string name, Tensor value, Persistence persistence = Persistence::Required);
 
-    /// Runs `compute` as `operator()` runs `forward`: for a call with other inputs, so that errors and summaries
-    /// know of it.
+    /// Runs `compute` as `operator()` runs `forward`. Use it in a function with other inputs, so that the module
+    /// appears in error messages and summaries, and its forward hooks run.
     Tensor call(const std::function<Tensor()>& compute);
 
 private:
@@ -203,8 +208,8 @@ private:
     std::vector<std::shared_ptr<void>> replaced_;
 };
 
-/// Puts `fresh` in the place of a `child` of the same class, under its name, so that references to the child now
-/// find the new one. Make optimizers and Programs afterwards.
+/// Replaces `child` with `fresh`, which must be of the same class. The name stays, and references to `child` now
+/// refer to the new module. Make optimizers and Programs after replacing.
 template <std::derived_from<Module> Child>
 Child& replace(Child& child, std::type_identity_t<Child>&& fresh) {
     detail::require_replaceable(child, fresh, typeid(Child));
@@ -217,9 +222,9 @@ Child& replace(Child& child, std::type_identity_t<Child>&& fresh) {
     return placed;
 }
 
-/// A model of its own with the values, dtypes and modes of `source`, and no hooks. C++ cannot copy a model's
-/// members by itself, so the copy is built from `arguments`: those of its constructor, or a new model of the same
-/// kind.
+/// Returns an independent copy of `source`, with the same values, dtypes and modes, and without hooks. C++ cannot
+/// copy a model's members automatically, so the copy is first constructed from `arguments`. Pass either the
+/// arguments of the model's constructor, or a new model of the same kind.
 template <std::derived_from<Module> Model, class... Arguments>
 Model clone(const Model& source, Arguments&&... arguments) {
     const SeedScope keeps_the_stream(0);
