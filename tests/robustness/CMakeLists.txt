@@ -16,9 +16,13 @@ add_test(NAME robustness/exit COMMAND exit_program)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   add_test(NAME robustness/race_is_reported COMMAND threads_test [race])
   set_tests_properties(robustness/race_is_reported PROPERTIES PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
-  # The other programs replace operator new, which ThreadSanitizer does not allow.
+  # The other programs replace operator new, or start threads after a fork. ThreadSanitizer allows neither.
   return()
 endif()
+
+add_executable(resume_test resume_test.cpp)
+target_link_libraries(resume_test PRIVATE test_support)
+add_test(NAME robustness/resume COMMAND resume_test)
 
 add_library(watched_heap OBJECT watched_heap.cpp)
 target_link_libraries(watched_heap PUBLIC test_support)
@@ -30,3 +34,7 @@ add_test(NAME robustness/failures COMMAND failures_test)
 add_executable(bounds_test bounds_test.cpp)
 target_link_libraries(bounds_test PRIVATE trainer watched_heap)
 add_test(NAME robustness/bounds COMMAND bounds_test)
+
+add_executable(scaling_test scaling_test.cpp)
+target_link_libraries(scaling_test PRIVATE watched_heap)
+add_test(NAME robustness/scaling COMMAND scaling_test)

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <new>
+#include <thread>
 
 #include "tilegrad/framework/memory.hpp"
 #include "tilegrad/ops/resize/tap_cache.hpp"
@@ -15,16 +16,26 @@ namespace {
 
 std::atomic<std::int64_t> live_blocks = 0;
 std::atomic<std::int64_t> live_bytes = 0;
+std::atomic<std::int64_t> total_bytes = 0;
 
 std::atomic<bool> is_armed = false;
 std::atomic<bool> has_struck = false;
 std::atomic<Shortage> kind = Shortage::Brief;
 std::atomic<std::int64_t> countdown = 0;
+/// The thread that has had the first failure of a brief shortage, until it has had the second.
+std::atomic<std::thread::id> retrying_thread;
 
 bool should_fail(bool is_tensor) {
     if (!is_armed || (kind == Shortage::Tensors && !is_tensor)) return false;
     const std::int64_t left = countdown--;
-    if (left > 0 || (kind == Shortage::Brief && left < -1)) return false;
+    if (left > 0) return false;
+    if (kind == Shortage::Brief) {
+        // If another thread took the second failure, both would succeed at their second try, and nothing would
+        // throw.
+        std::thread::id self = std::this_thread::get_id();
+        if (left == 0) retrying_thread = self;
+        if (left < 0 && !retrying_thread.compare_exchange_strong(self, {})) return false;
+    }
     return has_struck = true;
 }
 
@@ -38,6 +49,7 @@ void* take(std::size_t bytes, std::align_val_t alignment, bool may_be_null) {
         throw std::bad_alloc();
     }
     ++live_blocks;
+    total_bytes += static_cast<std::int64_t>(bytes);
     live_bytes += static_cast<std::int64_t>(malloc_usable_size(block));
     return block;
 }
@@ -55,6 +67,7 @@ constexpr std::align_val_t plain{alignof(std::max_align_t)};
 
 std::int64_t heap_blocks() { return live_blocks; }
 std::int64_t heap_bytes() { return live_bytes; }
+std::int64_t allocated_bytes() { return total_bytes; }
 
 std::int64_t settled_heap_blocks() {
     // The cache holds 128 tables, so these push all others out.
@@ -68,6 +81,7 @@ std::int64_t settled_heap_blocks() {
 FailingAllocations::FailingAllocations(std::int64_t allowed, Shortage shortage) {
     countdown = allowed;
     kind = shortage;
+    retrying_thread = std::thread::id();
     has_struck = false;
     is_armed = true;
 }

@@ -8,13 +8,15 @@ namespace tilegrad::testing {
 /// What all threads hold now.
 std::int64_t heap_blocks();
 std::int64_t heap_bytes();
+/// All that has been allocated so far, whether it has been freed or not.
+std::int64_t allocated_bytes();
 
 /// `heap_blocks`, with the caches in a known state: none of blocks, and the same resize tables each time.
 std::int64_t settled_heap_blocks();
 
 /// Which allocations fail, from the chosen one on.
 enum class Shortage {
-    Brief,    ///< Two, since the allocator of tensors tries again.
+    Brief,    ///< Two on one thread, since the allocator of tensors tries again.
     Lasting,  ///< All, so that cleaning up has no memory either.
     Tensors,  ///< All of tensors and scratch. Others neither fail nor count.
 };
