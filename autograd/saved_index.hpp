@@ -1,6 +1,7 @@
 // Which tensors a recording has saved, by storage. Only writes ask, so it is built on demand.
 #pragma once
 
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -29,13 +30,20 @@ public:
     void copy_on_write(const Tensor& x);
 
 private:
+    /// The links that have saved a tensor on one storage, by the address of its first element.
+    struct SavedLinks {
+        std::multimap<std::int64_t, Link*> by_address;
+        std::int64_t longest_extent = 0;
+    };
+
     void index_new_entries();
-    /// The links that hold a tensor on the storage of `x`.
-    std::vector<Link*>& links_to(const Tensor& x);
+    /// The links that hold a tensor on the storage of `x`. If `only_near`, it leaves out those whose addresses show
+    /// that they share no element with `x`.
+    std::vector<Link*> links_to(const Tensor& x, bool only_near);
     void give_copy(Link& link, const Tensor& overwritten) const;
 
     Recording& recording_;
-    std::unordered_map<const Storage*, std::vector<Link*>> links_;
+    std::unordered_map<const Storage*, SavedLinks> links_;
     std::unordered_set<const Link*> copied_on_write_;
     std::size_t indexed_entries_ = 0;
 };

@@ -1,6 +1,6 @@
 // What happens around a module's `forward`: hooks run, errors get the layer's path, and stray layers are noticed.
-#include <algorithm>
 #include <typeinfo>
+#include <unordered_set>
 
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/record/trace.hpp"
@@ -27,29 +27,41 @@ struct LayerError : Error {
 /// Knows the outermost module that this thread is running.
 class Running {
 public:
-    explicit Running(const Module& module) : earlier_(outermost) {
-        if (outermost == nullptr) outermost = &module;
+    explicit Running(const Module& module) : module_(module) {
+        if (outermost == nullptr) outermost = this;
     }
     Running(const Running&) = delete;
     Running& operator=(const Running&) = delete;
-    ~Running() { outermost = earlier_; }
+    ~Running() {
+        if (outermost == this) outermost = nullptr;
+    }
 
-    static inline thread_local const Module* outermost = nullptr;
+    const Module& module() const { return module_; }
+    /// Whether `parameter` is one of the module's. They are listed again only if it is not found, since `forward`
+    /// may have assigned it.
+    bool has_parameter(const Tensor& parameter) {
+        if (parameters_.contains(&parameter.body())) return true;
+        for (const Tensor& own : module_.parameters()) parameters_.insert(&own.body());
+        return parameters_.contains(&parameter.body());
+    }
+
+    static inline thread_local Running* outermost = nullptr;
 
 private:
-    const Module* earlier_;
+    const Module& module_;
+    std::unordered_set<const detail::TensorBody*> parameters_;
 };
 
 /// C++ cannot register a member as Python does, and a forgotten layer would be wrong without a sign.
-void require_harmless(const Module& stray, const Module& model) {
+void require_harmless(const Module& stray, Running& running) {
+    const Module& model = running.module();
     constexpr std::string_view cure = "Declare it with TILEGRAD_CHILD(name, layer)";
     if (dynamic_cast<const Dropout*>(&stray) != nullptr && stray.is_training() && !model.is_training()) {
         detail::fail(stray.describe(), "runs inside {} but is not its child, so eval() has not reached it. {}",
                      model.describe(), cure);
     }
     for (const Tensor& parameter : stray.parameters()) {
-        const auto is_same = [&](const Tensor& other) { return &other.body() == &parameter.body(); };
-        if (!is_tracked(parameter) || std::ranges::any_of(model.parameters(), is_same)) continue;
+        if (!is_tracked(parameter) || running.has_parameter(parameter)) continue;
         detail::fail(stray.describe(),
                      "runs inside {} but is not its child, so it would be neither trained nor saved with it. {}. "
                      "If it is separate on purpose, freeze() it, or call its forward(x)",
@@ -159,17 +171,18 @@ Tensor Module::call(const std::function<Tensor()>& compute) { return call_on({},
 Tensor Module::call_on(const Tensor& input, const std::function<Tensor()>& compute) {
     detail::require(!place_.is_vacated, place_.name,
                     "this layer has been moved out of its model, or was part of one that has been replaced");
-    const Running running(*this);
+    Running running(*this);
+    const bool is_outermost = &Running::outermost->module() == this;
     const detail::CallSiteScope site(detail::is_recording() ? detail::site_of_child(place_.name)
                                                             : detail::call_site);
     if (detail::active_trace != nullptr) watch_revision(*detail::active_trace, *this);
-    if (place_.name.empty() && Running::outermost != this) require_harmless(*this, *Running::outermost);
+    if (place_.name.empty() && !is_outermost) require_harmless(*this, *Running::outermost);
     try {
         for (const auto& slot : slots_) check_slot(*this, slot);
         Tensor y = hooks_.empty() ? compute() : run_hooks(false, input, compute());
         // Layers may have been called by their `forward`, which checks nothing. They may get their weights there
         // too.
-        if (Running::outermost == this) detail::ModuleTree::each_owned_slot(*this, check_slot);
+        if (is_outermost) detail::ModuleTree::each_owned_slot(*this, check_slot);
         if (detail::output_watcher != nullptr) (*detail::output_watcher)(*this, y);
         return y;
     } catch (const LayerError& error) {

@@ -1,4 +1,8 @@
 // Ten times the job takes about ten times the work. The tests count bytes, since times differ from run to run.
+#include <algorithm>
+#include <future>
+#include <optional>
+
 #include "robustness/watched_heap.hpp"
 #include "support/testing.hpp"
 #include "tilegrad/tilegrad.hpp"
@@ -8,20 +12,34 @@ using namespace tilegrad::testing;
 
 namespace {
 
-/// The bytes that `job(1000)` allocates, over those of `job(100)`.
+/// The bytes that `job(5000)` allocates, over those of `job(500)`. Each has a new thread, whose caches are empty.
 double growth_of(const std::function<void(int count)>& job) {
     const auto bytes_for = [&](int count) {
-        release_cached_memory();
         const std::int64_t before = allocated_bytes();
-        job(count);
+        std::async(std::launch::async, job, count).get();
         return static_cast<double>(allocated_bytes() - before);
     };
-    job(1000);  // The thread keeps room for a tape, which only the first job would pay for.
-    return bytes_for(1000) / bytes_for(100);
+    const double small = bytes_for(500);
+    return bytes_for(5000) / small;
 }
 
 /// Linear growth gives 10, or up to 20 where a list doubles its room. Quadratic growth gives up to 100.
 constexpr double most_growth = 20;
+
+/// Runs each of its layers through a temporary one that shares the weights.
+struct Borrower : nn::ModuleList<nn::Linear> {
+    using ModuleList::ModuleList;
+
+    Tensor forward(Tensor x) override {
+        for (const nn::Linear& layer : *this) {
+            nn::Linear temporary(2, 2);
+            temporary.weight = layer.weight;
+            temporary.bias = layer.bias;
+            x = temporary(std::move(x));
+        }
+        return x;
+    }
+};
 
 }  // namespace
 
@@ -94,6 +112,18 @@ TEST_CASE("a saved row may be followed by writes to the other rows, but not to i
     }
 }
 
+TEST_CASE("updating a row does not pay for the other rows that rules have saved") {
+    const auto recurrence = [](int count) {
+        const Tensor w = ones({2}).set_requires_grad();
+        Tape tape;
+        const Tensor y = ones({count + 1, 2});
+        for (int i = 0; i < count; ++i) y[i + 1] *= y[i] * w;
+        // The last row is w to the power of `count`.
+        CHECK(has_values(tape.gradient(sum(y[count]), {w})[0], std::vector<double>(2, count)));
+    };
+    CHECK(growth_of(recurrence) < most_growth);
+}
+
 TEST_CASE("a recorded pass through writes to rows keeps no copy of the tensor for each row") {
     const auto live_bytes_for = [](std::int64_t count) {
         const std::size_t before = memory_stats().live_bytes;
@@ -130,4 +160,13 @@ TEST_CASE("replacing a layer does not pay for its earlier replacements") {
         for (int i = 0; i < count; ++i) layer = nn::Linear(2, 2);
     };
     CHECK(growth_of(replace) < most_growth);
+}
+
+TEST_CASE("a layer that shares a model's weights does not pay for the model's other layers") {
+    const auto forward = [](int count) {
+        Borrower model(count, 2, 2);
+        const Tape tape;
+        CHECK(tape.recorded(model(ones({2}))));
+    };
+    CHECK(growth_of(forward) < most_growth);
 }
