@@ -7,12 +7,20 @@
 namespace tilegrad::detail::onnx {
 namespace {
 
-/// Adds the names that a node or its subgraphs read.
-void add_reads(const pb::NodeProto& node, Names& names) {
-    names.insert(names.end(), node.input().begin(), node.input().end());
+/// Adds the names that a node reads, and those that its subgraphs read from outside.
+void add_reads(const pb::NodeProto& node, std::set<std::string>& names) {
+    names.insert(node.input().begin(), node.input().end());
     for (const auto& attribute : node.attribute()) {
-        for (const auto& inner : attribute.g().node()) add_reads(inner, names);
-        for (const auto& output : attribute.g().output()) names.push_back(output.name());
+        const pb::GraphProto& body = attribute.g();
+        std::set<std::string> free;
+        for (const auto& inner : body.node()) add_reads(inner, free);
+        for (const auto& output : body.output()) free.insert(output.name());
+        for (const auto& input : body.input()) free.erase(input.name());
+        for (const auto& initializer : body.initializer()) free.erase(initializer.name());
+        for (const auto& inner : body.node()) {
+            for (const std::string& output : inner.output()) free.erase(output);
+        }
+        names.merge(free);
     }
 }
 
@@ -36,14 +44,14 @@ void cut(std::string_view file, pb::GraphProto& graph, const Names& outputs) {
     graph.clear_output();
     for (const std::string& name : outputs) {
         require(producers.contains(name), file, "the options ask for the output '{}', but no node gives it", name);
+        require(std::ranges::count(outputs, name) == 1, file, "the options ask for the output '{}' twice", name);
         described[name].set_name(name);
         *graph.add_output() = described[name];
     }
 
     std::set<std::string> needed;
-    for (Names open = outputs; !open.empty();) {
-        const std::string name = std::move(open.back());
-        open.pop_back();
+    for (std::set<std::string> open(outputs.begin(), outputs.end()); !open.empty();) {
+        const std::string name = std::move(open.extract(open.begin()).value());
         if (!name.empty() && needed.insert(name).second && producers.contains(name))
             add_reads(*producers[name], open);
     }
@@ -54,6 +62,21 @@ void cut(std::string_view file, pb::GraphProto& graph, const Names& outputs) {
     keep_if(*graph.mutable_input(), names_needed);
     keep_if(*graph.mutable_initializer(), names_needed);
     keep_if(*graph.mutable_value_info(), names_needed);
+    keep_if(*graph.mutable_sparse_initializer(), [&](const auto& sparse) { return names_needed(sparse.values()); });
+}
+
+std::string with_output_types(const std::string& shell, const std::map<std::string, Tensor>& results) {
+    pb::ModelProto model;
+    require(model.ParseFromString(shell), "onnx::Model::save", "the graph is too large to be written again");
+    for (pb::ValueInfoProto& output : *model.mutable_graph()->mutable_output()) {
+        if (has_tensor_type(output)) continue;
+        const Tensor& result = results.at(output.name());
+        auto& type = *output.mutable_type()->mutable_tensor_type();
+        type.set_elem_type(static_cast<int>(dtype_code(result.dtype())));
+        auto& axes = *type.mutable_shape()->mutable_dim();
+        while (axes.size() < result.rank()) axes.Add();
+    }
+    return model.SerializeAsString();
 }
 
 }  // namespace tilegrad::detail::onnx

@@ -1,4 +1,4 @@
-// ONNX's message classes. They compile slowly, so only read.cpp and write.cpp include them.
+// ONNX's message classes. They compile slowly, so only the sources that read, cut and write files include them.
 #pragma once
 
 #include <onnx/onnx_pb.h>
@@ -22,6 +22,11 @@ inline constexpr const char* buffer_doc = "tilegrad buffer";
 void set_tensor(pb::TensorProto& proto, const Tensor& value);
 /// Drops the data of `proto`, wherever it is kept.
 void clear_data(pb::TensorProto& proto);
+
+/// Whether `value` has the dtype and the rank that ONNX requires of a model's output.
+inline bool has_tensor_type(const pb::ValueInfoProto& value) {
+    return value.type().tensor_type().elem_type() != 0 && value.type().tensor_type().has_shape();
+}
 
 /// Makes the values `outputs` the outputs of `graph`, and removes what they do not need.
 void cut(std::string_view file, pb::GraphProto& graph, const Names& outputs);

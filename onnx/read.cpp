@@ -7,6 +7,7 @@
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/io/formats.hpp"
 #include "tilegrad/io/stored.hpp"
+#include "tilegrad/onnx/functions.hpp"
 #include "tilegrad/onnx/proto.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -99,9 +100,24 @@ AttributeValue read_constant(const fs::path& model, pb::TensorProto& proto) {
     return value;
 }
 
-Subgraph read_subgraph(const fs::path& model, pb::GraphProto& proto, const Graph& outer);
+/// The values of a message's field of strings or messages. Older ONNX libraries lack some fields, so those are
+/// found by their numbers.
+Names field_values(const google::protobuf::MessageLite& message, int field_number) {
+    google::protobuf::UnknownFieldSet fields;
+    Names values;
+    if (!fields.ParseFromString(message.SerializeAsString())) return values;
+    for (int i = 0; i < fields.field_count(); ++i) {
+        const auto& field = fields.field(i);
+        if (field.number() == field_number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED)
+            values.emplace_back(field.length_delimited());
+    }
+    return values;
+}
 
-AttributeValue read_attribute(const fs::path& model, pb::AttributeProto& proto, const Graph& graph) {
+Subgraph read_subgraph(const fs::path& model, pb::GraphProto& proto);
+
+AttributeValue read_attribute(const fs::path& model, pb::AttributeProto& proto) {
+    if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name()};
     switch (proto.type()) {
         case pb::AttributeProto::INT: return std::int64_t{proto.i()};
         case pb::AttributeProto::FLOAT: return double{proto.f()};
@@ -110,59 +126,46 @@ AttributeValue read_attribute(const fs::path& model, pb::AttributeProto& proto, 
         case pb::AttributeProto::FLOATS: return Reals(proto.floats().begin(), proto.floats().end());
         case pb::AttributeProto::STRINGS: return Names(proto.strings().begin(), proto.strings().end());
         case pb::AttributeProto::TENSOR: return read_constant(model, *proto.mutable_t());
-        case pb::AttributeProto::GRAPH: return read_subgraph(model, *proto.mutable_g(), graph);
+        case pb::AttributeProto::GRAPH: return read_subgraph(model, *proto.mutable_g());
         default: return {};
     }
 }
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-Node read_node(const fs::path& model, pb::NodeProto& proto, const Graph& graph) {
-    Node node{.op = is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
-              .inputs = {proto.input().begin(), proto.input().end()},
+template <class Message>
+std::int64_t default_opset(const Message& proto) {
+    std::int64_t opset = 0;
+    for (const auto& import : proto.opset_import()) {
+        if (is_default_domain(import.domain())) opset = import.version();
+    }
+    return opset;
+}
+
+/// How a node's op or a local function is spelled: "domain.name:overload", without the parts that it lacks.
+template <class Message>
+std::string op_name(const Message& proto, const std::string& name, int overload_field) {
+    const Names overload = field_values(proto, overload_field);
+    return (is_default_domain(proto.domain()) ? name : proto.domain() + "." + name) +
+           (overload.empty() || overload.back().empty() ? "" : ":" + overload.back());
+}
+
+Node read_node(const fs::path& model, pb::NodeProto& proto) {
+    constexpr int overload_field = 8;
+    Node node{.inputs = {proto.input().begin(), proto.input().end()},
               .outputs = {proto.output().begin(), proto.output().end()},
               .name = proto.name()};
-    std::set<std::string> captured;
-    for (auto& attribute : *proto.mutable_attribute()) {
-        const AttributeValue& value = node.attributes[attribute.name()] = read_attribute(model, attribute, graph);
-        if (const auto* inner = std::get_if<Subgraph>(&value))
-            captured.insert((*inner)->captured.begin(), (*inner)->captured.end());
-    }
-    node.captured = {captured.begin(), captured.end()};
+    // The attributes may hold large tensors, which the search for the overload would copy.
+    google::protobuf::RepeatedPtrField<pb::AttributeProto> attributes;
+    attributes.Swap(proto.mutable_attribute());
+    node.op = op_name(proto, proto.op_type(), overload_field);
+    attributes.Swap(proto.mutable_attribute());
+    for (auto& attribute : *proto.mutable_attribute())
+        node.attributes[attribute.name()] = read_attribute(model, attribute);
     return node;
 }
 
-Subgraph read_subgraph(const fs::path& model, pb::GraphProto& proto, const Graph& outer) {
-    constexpr int deepest = 16;
-    require(outer.depth < deepest, model.string(), "its subgraphs are nested more than {} deep", deepest);
-    Graph graph{.opset = outer.opset,
-                .by_pytorch = outer.by_pytorch,
-                .depth = outer.depth + 1,
-                .loop_limit = outer.loop_limit};
-    for (const auto& input : proto.input()) graph.inputs.push_back({.name = input.name()});
-    for (const auto& output : proto.output()) graph.outputs.push_back({.name = output.name()});
-    for (auto& tensor : *proto.mutable_initializer())
-        graph.nodes.push_back({.op = "Constant",
-                               .outputs = {tensor.name()},
-                               .attributes = {{"value", read_constant(model, tensor)}}});
-    for (auto& node : *proto.mutable_node()) graph.nodes.push_back(read_node(model, node, graph));
-
-    std::set<std::string> free;
-    for (const Port& output : graph.outputs) free.insert(output.name);
-    for (const Node& node : graph.nodes) {
-        free.insert(node.inputs.begin(), node.inputs.end());
-        free.insert(node.captured.begin(), node.captured.end());
-    }
-    free.erase("");
-    for (const Port& input : graph.inputs) free.erase(input.name);
-    for (const Node& node : graph.nodes) {
-        for (const std::string& output : node.outputs) free.erase(output);
-    }
-    graph.captured = {free.begin(), free.end()};
-    return std::make_shared<const Graph>(std::move(graph));
-}
-
-Port read_input(const pb::ValueInfoProto& proto, Names& unsupported) {
+Port read_port(const pb::ValueInfoProto& proto, Names& unsupported) {
     Port port{.name = proto.name()};
     const auto& type = proto.type().tensor_type();
     if (const std::optional<DType> dtype = dtype_from_code(type.elem_type())) {
@@ -182,19 +185,50 @@ Port read_input(const pb::ValueInfoProto& proto, Names& unsupported) {
     return port;
 }
 
-/// The value for `key` among a message's `metadata_props`. Older ONNX libraries lack that field, so it is found
-/// by its number.
-std::string metadata(const google::protobuf::MessageLite& message, int field_number, std::string_view key) {
-    google::protobuf::UnknownFieldSet fields;
-    if (!fields.ParseFromString(message.SerializeAsString())) return {};
-    for (int i = 0; i < fields.field_count(); ++i) {
-        const auto& field = fields.field(i);
-        pb::StringStringEntryProto entry;
-        if (field.number() == field_number &&
-            field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
-            entry.ParseFromString(std::string(field.length_delimited())) && entry.key() == key) {
-            return entry.value();
+Subgraph read_subgraph(const fs::path& model, pb::GraphProto& proto) {
+    Graph graph;
+    for (const auto& input : proto.input()) graph.inputs.push_back({.name = input.name()});
+    for (const auto& output : proto.output()) {
+        Names unsupported;
+        const Port port = read_port(output, unsupported);
+        graph.outputs.push_back(unsupported.empty() ? port : Port{.name = output.name()});
+    }
+    for (auto& tensor : *proto.mutable_initializer())
+        graph.nodes.push_back({.op = "Constant",
+                               .outputs = {tensor.name()},
+                               .attributes = {{"value", read_constant(model, tensor)}}});
+    for (auto& node : *proto.mutable_node()) graph.nodes.push_back(read_node(model, node));
+    return std::make_shared<const Graph>(std::move(graph));
+}
+
+LocalFunctions read_functions(const fs::path& path, pb::ModelProto& model) {
+    constexpr int defaults_field = 11;
+    constexpr int overload_field = 13;
+    LocalFunctions functions;
+    for (auto& proto : *model.mutable_functions()) {
+        const std::string op = op_name(proto, proto.name(), overload_field);
+        require(!functions.contains(op), path.string(), "the local function {} is defined twice", op);
+        auto& [body, defaults] = functions[op];
+        body.opset = default_opset(proto);
+        for (const std::string& name : proto.input()) body.inputs.push_back({.name = name});
+        for (const std::string& name : proto.output()) body.outputs.push_back({.name = name});
+        for (auto& node : *proto.mutable_node()) body.nodes.push_back(read_node(path, node));
+        for (const std::string& bytes : field_values(proto, defaults_field)) {
+            pb::AttributeProto attribute;
+            require(attribute.ParseFromString(bytes) && attribute.t().data_location() != pb::TensorProto::EXTERNAL,
+                    path.string(), "a default attribute of the local function {} is corrupt or has external data",
+                    op);
+            defaults[attribute.name()] = read_attribute(path, attribute);
         }
+    }
+    return functions;
+}
+
+/// The value for `key` among a message's `metadata_props`.
+std::string metadata(const google::protobuf::MessageLite& message, int field_number, std::string_view key) {
+    for (const std::string& bytes : field_values(message, field_number)) {
+        pb::StringStringEntryProto entry;
+        if (entry.ParseFromString(bytes) && entry.key() == key) return entry.value();
     }
     return {};
 }
@@ -257,13 +291,13 @@ Graph read_model(const fs::path& path, const Names& outputs, std::int64_t loop_l
             model.graph().output_size() > 0 ? "opset" : "graph with outputs");
     if (!outputs.empty()) cut(path.string(), *model.mutable_graph(), outputs);
     Graph graph{.by_pytorch = model.producer_name() == "pytorch", .loop_limit = loop_limit};
-    for (const auto& import : model.opset_import()) {
-        if (is_default_domain(import.domain())) graph.opset = import.version();
-    }
+    graph.opset = default_opset(model);
+    graph.lacks_output_types = !outputs.empty() && !std::ranges::all_of(model.graph().output(), has_tensor_type);
     read_initializers(path, model, graph);
-    for (const auto& input : model.graph().input()) graph.inputs.push_back(read_input(input, graph.unsupported));
+    for (const auto& input : model.graph().input()) graph.inputs.push_back(read_port(input, graph.unsupported));
     for (const auto& output : model.graph().output()) graph.outputs.push_back({.name = output.name()});
-    for (auto& node : *model.mutable_graph()->mutable_node()) graph.nodes.push_back(read_node(path, node, graph));
+    for (auto& node : *model.mutable_graph()->mutable_node()) graph.nodes.push_back(read_node(path, node));
+    inline_functions(path.string(), graph, read_functions(path, model));
     graph.shell = model.SerializeAsString();
     return graph;
 }

@@ -98,10 +98,17 @@ Step import_attention(NodeReader& node) {
             if (packed) qkv[i] = split_heads(qkv[i], i == 0 ? query_heads : key_heads);
             if (i > 0 && x[i + 3].defined()) qkv[i] = concat({x[i + 3], qkv[i]}, 2);
             results[i] = qkv[i];
-            if (qkv[i].size(1) > 0 && qkv[i].size(1) < qkv[0].size(1))
+            require(qkv[i].rank() == 4 && qkv[i].size(1) > 0 && qkv[0].size(1) % qkv[i].size(1) == 0, "heads",
+                    "an input has shape {} and the query {}; expected (N, heads, L, E), with heads that divide the "
+                    "query's",
+                    qkv[i].shape(), qkv[0].shape());
+            if (qkv[i].size(1) < qkv[0].size(1))
                 qkv[i] = repeat_interleave(qkv[i], qkv[0].size(1) / qkv[i].size(1), 1);
         }
         const std::int64_t past = x[4].defined() ? x[4].size(2) : 0;
+        const DType dtype = x[0].dtype();
+        // A mask of integers is added to the scores, as one of floats is.
+        if (x[3].defined() && x[3].dtype() != DType::Bool && !is_floating(x[3].dtype())) x[3] = x[3].to(dtype);
         AttentionOptions options = common;
         // The kernel skips the hidden half if it is told, and not if it is given a mask.
         options.is_causal = !holds_scores && reach.right == 0 && past == 0 && !x[6].defined();
@@ -113,6 +120,7 @@ Step import_attention(NodeReader& node) {
             results[3] = both[1];
         } else {
             results[0] = scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], options);
+            if (qkv[2].dtype() != dtype) results[0] = results[0].to(dtype);
         }
         if (packed) results[0] = join_heads(results[0]);
         return results;

@@ -4,6 +4,8 @@
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/record/trace.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/onnx/import/interpreter.hpp"
 #include "tilegrad/ops/shape/rearrange.hpp"
 #include "tilegrad/ops/shape/views.hpp"
@@ -28,6 +30,10 @@ public:
         for (const std::string& name : graph.captured) graph.inputs.push_back({.name = name});
         try {
             interpreter_ = std::make_shared<Interpreter>(attribute, std::move(graph));
+            for (const std::string& name : stored->captured) {
+                if (interpreter_->reached.trained.contains(name)) node.reached_inside.trained.insert(name);
+                if (interpreter_->reached.trainable.contains(name)) node.reached_inside.trainable.insert(name);
+            }
         } catch (const Unsupported& error) {
             for (const std::string& what : error.needs) node.refuse_inside(what);
         }
@@ -46,10 +52,24 @@ public:
         return outputs;
     }
 
+    /// What the last `count` outputs look like, as far as the file says.
+    std::span<const Port> last_outputs(std::size_t count) const {
+        return std::span(interpreter_->graph.outputs).last(count);
+    }
+
 private:
     Names captured_;
     std::shared_ptr<const Interpreter> interpreter_;
 };
+
+/// A scan output after no iteration. As in onnxruntime, the lengths that the file leaves open are 0.
+Tensor empty_stack(const Port& port, std::int64_t axis) {
+    require(port.shape.has_value(), "body", "it never ran, and the file states no shape for its scan output '{}'",
+            port.name);
+    Shape shape{0};
+    for (const std::int64_t length : *port.shape) shape.push_back(std::max<std::int64_t>(length, 0));
+    return movedim(zeros(shape, port.dtype), 0, axis);
+}
 
 /// What a loop carries from one iteration to the next, and what it has collected from each.
 struct LoopState {
@@ -62,11 +82,12 @@ struct LoopState {
     }
 
     /// The carried values, and then the collected ones along `axes`, which may be left out for the first.
-    Tensors results(const Ints& axes = {}) const {
+    Tensors results(const Body& body, const Ints& axes = {}) const {
         Tensors all = carried;
         for (std::size_t i = 0; i < collected.size(); ++i) {
-            require(!collected[i].empty(), "body", "it never ran, so a scan output has no shape");
-            all.push_back(stack(collected[i], axes.empty() ? 0 : axes[i]));
+            const std::int64_t axis = axes.empty() ? 0 : axes[i];
+            all.push_back(collected[i].empty() ? empty_stack(body.last_outputs(collected.size())[i], axis)
+                                               : stack(collected[i], axis));
         }
         return all;
     }
@@ -98,8 +119,13 @@ Step import_loop(NodeReader& node) {
             const Tensors outputs = body(inputs, x);
             goes_on = outputs[0];
             state.advance(std::span(outputs).subspan(1));
+            if (!x[1].defined() && i + 1 < count && active_trace == nullptr && !goes_on.item<bool>()) {
+                warn("Loop",
+                     "it has no cond input, so by ONNX's rule it goes on although its body's condition is false. "
+                     "onnxruntime stops there; give the node a cond of true to do the same");
+            }
         }
-        return state.results();
+        return state.results(body);
     };
 }
 
@@ -138,7 +164,7 @@ Step import_scan(NodeReader& node) {
         for (std::int64_t i = 0; i < collected; ++i) {
             if (writes_backward[i] != 0) std::ranges::reverse(state.collected[i]);
         }
-        return state.results(output_axes);
+        return state.results(body, output_axes);
     };
 }
 

@@ -1,11 +1,14 @@
 #include <limits>
 
+#include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/io/stored.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
 #include "tilegrad/ops/elementwise/activation.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/indexing/indexing.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -164,6 +167,33 @@ Step import_is_inf(NodeReader& node) {
 
 Step import_mod(NodeReader& node) { return node.flag("fmod") ? binary<fmod>(node) : binary<remainder>(node); }
 
+/// A product or a floored quotient with a power of two. A negative amount shifts all bits out, as a large one does.
+Step import_bit_shift(NodeReader& node) {
+    node.need("direction");
+    return [left = node.choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}})](Arguments& x) {
+        require(!is_floating(x[0].dtype()), "BitShift", "the input is {}; expected integers", x[0].dtype());
+        std::vector<std::int64_t> table(65);
+        for (std::size_t i = 0; i < 64; ++i) table[i] = static_cast<std::int64_t>(std::uint64_t{1} << i);
+        const Tensor wide = x[0].to(DType::Int64);
+        const Tensor amount = x[1].to(DType::Int64);
+        const Tensor factor = index_select(from_vector(table, {65}), 0, where(amount < 0, 64, minimum(amount, 64)));
+        if (left) return (wide * factor).to(x[0].dtype());
+        return where(factor > 0, floor_divide(wide, maximum(factor, 1)), minimum(sign(wide), 0)).to(x[0].dtype());
+    };
+}
+
+Step import_bit_cast(NodeReader& node) {
+    node.need("to");
+    return [dtype = node.dtype("to")](Arguments& x) {
+        require(size_of(*dtype) == size_of(x[0].dtype()), "BitCast", "{} and {} differ in width", x[0].dtype(),
+                *dtype);
+        // Not every byte is a valid bool.
+        if (dtype == DType::Bool) return x[0].to(DType::Bool);
+        const RowMajorBytes bytes(x[0].detach());
+        return from_values(bytes.view().data(), static_cast<std::size_t>(x[0].numel()), *dtype, x[0].shape());
+    };
+}
+
 Step import_where(NodeReader& /*node*/) {
     return [](Arguments& x) { return where(x[0], x[1], x[2]); };
 }
@@ -196,6 +226,8 @@ constexpr Importer table[] = {
     {"Asinh", one, unary<asinh>},
     {"Atan", one, unary<atan>},
     {"Atanh", one, unary<atanh>},
+    {"BitCast", test_of_one, import_bit_cast},
+    {"BitShift", test_of_two, import_bit_shift},
     {"BitwiseAnd", test_of_two, binary<(operator&)>},
     {"BitwiseNot", test_of_one, unary<(operator~)>},
     {"BitwiseOr", test_of_two, binary<(operator|)>},

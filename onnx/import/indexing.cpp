@@ -6,6 +6,7 @@
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/indexing/searching.hpp"
+#include "tilegrad/ops/reduction/statistics.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -53,6 +54,7 @@ Scatter scatter_kind(NodeReader& node) {
     return node.choice<Scatter>("reduction", {{"none", scatter},
                                               {"add", scatter_add},
                                               {"mul", scatter_by<Prod>},
+                                              {"mean", scatter_by<Mean>},
                                               {"max", scatter_by<Amax>},
                                               {"min", scatter_by<Amin>}});
 }
@@ -112,6 +114,43 @@ Step import_one_hot(NodeReader& node) {
     };
 }
 
+Step import_unique(NodeReader& node) {
+    return [flat = !node.has("axis"), axis = node.integer("axis", 0),
+            sorted = node.flag("sorted", true)](Arguments& x) {
+        const Tensor all = flat ? reshape(x[0], {x[0].numel()}) : x[0];
+        auto [values, inverse, counts] = flat ? unique_all(all.detach()) : unique_all(all.detach(), axis);
+        Tensor first =
+            scatter_reduce(zeros_like(counts), 0, inverse, arange(inverse.numel()), ScatterReduce::Amin, false);
+        if (!sorted) {
+            const auto [ascending, order] = sort(first);
+            first = ascending;
+            inverse = index_select(sort(order).indices, 0, inverse);
+            counts = index_select(counts, 0, order);
+        }
+        return Tensors{index_select(all, axis, first), first, inverse, counts};
+    };
+}
+
+Step import_reverse_sequence(NodeReader& node) {
+    const std::int64_t time = node.integer("time_axis", 0);
+    if ((time != 0 && time != 1) || node.integer("batch_axis", 1) != 1 - time)
+        node.refuse("axes other than 0 and 1");
+    return [time](Arguments& x) {
+        const std::int64_t steps = x[0].size(time);
+        require(x[1].shape() == Shape{x[0].size(1 - time)}, "sequence_lens", "it has shape {}; expected ({})",
+                x[1].shape(), x[0].size(1 - time));
+        const auto along = [&](const Tensor& values, std::int64_t axis) {
+            Shape shape(x[0].shape().size(), 1);
+            shape[axis] = values.numel();
+            return reshape(values, shape);
+        };
+        const Tensor step = along(arange(steps), time);
+        // The lookup refuses a length that is negative or too large.
+        const Tensor length = along(index_select(arange(steps + 1), 0, x[1]), 1 - time);
+        return gather(x[0], time, broadcast_to(where(step < length, length - 1 - step, step), x[0].shape()));
+    };
+}
+
 constexpr Signature gathers{.required = 2, .trained = 1};
 constexpr Signature scatters{.required = 3, .trained = 0b101};
 
@@ -124,6 +163,8 @@ constexpr Importer table[] = {
     {"Scatter", scatters, import_scatter_elements},
     {"Compress", gathers, import_compress},
     {"NonZero", {.trained = 0}, import_non_zero},
+    {"ReverseSequence", gathers, import_reverse_sequence},
+    {"Unique", {.trained = 1, .outputs = 4}, import_unique},
     {"OneHot", {.required = 3, .trained = 0}, import_one_hot},
 };
 

@@ -41,10 +41,20 @@ void bypass_sequences(Graph& graph) {
     });
 }
 
-Step import_node(const Node& node, const Graph& graph, Names& refusals) {
+struct ImportedNode {
+    Step step;
+    ReachedValues reached_inside;
+};
+
+ImportedNode import_node(const Node& node, const Graph& graph, Names& refusals) {
     const auto found = importers().find(node.op);
     if (found == importers().end()) {
         refusals.push_back("op " + node.op);
+        for (const auto& [name, value] : node.attributes) {
+            const auto* inner = std::get_if<Subgraph>(&value);
+            if (inner == nullptr) continue;
+            for (const Node& next : (*inner)->nodes) import_node(next, **inner, refusals);
+        }
         return {};
     }
     const Signature& signature = found->second->signature;
@@ -61,23 +71,23 @@ Step import_node(const Node& node, const Graph& graph, Names& refusals) {
     for (int i = signature.outputs; i < reader.output_count(); ++i) {
         if (reader.has_output(i)) reader.refuse(fmt::format("output {}", i));
     }
-    refusals = reader.refusals();
-    return step;
+    std::ranges::move(reader.refusals(), std::back_inserter(refusals));
+    return {std::move(step), std::move(reader.reached_inside)};
 }
 
-/// The step of each node. Fails with all that is not supported.
-std::vector<Step> import_nodes(std::string_view file, const Graph& graph) {
+/// Fails with all that is not supported.
+std::vector<ImportedNode> import_nodes(std::string_view file, const Graph& graph) {
     struct Users {
         std::string first;
         int count = 0;
     };
     std::map<std::string, Users> refused;
-    std::vector<Step> steps;
+    std::vector<ImportedNode> imported;
     for (const Node& node : graph.nodes) {
-        require(graph.opset > 0 || node.op.find('.') != std::string::npos, file,
+        require(graph.opset > 0 || node.opset > 0 || node.op.find('.') != std::string::npos, file,
                 "the model uses {}, but imports no version of ONNX's own ops", node.op);
         Names refusals;
-        steps.push_back(import_node(node, graph, refusals));
+        imported.push_back(import_node(node, graph, refusals));
         for (const std::string& what : refusals) ++refused.try_emplace(what, label(node)).first->second.count;
     }
     std::string list;
@@ -88,7 +98,7 @@ std::vector<Step> import_nodes(std::string_view file, const Graph& graph) {
                             users.count > 1 ? fmt::format(" and {} more", users.count - 1) : "");
     }
     for (const std::string& what : graph.unsupported) list += "\n  " + what;
-    if (list.empty()) return steps;
+    if (list.empty()) return imported;
     throw Unsupported(fmt::format("{}: the model needs what tilegrad does not support:{}", file, list), needs);
 }
 
@@ -158,7 +168,8 @@ std::vector<std::size_t> running_order(std::string_view file, const std::vector<
 bool has_bit(unsigned inputs, std::size_t i) { return (inputs >> std::min<std::size_t>(i, 31) & 1U) != 0; }
 
 /// The values that a gradient can reach through the inputs that are trained, or also through those that may be.
-std::set<std::string> reached_values(const Graph& graph, const std::vector<std::size_t>& order, bool or_trainable) {
+std::set<std::string> reached_values(const Graph& graph, const std::vector<ImportedNode>& imported,
+                                     const std::vector<std::size_t>& order, bool or_trainable) {
     std::set<std::string> reached;
     for (const Port& output : graph.outputs) reached.insert(output.name);
     for (const auto position : std::views::reverse(order)) {
@@ -166,7 +177,9 @@ std::set<std::string> reached_values(const Graph& graph, const std::vector<std::
         if (std::ranges::none_of(node.outputs, [&](const std::string& name) { return reached.contains(name); }))
             continue;
         const Signature& signature = importers().at(node.op)->signature;
-        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+        const ReachedValues& inside = imported[position].reached_inside;
+        for (const std::string& name : or_trainable ? inside.trainable : inside.trained) reached.insert(name);
+        for (std::size_t i = 0; i < node.inputs.size() - node.captured.size(); ++i) {
             if (has_bit(signature.trained | (or_trainable ? signature.trainable : 0), i) && !node.inputs[i].empty())
                 reached.insert(node.inputs[i]);
         }
@@ -175,9 +188,8 @@ std::set<std::string> reached_values(const Graph& graph, const std::vector<std::
 }
 
 /// A weight is a finite initializer that a gradient can reach, and that the file does not call anything else.
-void decide_roles(Graph& graph, const std::vector<std::size_t>& order) {
-    const std::set<std::string> trained = reached_values(graph, order, false);
-    const std::set<std::string> trainable = reached_values(graph, order, true);
+void decide_roles(Graph& graph, const ReachedValues& reached) {
+    const auto& [trained, trainable] = reached;
     for (auto& [name, value, role] : graph.initializers) {
         const bool weight =
             role != Role::Buffer && is_floating(value.dtype()) &&
@@ -205,7 +217,7 @@ const std::map<std::string_view, const Importer*>& importers() {
              {elementwise_importers(), reduction_importers(), shape_importers(), indexing_importers(),
               layer_importers(), spatial_importers(), resize_importers(), attention_importers(),
               recurrent_importers(), loss_importers(), vision_importers(), quantized_importers(),
-              fourier_importers(), random_importers(), control_flow_importers()}) {
+              fourier_importers(), random_importers(), control_flow_importers(), streaming_importers()}) {
             for (const Importer& importer : family) table[importer.op] = &importer;
         }
         return table;
@@ -216,19 +228,21 @@ const std::map<std::string_view, const Importer*>& importers() {
 Interpreter::Interpreter(std::string source, Graph loaded, const Names& parameters, const Names& buffers)
     : file(std::move(source)), graph(std::move(loaded)) {
     bypass_sequences(graph);
-    std::vector<Step> steps = import_nodes(file, graph);
+    std::vector<ImportedNode> imported = import_nodes(file, graph);
     for (Node& node : graph.nodes)
         node.inputs.insert(node.inputs.end(), node.captured.begin(), node.captured.end());
     slots = number_values(file, graph);
     const std::vector<std::size_t> order = running_order(file, graph.nodes);
-    decide_roles(graph, order);
+    reached = {reached_values(graph, imported, order, false), reached_values(graph, imported, order, true)};
+    for (const Initializer& initializer : graph.initializers) stored_dtypes.push_back(initializer.value.dtype());
+    decide_roles(graph, reached);
     set_roles(file, graph, parameters, Role::Parameter);
     set_roles(file, graph, buffers, Role::Buffer);
 
     const auto slot = [&](const std::string& name) { return name.empty() ? no_slot : slots.at(name); };
     for (const std::size_t position : order) {
         const Node& node = graph.nodes[position];
-        Instruction next{.op = node.op, .label = label(node), .step = std::move(steps[position])};
+        Instruction next{.op = node.op, .label = label(node), .step = std::move(imported[position].step)};
         for (const std::string& input : node.inputs) next.inputs.push_back({slot(input)});
         const Signature& signature = importers().at(node.op)->signature;
         if (signature.optional != Signature::many)

@@ -29,13 +29,15 @@ struct Interpreter {
         bool reads_only_shapes() const { return op == "Shape" || op == "Size"; }
         /// Random numbers and running statistics change from run to run. A subgraph may hold either.
         bool has_state() const {
-            return op == "Dropout" || op == "BatchNormalization" || op.starts_with("Random") || op == "If" ||
-                   op == "Loop" || op == "Scan";
+            return op == "Dropout" || op == "BatchNormalization" || op.starts_with("Random") || op == "Bernoulli" ||
+                   op == "Multinomial" || op == "If" || op == "Loop" || op == "Scan";
         }
     };
 
     std::string file;
-    Graph graph;  ///< Without its nodes. Each floating initializer has a role.
+    Graph graph;                       ///< Without its nodes. Each floating initializer has a role.
+    std::vector<DType> stored_dtypes;  ///< Of the initializers, as the file has them.
+    ReachedValues reached;
     std::map<std::string, int> slots;
     std::vector<Instruction> instructions;
     std::vector<bool> varies;  ///< By slot: whether the value can change between runs on inputs of one shape.

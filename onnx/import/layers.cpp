@@ -1,4 +1,5 @@
 // Matrix products, normalization and dropout.
+#include <algorithm>
 #include <numeric>
 
 #include "tilegrad/framework/creation.hpp"
@@ -8,11 +9,16 @@
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/dropout.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
+#include "tilegrad/ops/indexing/indexing.hpp"
+#include "tilegrad/ops/indexing/searching.hpp"
+#include "tilegrad/ops/linalg/linalg.hpp"
 #include "tilegrad/ops/linear/matmul.hpp"
 #include "tilegrad/ops/normalization/normalization.hpp"
 #include "tilegrad/ops/reduction/reduce.hpp"
 #include "tilegrad/ops/reduction/statistics.hpp"
+#include "tilegrad/ops/shape/concat.hpp"
 #include "tilegrad/ops/shape/rearrange.hpp"
+#include "tilegrad/ops/shape/unfold.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -43,6 +49,32 @@ Step import_gemm(NodeReader& node) {
         if (alpha != 1) y = y * alpha;
         if (c.defined()) y = y + c;
         return is_floating(a.dtype()) ? y : y.to(a.dtype());
+    };
+}
+
+/// The rows are sorted by their groups, so that each group takes one product.
+Step import_grouped_matmul(NodeReader& node) {
+    return [transposed = node.flag("transB")](Arguments& x) {
+        require(x[0].rank() == 2 && x[1].rank() == 3 && x[2].rank() == 2 && x[2].size(0) == x[0].size(0), "inputs",
+                "they have the shapes {}, {} and {}; expected (M, K), three axes, and (M, S)", x[0].shape(),
+                x[1].shape(), x[2].shape());
+        const Tensor weights = transposed ? transpose(x[1]) : x[1];
+        // The lookup refuses a group that is not there.
+        const Tensor groups = index_select(arange(weights.size(0)), 0, flatten(x[2]));
+        const Tensor order = sort(groups).indices;
+        const Tensor rows = index_select(x[0], 0, floor_divide(order, std::max<std::int64_t>(x[2].size(1), 1)));
+        Tensors parts = split(rows, list_from(bincount(groups, {}, weights.size(0))));
+        const Tensors matrices = unbind(weights);
+        for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = matmul(parts[i], matrices[i]);
+        const Tensor y = index_select(concat(parts), 0, reshape(sort(order).indices, x[2].shape()));
+        return x[3].defined() ? y + index_select(x[3], 0, x[2]) : y;
+    };
+}
+
+Step import_det(NodeReader& /*node*/) {
+    return [](Arguments& x) {
+        const auto [sign, logarithm] = linalg::slogdet(x[0].to(DType::Float64));
+        return (sign * exp(logarithm)).to(x[0].dtype());
     };
 }
 
@@ -149,6 +181,31 @@ Step import_lp_norm(NodeReader& node) {
     };
 }
 
+/// An even `size` has its extra channel after the middle one, and not before it as in PyTorch.
+Step import_local_response_norm(NodeReader& node) {
+    node.need("size");
+    const std::int64_t size = node.integer("size", 1);
+    if (size < 1) node.refuse(fmt::format("size {}", size));
+    return [size, alpha = node.real("alpha", 1e-4F), beta = node.real("beta", 0.75),
+            bias = node.real("bias", 1)](Arguments& x) {
+        const Tensor wide = x[0].to(compute_dtype(x[0].dtype()));
+        const std::int64_t before = std::min((size - 1) / 2, wide.size(1));
+        const std::int64_t after = std::min(size / 2, wide.size(1));
+        const Tensor squares = pad(movedim(square(wide), 1, -1), {before, after});
+        const Tensor sums = movedim(sum(unfold(squares, -1, before + 1 + after, 1), Ints{-1}), -1, 1);
+        return (wide / pow(bias + alpha / static_cast<double>(size) * sums, beta)).to(x[0].dtype());
+    };
+}
+
+Step import_mean_variance_norm(NodeReader& node) {
+    return [axes = node.has("axes") ? node.integers("axes") : Ints{0, 2, 3},
+            epsilon = node.real("epsilon", 1e-9F)](Arguments& x) {
+        const Tensor wide = x[0].to(compute_dtype(x[0].dtype()));
+        const Tensor deviation = stddev(wide, axes, {.correction = 0, .keep_axes = true});
+        return ((wide - mean(wide, axes, true)) / (deviation + epsilon)).to(x[0].dtype());
+    };
+}
+
 /// The mask comes from our own random numbers, so the node's seed has no say.
 Step import_dropout(NodeReader& node) {
     node.ignore({"seed"});
@@ -170,14 +227,18 @@ Step import_einsum(NodeReader& node) {
 
 constexpr Importer table[] = {
     {"BatchNormalization", {.required = 5, .trained = 0b111, .outputs = 5}, import_batch_norm},
+    {"Det", {}, import_det},
     {"Dropout", {.optional = 2, .trained = 1, .outputs = 2}, import_dropout},
     {"Einsum", {.optional = Signature::many}, import_einsum},
     {"Gemm", {.required = 2, .optional = 1}, import_gemm},
     {"GroupNormalization", {.required = 3}, import_group_norm},
+    {"GroupedMatMul", {.required = 3, .optional = 1, .trained = 0b1011}, import_grouped_matmul},
     {"InstanceNormalization", {.required = 3}, import_instance_norm},
+    {"LRN", {}, import_local_response_norm},
     {"LayerNormalization", {.required = 2, .optional = 1, .outputs = 3}, import_layer_norm},
     {"LpNormalization", {}, import_lp_norm},
     {"MatMul", {.required = 2}, import_matmul},
+    {"MeanVarianceNormalization", {}, import_mean_variance_norm},
     {"RMSNormalization", {.required = 2}, import_rms_norm},
 };
 

@@ -1,4 +1,9 @@
+#include "tilegrad/autograd/autocast.hpp"
+#include "tilegrad/autograd/tape.hpp"
+#include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
+#include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/onnx.hpp"
 #include "tilegrad/onnx/import/interpreter.hpp"
 
@@ -15,6 +20,39 @@ Tensors values_of(const std::vector<const Tensor*>& tensors) {
     values.reserve(tensors.size());
     for (const Tensor* tensor : tensors) values.push_back(*tensor);
     return values;
+}
+
+/// ONNX requires the dtype and the rank of each output, and most files do not state those of inner values. A run on
+/// ones shows them. Dynamic axes get small lengths first, and larger ones if the model refuses those.
+std::string typed_shell(const Interpreter& interpreter, Tensors initializers) {
+    const NoGrad no_grad;
+    const Autocast no_autocast(std::nullopt);
+    const SeedScope own_random_numbers(0);
+    for (std::size_t i = 0; i < initializers.size(); ++i)
+        initializers[i] = initializers[i].to(interpreter.stored_dtypes[i]);
+    std::string problem;
+    for (const auto& [batch, length] : {std::pair{2, 2}, {2, 32}, {1, 32}, {1, 224}}) {
+        try {
+            NamedTensors inputs;
+            for (const Port& port : interpreter.graph.inputs) {
+                Shape shape = port.shape.value_or(Shape{Port::any_length});
+                for (std::size_t i = 0; i < shape.size(); ++i) {
+                    if (shape[i] < 0) shape[i] = i == 0 ? batch : length;
+                }
+                if (!interpreter.has_default(port)) inputs[port.name] = ones(shape, port.dtype);
+            }
+            return detail::onnx::with_output_types(interpreter.graph.shell,
+                                                   interpreter.run(initializers, inputs, false));
+        } catch (const Error& error) {
+            problem = error.what();
+        }
+    }
+    detail::warn(
+        "onnx::Model::save",
+        "the outputs are written without types, which ONNX's checker refuses, since a trial run failed: {}. "
+        "Run ONNX's shape inference on the file",
+        problem);
+    return interpreter.graph.shell;
 }
 
 }  // namespace
@@ -67,7 +105,10 @@ std::vector<std::string> Model::output_names() const {
 }
 
 void Model::save(const std::filesystem::path& path) const {
-    detail::onnx::rewrite_model(path, interpreter_->graph.shell, values_of(initializers_));
+    const Tensors values = values_of(initializers_);
+    const detail::onnx::Graph& graph = interpreter_->graph;
+    detail::onnx::rewrite_model(path, graph.lacks_output_types ? typed_shell(*interpreter_, values) : graph.shell,
+                                values);
 }
 
 std::vector<std::string> supported_ops() {

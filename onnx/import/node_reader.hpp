@@ -31,12 +31,18 @@ struct Arguments : Tensors {
 
 using Step = std::function<Results(Arguments& x)>;
 
+/// The values that a gradient can reach from a graph's outputs: see `Signature`.
+struct ReachedValues {
+    std::set<std::string> trained;
+    std::set<std::string> trainable;  ///< These include the trained ones.
+};
+
 /// A node's attributes. Those that an importer does not ask for, or that have another type, count as unsupported.
 class NodeReader {
 public:
     NodeReader(const Node& node, const Graph& graph) : node_(node), graph_(graph) {}
 
-    std::int64_t opset() const { return graph_.opset; }
+    std::int64_t opset() const { return node_.opset > 0 ? node_.opset : graph_.opset; }
     bool by_pytorch() const { return graph_.by_pytorch; }
     bool has(const std::string& name) const { return node_.attributes.contains(name); }
     bool has_input(std::size_t i) const { return i < node_.inputs.size() && !node_.inputs[i].empty(); }
@@ -84,6 +90,8 @@ public:
     void refuse_inside(std::string what) { refusals_.push_back(std::move(what)); }
     /// All that is not supported, once the importer has run.
     Names refusals() const;
+
+    ReachedValues reached_inside;  ///< Those of the `captured` values that its subgraphs pass a gradient to.
 
 private:
     template <class T>
@@ -137,6 +145,7 @@ std::span<const Importer> quantized_importers();
 std::span<const Importer> fourier_importers();
 std::span<const Importer> random_importers();
 std::span<const Importer> control_flow_importers();
+std::span<const Importer> streaming_importers();
 
 /// The enumerator whose ONNX spelling the attribute has. The first is the default.
 template <auto... Values>

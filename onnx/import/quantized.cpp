@@ -1,7 +1,7 @@
 // Quantized ops, as floating arithmetic.
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/onnx/import/node_reader.hpp"
+#include "tilegrad/onnx/import/spatial.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
@@ -30,6 +30,8 @@ struct Granularity {
     }
 };
 
+constexpr Granularity by_filters{.axis = 0};
+constexpr Granularity by_channels{.axis = 1};
 constexpr Granularity by_rows{.axis = -2};
 constexpr Granularity by_columns{.axis = -1};
 
@@ -52,6 +54,15 @@ Tensor integer_product(const Tensor& a, const Tensor& a_zero, const Tensor& b, c
     constexpr DType exact = DType::Float64;
     return matmul(a.to(exact) - by_rows.spread(a_zero, a, exact),
                   b.to(exact) - by_columns.spread(b_zero, b, exact));
+}
+
+/// The padding stands for the input's zero point.
+Tensor integer_conv(const Tensor& x, const Tensor& x_zero, const Tensor& weight, const Tensor& weight_zero,
+                    const Tensor& bias, const ConvOptions& options) {
+    constexpr DType exact = DType::Float64;
+    return conv(x.to(exact) - by_channels.spread(x_zero, x, exact),
+                weight.to(exact) - by_filters.spread(weight_zero, weight, exact),
+                bias.defined() ? bias.to(exact) : bias, options);
 }
 
 Step import_quantize(NodeReader& node) {
@@ -98,10 +109,28 @@ Step import_qlinear_matmul(NodeReader& /*node*/) {
     };
 }
 
+Step import_conv_integer(NodeReader& node) {
+    return [options = conv_options(node)](Arguments& x) {
+        return integer_conv(x[0], x[2], x[1], x[3], {}, options).to(DType::Int32);
+    };
+}
+
+Step import_qlinear_conv(NodeReader& node) {
+    return [options = conv_options(node)](Arguments& x) {
+        constexpr DType dtype = DType::Float32;
+        const Tensor sums = integer_conv(x[0], x[2], x[3], x[5], x[8], options).to(dtype);
+        const Tensor scale =
+            reshape(x[1], {}).to(dtype) * by_channels.spread(x[4], sums, dtype) / reshape(x[6], {});
+        return quantized(sums * scale, reshape(x[7], {}).to(dtype), x[7].dtype());
+    };
+}
+
 constexpr Importer table[] = {
+    {"ConvInteger", {.required = 2, .optional = 2, .trained = 0}, import_conv_integer},
     {"DequantizeLinear", {.required = 2, .optional = 1, .trained = 0}, import_dequantize},
     {"DynamicQuantizeLinear", {.trained = 0, .outputs = 3}, import_dynamic_quantize},
     {"MatMulInteger", {.required = 2, .optional = 2, .trained = 0}, import_matmul_integer},
+    {"QLinearConv", {.required = 8, .optional = 1, .trained = 0}, import_qlinear_conv},
     {"QLinearMatMul", {.required = 8, .trained = 0}, import_qlinear_matmul},
     {"QuantizeLinear", {.required = 2, .optional = 1, .trained = 0}, import_quantize},
 };

@@ -102,16 +102,24 @@ struct Layer {
 
     Results operator()(Arguments& x) const {
         complete(x);
-        const Endings endings("sequence_lens", x[sequence_lengths], x[sequence].size(0), x[sequence].size(1));
+        // An empty sequence runs for one step. As in onnxruntime, all that it gives is then zero.
+        const Tensor& lengths = x[sequence_lengths];
+        const Tensor is_empty = lengths.defined() ? lengths == 0 : Tensor();
+        const auto unless_empty = [&](const Tensor& y) {
+            return is_empty.defined() ? masked_fill(y, unsqueeze(is_empty, 1), 0) : y;
+        };
+        const Endings endings("sequence_lens", is_empty.defined() ? masked_fill(lengths, is_empty, 1) : lengths,
+                              x[sequence].size(0), x[sequence].size(1));
         const Tensor input = endings.without_padding(x[sequence]);
         std::vector<Tensors> sides(1 + states());
         for (std::int64_t side = 0; side < directions(); ++side) {
             const bool backward = side == 1 || direction == Direction::Reverse;
             const Tensors courses = courses_of(x, side, backward ? endings.reversed(input) : input);
             sides[0].push_back(endings.without_padding(backward ? endings.reversed(courses[0]) : courses[0]));
-            for (std::size_t i = 0; i < states(); ++i) sides[1 + i].push_back(endings.last_of(courses[i]));
+            for (std::size_t i = 0; i < states(); ++i)
+                sides[1 + i].push_back(unless_empty(endings.last_of(courses[i])));
         }
-        const Tensor y = stack(sides[0], 1).to(input.dtype());
+        const Tensor y = unless_empty(stack(sides[0], 1)).to(input.dtype());
         Tensors results{batch_first ? movedim(y, 2, 0) : y};
         for (std::size_t i = 1; i < sides.size(); ++i)
             results.push_back(stack(sides[i], batch_first ? 1 : 0).to(input.dtype()));

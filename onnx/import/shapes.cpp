@@ -236,6 +236,34 @@ Step import_pad(NodeReader& node) {
     };
 }
 
+/// An odd difference leaves the extra position at the end, whether that is cropped or added.
+Step import_center_crop_pad(NodeReader& node) {
+    return [listed = node.integers("axes")](Arguments& x) {
+        Ints axes(x[0].shape().size());
+        std::iota(axes.begin(), axes.end(), 0);
+        if (!listed.empty()) axes = checked_axes("CenterCropPad", axis_list_from({}, listed), x[0].rank());
+        const Ints lengths = axis_list_from(x[1]);
+        require(lengths.size() == axes.size(), "CenterCropPad", "the shape is {}; expected {} lengths", lengths,
+                axes.size());
+        Ints padding(2 * x[0].shape().size(), 0);
+        for (std::size_t i = 0; i < axes.size(); ++i) {
+            const std::int64_t added = element_count("CenterCropPad", {lengths[i]}) - x[0].size(axes[i]);
+            const auto place = static_cast<std::size_t>(2 * (x[0].rank() - 1 - axes[i]));
+            padding[place] = added / 2;
+            padding[place + 1] = added - added / 2;
+        }
+        return pad(x[0], padding);
+    };
+}
+
+Step import_eye_like(NodeReader& node) {
+    return [listed = node.dtype("dtype"), diagonal = node.integer("k", 0)](Arguments& x) {
+        require(x[0].rank() == 2, "EyeLike", "the input has shape {}; expected two axes", x[0].shape());
+        return (arange(x[0].size(1)) - unsqueeze(arange(x[0].size(0)), 1) == diagonal)
+            .to(listed.value_or(x[0].dtype()));
+    };
+}
+
 Step import_trilu(NodeReader& node) {
     return [upper = node.flag("upper", true)](Arguments& x) {
         return (upper ? triu : tril)(x[0], x[1].defined() ? x[1].item<std::int64_t>() : 0);
@@ -245,10 +273,12 @@ Step import_trilu(NodeReader& node) {
 constexpr Signature with_list{.optional = 1, .trained = 1};
 
 constexpr Importer table[] = {
+    {"CenterCropPad", {.required = 2, .trained = 1}, import_center_crop_pad},
     {"Concat", {.optional = Signature::many}, import_concat},
     {"Constant", {.required = 0}, import_constant},
     {"ConstantOfShape", {.trained = 0}, import_constant_of_shape},
     {"Expand", {.required = 2, .trained = 1}, import_expand},
+    {"EyeLike", {.trained = 0}, import_eye_like},
     {"Flatten", {}, import_flatten},
     {"Pad", {.optional = 3, .trained = 1, .trainable = 0b100}, import_pad},
     {"Range", {.required = 3, .trained = 0}, import_range},

@@ -1,10 +1,10 @@
 // Convolution, pooling and the depth/space ops, in every version that ONNX has had.
+#include "tilegrad/onnx/import/spatial.hpp"
+
 #include <algorithm>
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/onnx/import/node_reader.hpp"
-#include "tilegrad/ops/conv/conv.hpp"
 #include "tilegrad/ops/depth_space/depth_space.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/compare.hpp"
@@ -13,6 +13,7 @@
 #include "tilegrad/ops/pool/pool.hpp"
 #include "tilegrad/ops/reduction/statistics.hpp"
 #include "tilegrad/ops/shape/rearrange.hpp"
+#include "tilegrad/ops/shape/unfold.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -36,10 +37,14 @@ Options window_options(NodeReader& node) {
 }
 
 Step import_conv(NodeReader& node) {
-    node.ignore({"kernel_shape"});
-    auto options = window_options<ConvOptions>(node);
-    options.groups = node.integer("group", 1);
-    return [options](Arguments& x) { return conv(x[0], x[1], x[2], options); };
+    return [options = conv_options(node)](Arguments& x) { return conv(x[0], x[1], x[2], options); };
+}
+
+Step import_col2im(NodeReader& node) {
+    return [dilation = node.integers("dilations"), padding = node.integers("pads"),
+            stride = node.integers("strides")](Arguments& x) {
+        return fold(x[0], axis_list_from(x[1]), {axis_list_from(x[2]), dilation, padding, stride});
+    };
 }
 
 /// Sets the padding that gives the spatial `lengths`. What the windows do not reach is added at the end.
@@ -185,6 +190,7 @@ Step block_move(NodeReader& node) {
 
 constexpr Importer table[] = {
     {"AveragePool", {}, import_average_pool},
+    {"Col2Im", {.required = 3, .trained = 1}, import_col2im},
     {"Conv", {.required = 2, .optional = 1}, import_conv},
     {"ConvTranspose", {.required = 2, .optional = 1}, import_conv_transpose},
     {"DepthToSpace", {}, block_move<depth_to_space>},
@@ -199,6 +205,13 @@ constexpr Importer table[] = {
 };
 
 }  // namespace
+
+ConvOptions conv_options(NodeReader& node) {
+    node.ignore({"kernel_shape"});
+    auto options = window_options<ConvOptions>(node);
+    options.groups = node.integer("group", 1);
+    return options;
+}
 
 std::span<const Importer> spatial_importers() { return table; }
 

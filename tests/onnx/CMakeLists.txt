@@ -5,7 +5,7 @@ target_link_libraries(onnx_cases PUBLIC tilegrad::onnx fmt::fmt)
 target_compile_options(onnx_cases PUBLIC -O0)
 
 add_executable(onnx_test computed_inputs_test.cpp export_test.cpp import_test.cpp newer_ops_test.cpp subgraphs_test.cpp
-                         writers_test.cpp onnx_library.cpp)
+                         writers_test.cpp functions_test.cpp onnx_library.cpp)
 target_link_libraries(onnx_test PRIVATE onnx_cases test_support ${tilegrad_onnx_prefix}onnx protobuf::libprotobuf)
 add_test(NAME onnx/onnx COMMAND onnx_test)
 

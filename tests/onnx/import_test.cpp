@@ -270,10 +270,11 @@ TEST_CASE("wrong inputs are refused by name") {
 
 TEST_CASE("everything that is not supported is listed at load") {
     CHECK_FAILS(model_of(17, R"((float[] x, string[] text) => (float[] y) {
-            a = Det(x)  b = Det(a)  c = com.example.Relu(b)  d = Resize<mode = "lanczos">(c)  e = Relu<leak = 1>(d)
+            a = ImageDecoder(x)  b = ImageDecoder(a)
+             c = com.example.Relu(b)  d = Resize<mode = "lanczos">(c)  e = Relu<leak = 1>(d)
             f = Softmax<axis = 1.5>(e)  g = Cast<to = 4>(f)  h = MaxPool(g)  y = Add(h) })"),
-                "model.onnx", "op Det (in Det 'a' and 1 more)", "op com.example.Relu", "Resize with mode 'lanczos'",
-                "Relu with attribute leak", "Softmax with attribute axis", "UINT16",
+                "model.onnx", "op ImageDecoder (in ImageDecoder 'a' and 1 more)", "op com.example.Relu",
+                "Resize with mode 'lanczos'", "Relu with attribute leak", "Softmax with attribute axis", "UINT16",
                 "MaxPool with no attribute kernel_shape", "Add with no input 1", "STRING of input 'text'");
 }
 

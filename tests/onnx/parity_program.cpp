@@ -75,6 +75,9 @@ int main(int argc, char** argv) try {
     const std::vector<std::string> words(argv + 1, argv + argc);
     if (words.size() == 2 && words[0] == "nodes") {
         run_node_cases(words[1]);
+    } else if (words.size() > 2 && words[0] == "cut") {
+        const fs::path folder = words[1];
+        onnx::load(folder / "model.onnx", {.outputs = {words.begin() + 2, words.end()}}).save(folder / "cut.onnx");
     } else if (words.size() == 2 && words[0] == "run") {
         const fs::path folder = words[1];
         save_safetensors(folder / "results.safetensors",
@@ -86,7 +89,8 @@ int main(int argc, char** argv) try {
         export_cases(words[1], std::stoi(words[3]));
     } else {
         throw std::invalid_argument(
-            "usage: onnx nodes FOLDER | run FOLDER | differentiate FOLDER | export FOLDER SEED COUNT");
+            "usage: onnx nodes FOLDER | cut FOLDER NAME... | run FOLDER | differentiate FOLDER | export FOLDER "
+            "SEED COUNT");
     }
     return 0;
 } catch (const std::exception& error) {

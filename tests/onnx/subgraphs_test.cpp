@@ -1,5 +1,6 @@
 // Control flow, and models that are cut.
 #include "onnx/text_models.hpp"
+#include "support/warnings.hpp"
 #include "tilegrad/framework/format.hpp"
 #include "tilegrad/tilegrad.hpp"
 
@@ -44,7 +45,28 @@ TEST_CASE("a loop ends at a limit that can be raised") {
     CHECK_FAILS(model_of(17, power_loop, "", {.max_loop_iterations = 4}).run(with_count(5)), "Loop 'y'", "4 times",
                 "max_loop_iterations");
     CHECK(has_values(model_of(17, power_loop, "", {.max_loop_iterations = 5}).run(with_count(5)).at("y"), {96}));
-    CHECK_FAILS(model_of(17, power_loop).run(with_count(0)), "never ran");
+}
+
+TEST_CASE("a loop that never runs gives empty scan outputs, if the file states their shape") {
+    std::string graph = power_loop;
+    CHECK(model_of(17, graph).run(with_count(0)).at("all").shape() == Shape{0, 1});
+    graph.replace(graph.find("float[1] seen"), 8, "float[]");
+    CHECK_FAILS(model_of(17, graph).run(with_count(0)), "never ran", "'seen'");
+}
+
+TEST_CASE("a loop without a cond input warns if its body asks to stop") {
+    onnx::Model model = nodes(17, R"(n = Constant<value_int = 3>()  y = Loop(n, , x) <body =
+        body (int64 i, bool on, float[] a) => (bool off, float[] b) { off = Less(i, i)  b = Add(a, x) }>)");
+    CHECK_WARNS(model(row({1})), "Loop", "onnxruntime stops");
+}
+
+TEST_CASE("settings and statistics that a subgraph reads are no weights") {
+    const onnx::Model model = model_of(17, R"((float[] x, bool c) => (float[] y)
+        <float[4] scales = {1, 1, 2, 2}, float[1] g = {1}, float[1] m = {0}, float[1] v = {1}> {
+        y = If(c) <then_branch = t () => (float[] a) { a = Resize(x, , scales) },
+                   else_branch = e () => (float[] b) { b = BatchNormalization(x, g, g, m, v) }> })");
+    CHECK(model.parameters().size() == 1);
+    CHECK(model.named_parameters().contains("g"));
 }
 
 TEST_CASE("branches read values from any graph around them") {
@@ -56,8 +78,10 @@ TEST_CASE("branches read values from any graph around them") {
 }
 
 TEST_CASE("a refusal lists the ops inside subgraphs") {
-    CHECK_FAILS(model_of(17, nested_ifs(3, "a = Det(x)  v0 = Relu<leak = 1>(a)")), "model.onnx",
-                "op Det (in If 'v3')", "Relu with attribute leak");
+    CHECK_FAILS(model_of(17, nested_ifs(3, "a = ImageDecoder(x)  v0 = Relu<leak = 1>(a)")), "model.onnx",
+                "op ImageDecoder (in If 'v3')", "Relu with attribute leak");
+    CHECK_FAILS(nodes(17, "y = SequenceMap(x) <body = b (float[] a) => (float[] c) { c = ImageDecoder(a) }>"),
+                "op SequenceMap", "op ImageDecoder");
 }
 
 TEST_CASE("Scan takes any axes and directions") {
@@ -72,13 +96,38 @@ TEST_CASE("Scan takes any axes and directions") {
 
 TEST_CASE("a model that is cut keeps only what its new outputs need, also when it is saved") {
     const char* const graph = R"((float[1] x, float[1] z) => (float[] y) <float[1] head = {5}, float[1] w = {2}> {
-        features = Mul(x, w)  a = Mul(features, head)  b = Add(a, z)  y = Det(b) })";
-    onnx::Model backbone = model_of(17, graph, "", {.outputs = {"features"}});
+        features = Mul(x, w)  a = Mul(features, head)  b = Add(a, z)  y = ImageDecoder(b) })";
+    onnx::Model backbone = model_of(17, graph, "ir_version: 8", {.outputs = {"features"}});
     CHECK(backbone.input_names() == std::vector<std::string>{"x"});
     CHECK(backbone.parameters().size() == 1);
     CHECK(has_values(backbone(floats({3}, {1})), {6}));
     const TemporaryFolder folder;
     backbone.save(folder / "backbone.onnx");
+    CHECK(checker_complaint(folder / "backbone.onnx").empty());
     CHECK(has_values(onnx::load(folder / "backbone.onnx")(floats({3}, {1})), {6}));
     CHECK_FAILS(model_of(17, graph, "", {.outputs = {"feature"}}), "model.onnx", "'feature'", "no node");
+    CHECK_FAILS(model_of(17, graph, "", {.outputs = {"a", "a"}}), "'a' twice");
+}
+
+TEST_CASE("a cut model's outputs are saved with the file's dtypes, or with a warning") {
+    const char* const graph =
+        R"((float[N, 1, L] x) => (float[] y) <float[1, 1, 3] w = {1, 2, 3}, int64[1] s = {-7}> {
+        a = Conv(x, w)  n = Shape(a)  b = Reshape(a, s)  y = Neg(b) })";
+    const TemporaryFolder folder;
+    onnx::Model model = model_of(17, graph, "ir_version: 8", {.outputs = {"a", "n"}});
+    model.to(DType::Float64);
+    const RandomState before = random_state();
+    model.save(folder / "cut.onnx");
+    CHECK(checker_complaint(folder / "cut.onnx").empty());
+    CHECK(random_state() == before);
+    CHECK_WARNS(model_of(17, graph, "", {.outputs = {"b"}}).save(folder / "cut.onnx"), "without types",
+                "Reshape 'b'");
+}
+
+TEST_CASE("a cut does not keep an input for a subgraph's own value of the same name") {
+    const onnx::Model model = model_of(17, R"((float[2, 3] x, float[3] row) => (float[] y) {
+        negated = Scan(x) <num_scan_inputs = 1, body = b (float[3] row) => (float[3] c) { c = Neg(row) }>
+        y = Add(negated, row) })",
+                                       "", {.outputs = {"negated"}});
+    CHECK(model.input_names() == std::vector<std::string>{"x"});
 }

@@ -1,15 +1,49 @@
-"""Writes small models as PyTorch exports them, and PyTorch's answers for them."""
+"""Writes small models as PyTorch exports them, and PyTorch's answers for them.
+
+The model with local functions is written as text, and onnxruntime answers for it.
+"""
 
 from pathlib import Path
 from typing import Any
 
 import onnx
+import onnxruntime
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
 FOLDER = Path(__file__).parent
+
+# Overloads, default attributes and their references, calls in functions and subgraphs, and an omitted input.
+FUNCTIONS = """
+<ir_version: 10, opset_import: ["": 18, "local": 1]>
+main (float[N, 3] x) => (float[N, 3] plain, float[N, 3] given, float[N, 3] other, float[N, 3] looped)
+<float[3] w = {0.5, -1.5, 2.0}> {
+    plain = local.Act(x, w)
+    given = local.Act<slope = 0.75>(x, w)
+    other = local.Act:negated(x)
+    low = Constant<value_float = -0.5>()
+    limited = local.Limit(given, , low)
+    raised = local.Limit(plain, low)
+    both = Add(limited, raised)
+    looped = local.Repeat<count = 2>(both, w)
+}
+<domain: "local", opset_import: ["": 18]>
+Act <slope: float = 0.25> (a, b) => (y) { x = Mul(a, b)  y = LeakyRelu<alpha: float = @slope>(x) }
+<domain: "local", overload: "negated", opset_import: ["": 18]>
+Act (a) => (y) { y = Neg(a) }
+<domain: "local", opset_import: ["": 18]>
+Limit (a, low, high) => (y) { y = Clip(a, low, high) }
+<domain: "local", opset_import: ["": 18, "local": 1]>
+Repeat <count, leak: float = 0.125> (a, b) => (y) {
+    n = Constant<value_int: int = @count>()
+    y = Loop(n, , a) <body = body (int64 i, bool on, float[N, 3] x) => (bool still, float[N, 3] next) {
+        still = Identity(on)
+        next = local.Act<slope: float = @leak>(x, b)
+    }>
+}
+"""
 
 
 class Model(nn.Module):
@@ -79,6 +113,18 @@ def write_bounds() -> None:
     save_file({"dx": dx, "dceiling": dceiling}, FOLDER / "bounds.safetensors")
 
 
+def write_functions() -> None:
+    model = onnx.parser.parse_model(FUNCTIONS)
+    onnx.checker.check_model(model)
+    onnx.save(model, FOLDER / "functions.onnx")
+    x = torch.randn(4, 3)
+    names = [port.name for port in model.graph.output]
+    answers = onnxruntime.InferenceSession(FOLDER / "functions.onnx").run(names, {"x": x.numpy()})
+    save_file(
+        {"x": x, **dict(zip(names, map(torch.tensor, answers), strict=True))}, FOLDER / "functions.safetensors"
+    )
+
+
 def write_model() -> None:
     model = Model()
     export(model, torch.randn(2, 2, 4, 4), "pytorch.onnx", dynamic_shapes=[{0: "batch", 2: "height", 3: "width"}])
@@ -92,6 +138,6 @@ def write_model() -> None:
 
 
 if __name__ == "__main__":
-    for write in (write_model, write_resizes, write_bounds):
+    for write in (write_model, write_resizes, write_bounds, write_functions):
         torch.manual_seed(0)
         write()
