@@ -1,6 +1,10 @@
-"""Models that PyTorch exports: outputs and gradients against PyTorch, and saved again against onnxruntime."""
+"""Models that PyTorch exports: outputs and gradients against PyTorch, and saved again against onnxruntime.
+
+Files with local functions, and models that are cut, are among them.
+"""
 
 import logging
+import shutil
 import tempfile
 import warnings
 from pathlib import Path
@@ -11,7 +15,7 @@ import onnx
 import onnxruntime
 import timm
 import torch
-from harness import Array, Context, relative_error
+from harness import ROOT, Array, Context, relative_error
 from safetensors.numpy import load_file, save_file
 from torch import Tensor, nn
 
@@ -49,6 +53,36 @@ def gradient_errors(model: nn.Module, ours: dict[str, Array]) -> dict[str, float
     return errors
 
 
+def compare_cut(context: Context, title: str, folder: Path, x: Array) -> None:
+    """Cuts at two inner values. The saved file must pass the checker, and give what the whole model has there."""
+    whole = onnx.load(folder / "model.onnx")
+    inner = [node.output[0] for node in whole.graph.node[:-1] if node.op_type != "Constant" and node.output[0]]
+    names = [inner[len(inner) // 2], inner[-1]]
+    context.run_program("onnx", "cut", folder, *names)
+    onnx.checker.check_model(folder / "cut.onnx", full_check=True)
+    whole.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    expected = onnxruntime.InferenceSession(whole.SerializeToString()).run(names, {"x": x})
+    found = onnxruntime.InferenceSession(folder / "cut.onnx").run(names, {"x": x})
+    ports = onnx.load(folder / "cut.onnx").graph.output
+    ranks = [len(port.type.tensor_type.shape.dim) for port in ports]
+    worst = max(map(relative_error, found, expected))
+    context.check(f"{title}, cut", worst <= TOLERANCE and ranks == [y.ndim for y in expected], f"{worst:.1e}")
+
+
+def compare_functions(context: Context) -> None:
+    """The tests' file with overloads, default attributes and calls in subgraphs, on new inputs."""
+    folder = Path(tempfile.mkdtemp(dir=context.folder))
+    shutil.copy(ROOT / "tests" / "onnx" / "files" / "functions.onnx", folder / "model.onnx")
+    x = context.rng.standard_normal((4, 3), np.float32)
+    save_file({"x": x}, folder / "given.safetensors")
+    context.run_program("onnx", "run", folder)
+    ours = load_file(folder / "results.safetensors")
+    theirs = onnxruntime.InferenceSession(folder / "model.onnx").run(list(ours), {"x": x})
+    worst = max(map(relative_error, ours.values(), theirs))
+    context.check("local functions", worst <= TOLERANCE, f"{len(ours)} outputs; worst {worst:.1e}")
+    compare_cut(context, "local functions", folder, x)
+
+
 def compare(
     context: Context, title: str, model: nn.Module, sample: Tensor, x: Tensor, axes: dict[int, str]
 ) -> None:
@@ -61,7 +95,10 @@ def compare(
     dy = torch.randn_like(y).contiguous()
     y.backward(dy)
 
-    for exporter, options in EXPORTERS.items():
+    # The whole model does not become a function, since that would leave no inner value to cut at.
+    layers = {type(layer) for layer in model.modules()} - {type(model)}
+    with_functions = EXPORTERS["dynamo=False"] | {"export_modules_as_functions": layers}
+    for exporter, options in (EXPORTERS | {"functions": with_functions}).items():
         folder = Path(tempfile.mkdtemp(dir=context.folder))
         (folder / "saved").mkdir()
         export(model, sample, axes, options, folder / "model.onnx")
@@ -86,7 +123,11 @@ def compare(
         complete = loaded == 2 * convolutions if folded else loaded == len(gradients) == expected
         worst = max(errors, key=errors.__getitem__)
         detail = f"{loaded} parameters, {len(gradients)} gradients compared; worst {errors[worst]:.1e} ({worst})"
+        if exporter == "functions":
+            functions = len(onnx.load(folder / "model.onnx").functions)
+            complete, detail = complete and functions > 0, f"{functions} functions, {detail}"
         context.check(f"{title}, {exporter}", complete and errors[worst] <= TOLERANCE, detail)
+        compare_cut(context, f"{title}, {exporter}", folder, x.detach().numpy())
 
 
 def run(context: Context) -> None:
@@ -94,6 +135,7 @@ def run(context: Context) -> None:
     onnxruntime.set_default_logger_severity(3)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     torch.backends.mha.set_fastpath_enabled(False)  # Its fused op has no ONNX form.
+    compare_functions(context)
     images = {0: "batch", 2: "height", 3: "width"}
     compare(context, "superres", SuperRes(), torch.rand(2, 3, 16, 16), torch.rand(3, 3, 11, 14), images)
     compare(context, "unet", UNet(), torch.rand(2, 1, 16, 16), torch.rand(3, 1, 12, 20), images)

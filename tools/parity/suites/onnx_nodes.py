@@ -1,4 +1,4 @@
-"""The node tests of the installed onnx package."""
+"""The node tests of the installed onnx package, and further nodes against onnxruntime."""
 
 import re
 import tempfile
@@ -10,18 +10,21 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
-from harness import Array, Context
+from harness import Array, Context, relative_error
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 from onnx.reference import ReferenceEvaluator
-from onnxruntime import InferenceSession
+from onnxruntime import InferenceSession, set_default_logger_severity
+from safetensors.numpy import load_file, save_file
+
+from suites._onnx_calls import Calls, as_array, model_of
 
 # Every test of these ops must pass.
 SPATIAL = re.compile("Resize|Upsample|(Global)?(Average|Max|Lp)Pool|MaxUnpool|DepthToSpace|SpaceToDepth")
 # The causes that docs/onnx.md gives for refusing a model.
-DOCUMENTED = re.compile(r";  op |the type |with reduction 'mean'|RoiAlign with mode 'max'|Scan with the batch axis")
+DOCUMENTED = re.compile(r";  op |the type |Scan with the batch axis")
 # These hold what NumPy's random numbers give.
-RANDOM = re.compile("test_training_dropout(_default)?(_mask)?|test_bernoulli.*_expanded")
+RANDOM = re.compile("test_training_dropout(_default)?(_mask)?|test_bernoulli.*")
 # Tests whose expected values are at fault. If we fail one, we must agree with the runtime named instead.
 FAULTS = [
     (
@@ -94,7 +97,39 @@ def is_spatial(case: TestCase) -> bool:
     return all(SPATIAL.fullmatch(node.op_type) for node in case.model.graph.node)
 
 
+def difference_from_runtime(context: Context, model: onnx.ModelProto, inputs: dict[str, Array]) -> str:
+    """Empty if we give onnxruntime's dtypes, its integers, and its floats within 1e-5 of the largest."""
+    onnx.save(model, context.folder / "model.onnx")
+    save_file(inputs, context.folder / "given.safetensors")
+    answers = InferenceSession(context.folder / "model.onnx").run(None, inputs)
+    try:
+        context.run_program("onnx", "run", context.folder)
+    except RuntimeError as error:
+        return str(error)
+    results = load_file(context.folder / "results.safetensors")
+    for port, theirs in zip(model.graph.output, answers, strict=True):
+        ours = results[port.name]
+        distance = relative_error(ours, theirs)
+        if ours.dtype != theirs.dtype or distance > (1e-5 if theirs.dtype.kind == "f" else 0):
+            return (
+                f"{port.name} is {ours.dtype}{ours.shape} for {theirs.dtype}{theirs.shape}, off by {distance:.1e}"
+            )
+    return ""
+
+
+def compare_calls(context: Context) -> None:
+    set_default_logger_severity(3)
+    calls = list(Calls(context.rng))
+    wrong = []
+    for opset, nodes, values in calls:
+        inputs = {name: as_array(value) for name, value in values.items()}
+        if difference := difference_from_runtime(context, model_of(opset, nodes, inputs), inputs):
+            wrong.append(f"\n         {nodes}: {difference}")
+    context.check("further nodes against onnxruntime", not wrong, f"{len(calls)} calls" + "".join(wrong))
+
+
 def run(context: Context) -> None:
+    compare_calls(context)
     with warnings.catch_warnings(action="ignore"):
         cases = [case for case in collect_testcases(None) if not RANDOM.fullmatch(case.name)]
     found = verdicts(context, cases)
