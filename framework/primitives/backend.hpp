@@ -4,16 +4,16 @@
 
 namespace tilegrad::detail {
 
-/// What runs the calls of a device.
+/// The interface that runs a device's calls.
 class Backend {
 public:
     /// Whether it can run `call`, whose outputs may not have been made yet. If not, the CPU back end is asked.
     virtual bool supports(const Call& call) const = 0;
     /// Runs `call`, perhaps by submitting simpler ones. While `is_recording()`, its kernels go to `record_launch`.
     virtual void run(const Call& call) const = 0;
-    /// Whether `run` needs no plan for `call`, and does no more than call a kernel on this thread.
+    /// Whether `run` would call a kernel for `call` directly on this thread, without planning blocks.
     virtual bool is_small(const Call& /*call*/) const { return false; }
-    /// The GPU that it runs on, as in "cuda:0 (NVIDIA H100)". Empty for one that works in the host's memory.
+    /// The name of its GPU, as in "cuda:0 (NVIDIA H100)". Empty for a back end that works in host memory.
     virtual std::string_view gpu_name() const { return {}; }
     /// Returns once all that it has queued is done.
     virtual void wait() const {}
@@ -22,7 +22,7 @@ protected:
     ~Backend() = default;
 };
 
-/// The back end of every device that names no other. It is defined in backends/cpu/.
+/// The default back end. It is defined in backends/cpu/.
 extern const Backend& cpu_backend;
 
 // These are defined in backends/gpu/.

@@ -35,7 +35,7 @@ using TensorRefs = std::span<const Tensor* const>;
 
 /// One use of a primitive. The caller has checked the operands and made the outputs.
 struct Call {
-    // As an aggregate it would be zeroed whole, which takes a tenth of a tiny op.
+    // Aggregate initialization would zero the whole struct, which costs a tenth of a tiny op's time.
     template <class What>
     Call(std::string_view label, What&& what, TensorRefs sources, TensorRefs targets)
         : name(label), primitive(std::forward<What>(what)), inputs(sources), outputs(targets) {}
@@ -49,12 +49,13 @@ struct Call {
     const Tensor& output(std::size_t position = 0) const { return *outputs[position]; }
 };
 
-/// Has the current device run `call` now, or hands it to a recorder that defers it. No tape sees it.
+/// Runs `call` on the current device, or hands it to a recorder that defers it. Tapes do not record it.
 void submit(const Call& call);
 void submit(std::string_view name, Primitive primitive, std::initializer_list<Tensor> inputs,
             std::initializer_list<Tensor> outputs);
 
-/// Whether the current device can run a call with these inputs. Ask only where the primitive says that it may not.
+/// Whether the current device can run a call with these inputs. Only needed for primitives whose comments say that
+/// support is optional.
 bool is_supported(Primitive primitive, std::initializer_list<Tensor> inputs);
 
 }  // namespace tilegrad::detail

@@ -4,7 +4,8 @@
 
 namespace tilegrad::detail::primitive {
 
-/// Fails with `message`, a literal, unless a contiguous bool vector is true everywhere. It has no output.
+/// Throws with `message`, a string literal, unless its input, a contiguous bool vector, is all true. It has no
+/// output.
 struct Check {
     std::string_view message;
 };

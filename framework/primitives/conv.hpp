@@ -5,7 +5,7 @@
 
 namespace tilegrad::detail {
 
-/// How the inputs and outputs of a convolution meet. The padding may be negative.
+/// The window and groups of a convolution. The padding may be negative.
 struct ConvGeometry {
     Window window;
     std::int64_t groups = 1;
@@ -16,12 +16,14 @@ struct ConvGeometry {
 
 namespace primitive {
 
-/// One pass of a convolution, with a weight (out, in / groups, ...). The bias may be an empty handle.
+/// The forward pass of a convolution, or one of its two gradients. The weight is (out, in / groups, ...), and the
+/// bias is optional.
 ///
-/// The passes are the derivatives of one sum, of x * weight * y over all windows, so the gradients of each are the
-/// other two.
+/// The three passes are the derivatives of one scalar, the sum of x * weight * y over all windows, with respect to
+/// y, x and the weight. So the gradients of each pass are computed by the other two.
 struct Conv {
-    /// Inputs; output. An output y or x is channels-last, and float32 or float64.
+    /// Each enumerator lists its inputs, then a semicolon, then its output. An output y or x is channels-last, and
+    /// float32 or float64.
     enum class Pass {
         Forward,         ///< x, weight, bias; y.
         InputGradient,   ///< y, weight, bias; x. It is the transposed convolution too.

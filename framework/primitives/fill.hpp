@@ -7,9 +7,10 @@
 
 namespace tilegrad::detail::primitive {
 
-/// Writes an output whose elements follow from their positions. But for a constant, the output is a vector.
+/// Generates an output whose elements depend only on their indices. The output is a vector, except for `Constant`,
+/// which takes any shape.
 ///
-/// Random values take a key from `next_random_key` as their input.
+/// The random kinds take a key from `next_random_key` as their input.
 struct Fill {
     struct Constant {
         Number value;
@@ -31,7 +32,7 @@ struct Fill {
         std::int64_t low;
         std::int64_t high;
     };
-    /// The positions, in a random order.
+    /// The indices, in a random order.
     struct Permutation {};
 
     std::variant<Constant, Positions, Linspace, Uniform, Normal, Integers, Permutation> values;

@@ -4,11 +4,12 @@
 
 namespace tilegrad::detail {
 
-/// What the passes of a program may assume of a closure.
+/// What a program's optimization passes may assume about a kernel.
 enum class KernelPromise {
     None,
     OnlyOperands,  ///< It cannot fail, and touches nothing but its operands.
-    /// Also, an output may lie on an input of the same shape and strides: a block reads before it writes there.
+    /// As `OnlyOperands`, and an output may also alias an input of the same shape and strides, because a block
+    /// reads each element before it writes it.
     InPlace,
 };
 
@@ -17,9 +18,10 @@ void launch_with(KernelPromise promise, const Work& work, const Kernel& kernel);
 
 namespace primitive {
 
-/// A closure on the CPU's tiles: the public `launch`. Its operands are those of `work`.
+/// A C++ kernel that runs on the CPU's tiles, as submitted by the public `launch`. Its operands are those of
+/// `work`.
 ///
-/// Both pointers last only while the call is submitted. A record keeps its planned launch instead.
+/// Both pointers are valid only during `submit`, so a recorded call stores the planned launch instead.
 struct Host {
     const Work* work;
     const Kernel* kernel;

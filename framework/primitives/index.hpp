@@ -4,17 +4,18 @@
 
 namespace tilegrad::detail::primitive {
 
-/// Gather and scatter between a table (outer, length, inner) and picks (outer, count, inner), both contiguous along
-/// the last axis. An int64 index, which broadcasts to the picks, gives the position of each in the table. A
-/// position outside the table is an error.
+/// Gather and scatter between a table (outer, length, inner) and the selected elements, or picks (outer, count,
+/// inner). Both are contiguous along the last axis. An int64 index, which broadcasts to the picks, gives each
+/// pick's position in the table. A position outside the table is an error.
 struct Index {
-    /// Inputs; output.
+    /// Each enumerator lists its inputs, then a semicolon, then its output.
     enum class Kind {
         Take,  ///< table, index; picks.
-        Put,   ///< picks, index; table. Of picks that share a position, the last stays.
-        // As `Put`, but they are combined in order. For float32, float64 and int64.
+        Put,   ///< picks, index; table. If a position repeats, the last pick wins.
+        // These have the operands of `Put`, but combine repeated positions in order. They take float32, float64 and
+        // int64.
         Add,
-        Max,  ///< NaN wins, as in `Min`.
+        Max,  ///< NaN propagates, here and in `Min`.
         Min,
     };
 

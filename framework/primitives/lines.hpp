@@ -4,10 +4,10 @@
 
 namespace tilegrad::detail::primitive {
 
-/// Work along axis 1 of operands with the axes (outer, length, inner), which are dense in that order. The first
-/// input gives the shape and the dtype, and the others broadcast to it.
+/// An operation on each line along axis 1 of row-major (outer, length, inner) operands. The first input determines
+/// the shape and the dtype, and the others broadcast to it.
 struct Lines {
-    /// Inputs; outputs. One with a ? may be an empty handle.
+    /// Each enumerator lists its inputs, then a semicolon, then its outputs. A ? marks an optional tensor.
     enum class Kind {
         // These hold whole lines at once, so a back end may support them only up to some length.
         Softmax,               ///< x; y.
@@ -22,12 +22,13 @@ struct Lines {
         Extreme,        ///< x; the first largest or smallest of each line, its position.
         Sort,           ///< x; the positions of the first elements in sorted order. NaN is the largest.
         CumulativeSum,  ///< x; y.
-        Search,  ///< sorted lines, values; the first position that is not below each, or above it if `largest`.
-                 ///< Inner is 1.
+        /// Inputs: sorted lines, values. Output: for each value, the first position whose element is at least that
+        /// value, or greater than it if `largest` is set. `inner` must be 1.
+        Search,
 
-        // These take float64, and but for the last also int64.
+        // These take float64. All but `CumulativeLogSumExp` also take int64.
         CumulativeProduct,  ///< x; y.
-        Recurrence,  ///< terms, factors; y[i] = terms[i] + factors[i] * y[i - 1], where a 0 wins in a product.
+        Recurrence,  ///< terms, factors; y[i] = terms[i] + factors[i] * y[i - 1], where 0 times anything is 0.
         CumulativeLogSumExp,  ///< x; y.
     };
 

@@ -14,15 +14,16 @@ using Constants = std::array<double, 4>;
 
 namespace primitive {
 
-/// A formula at each element. The inputs broadcast to the one output, which may be an input too.
+/// Applies a formula to each element. The inputs broadcast to the single output, which may also be an input.
 struct Map {
     const Formula* formula;
     DType compute;  ///< Float32, float64 or int64. Operands are converted to and from it.
     Constants constants{};
-    /// Set only if all operands are row-major, of one shape and of that dtype. It spares a tiny op a second look.
+    /// Set only if all operands are row-major, have one shape and have the dtype `compute`. It saves a tiny op from
+    /// checking that again.
     bool is_plain = false;
 
-    /// Constants are compared by their bits, since 0 and -0 give other results.
+    /// Constants are compared by their bits, since 0 and -0 can give different results.
     friend bool operator==(const Map& a, const Map& b) {
         using Bits = std::array<std::uint64_t, std::tuple_size_v<Constants>>;
         return a.formula == b.formula && a.compute == b.compute &&

@@ -10,7 +10,8 @@ struct ChannelNorm {
     std::string_view name;
     bool per_sample = false;
     std::int64_t group_size = 1;  ///< In channels.
-    bool measures = true;         ///< False: the running statistics are used, and are not the input's.
+    /// If true, the statistics are computed from the input. If false, the running ones are used.
+    bool measures = true;
     double momentum = 0;
     double eps = 0;
 };
@@ -22,10 +23,10 @@ namespace primitive {
 ///
 /// The statistics are (2, sets, C) in float64: each channel's mean, and one over its standard deviation.
 struct Normalize {
-    /// Inputs; outputs.
+    /// Each enumerator lists its inputs, then a semicolon, then its outputs.
     enum class Pass {
-        /// x, weight, bias, running mean, running variance; y, statistics. If it measures, the running statistics
-        /// follow as outputs too.
+        /// x, weight, bias, running mean, running variance; y, statistics. With `measures`, the running statistics
+        /// are also outputs, after those.
         Forward,
         /// x, weight, statistics, dy; dx or an empty handle, the gradients (sets, C) of the weight and the bias.
         Gradient,

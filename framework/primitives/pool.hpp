@@ -1,5 +1,8 @@
-// Where the windows of a pooling lie. Kernels see every tensor as (plane, depth, height, width, channel): channels
-// are planes of their own in a channels-first tensor, and missing spatial axes have length 1.
+// The geometry of pooling windows. Kernels see every tensor as (plane, depth, height, width, channel). In a
+// channels-first tensor each channel is a separate plane, and missing spatial axes have length 1.
+//
+// A target is a position that a kernel writes, and its sources are the positions that it reads. A tap is one
+// element of a window.
 #pragma once
 
 #include <array>
@@ -17,7 +20,7 @@ enum class Direction { Forward, Backward };
 struct Sources {
     std::int64_t first = 0;
     std::int64_t count = 0;
-    std::int64_t tap = 0;  ///< Which tap of its window joins the first source to the target.
+    std::int64_t tap = 0;  ///< The index within the window of the tap that links the first source to the target.
 };
 
 /// The windows along one axis.
@@ -36,7 +39,7 @@ struct PoolAxis : WindowAxis {
     Range interior(Direction direction) const;
     /// The most sources that one target has.
     std::int64_t most_sources(Direction direction) const;
-    /// The most positions that lie between the first and the last source of `targets` neighbours, padding included.
+    /// The most positions that the sources of `targets` consecutive targets span, padding included.
     std::int64_t span(Direction direction, std::int64_t targets) const;
     /// `sources` for the planner, when `axis` of the space runs over the targets.
     Reach reach(Direction direction, int axis) const;
@@ -70,7 +73,8 @@ struct PoolGeometry {
     std::int64_t channels() const { return layout == Layout::ChannelsLast ? input_shape[1] : 1; }
     /// The positions in one plane of the input.
     std::int64_t plane_size() const { return axes[0].input * axes[1].input * axes[2].input; }
-    /// The taps of a window, padding included. It is real, since padded kernels can be of any size.
+    /// The number of taps in a window, padding included. It is a double, since a padded kernel can be too large for
+    /// an integer.
     double taps() const;
     /// The most sources that one target has.
     double most_sources(Direction direction) const;
@@ -87,7 +91,7 @@ namespace primitive {
 
 /// One pass of a pooling. Values are float32 or float64, and all operands are contiguous in the geometry's layout.
 struct Pool {
-    /// Inputs; outputs.
+    /// Each enumerator lists its inputs, then a semicolon, then its outputs.
     enum class Pass {
         Mean,          ///< x; y.
         MeanGradient,  ///< dy; dx.

@@ -12,21 +12,21 @@ struct AxisTable {
     std::shared_ptr<const TapTable> table;
 };
 
-/// How the sums for a uint8 tensor become bytes.
+/// How the floating-point sums for a uint8 tensor are rounded back to bytes.
 struct ByteResults {
     ByteRounding rounding;
-    bool after_each_axis = false;  ///< From the last axis to the first, and not just once at the end.
+    bool after_each_axis = false;  ///< Rounds after each axis, from the last to the first, and not only at the end.
 };
 
-/// The dtype that sums are made in, and that tables must be finished for.
+/// The dtype in which sums are computed, which is also the dtype to pass to `TapTable::finished`.
 constexpr DType summing_dtype(DType dtype) { return compute_dtype(floating_dtype(dtype)); }
 
 namespace primitive {
 
-/// Writes the input, with each table applied along its axis, to an output of the same dtype. That is contiguous in
-/// its layout, and not empty.
+/// Applies each table to the input along its axis. The output has the input's dtype, is contiguous in its layout,
+/// and is not empty.
 ///
-/// An element's bits depend on the tables and on the order of the resized axes in the output, and on nothing else.
+/// The rounding of an element depends only on the tables and on the order of the resized axes in the output.
 struct Resample {
     std::vector<AxisTable> tables;
     ByteResults bytes;

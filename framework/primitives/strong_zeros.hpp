@@ -2,7 +2,7 @@
 
 namespace tilegrad::detail {
 
-/// The factors whose zeros make a product 0, whatever the other factor is.
+/// Marks the factors of a product whose zeros give 0 even if the other factor is infinite or NaN.
 struct StrongZeros {
     bool first = false;
     bool second = false;

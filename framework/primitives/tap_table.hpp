@@ -14,23 +14,23 @@ namespace tilegrad::detail {
 class LaneTable;
 inline constexpr std::size_t max_lane_table_bytes = 256 << 10;
 
-/// No output of a finished table reaches over more inputs than this, so that it fits any tile.
+/// No output of a finished table reads a wider range of inputs than this, so that it fits any tile.
 inline constexpr std::int64_t max_tap_window = 256;
 
-/// A sparse matrix that maps one axis to another: a row of taps for each output.
+/// A sparse matrix that resamples one axis. Each output has a row of taps, which are (input index, weight) pairs.
 class TapTable final : public Reach::Table {
 public:
     explicit TapTable(std::int64_t inputs) : inputs_(inputs) {}
 
     void reserve(std::int64_t outputs, std::int64_t taps);
-    /// Appends an output, whose taps come by rising index.
+    /// Appends an output. Its taps must be sorted by index.
     void add_row(std::span<const Tap> taps);
     /// Rounds the weights to 16-bit integers over a common power of two.
     void round_to_fixed_point();
     /// The map of the backward pass.
     TapTable transposed() const;
-    /// The same map, ready for sums in `dtype` (float32 or float64). If its windows are long it is a chain: they
-    /// are cut in parts, and the next table adds the parts.
+    /// This table, prepared for sums in `dtype` (float32 or float64). Long windows give a chain of tables: the
+    /// first sums parts of each window, and the next adds those partial sums.
     std::shared_ptr<const TapTable> finished(DType dtype) &&;
 
     std::int64_t inputs() const { return inputs_; }
@@ -57,9 +57,9 @@ public:
     TapRows rows() const;
     double weight(std::int64_t tap) const { return weights_.empty() ? single_weights_[tap] : weights_[tap]; }
 
-    /// The form that the CPU back end last gave it, for narrow lines.
+    /// The CPU back end's cached form of this table, for narrow lines.
     mutable std::shared_ptr<const LaneTable> lane_table;
-    /// Likewise, for a GPU: the starts and indices, and the weights.
+    /// The GPU back end's cached form of this table: the starts and indices, and the weights.
     mutable std::array<Tensor, 2> gpu_tensors;
 
 private:

@@ -4,7 +4,8 @@
 
 namespace tilegrad::detail {
 
-/// The numbers in one parameter's update. A kernel works them out each step, so that replays follow a schedule.
+/// The scalars of one parameter's update. A kernel computes them in each step, so that a replayed program follows
+/// the schedule.
 struct UpdateConstants {
     double step_size = 0;
     double weight_decay = 0;     ///< This much of the parameter is added to the gradient.
@@ -19,15 +20,15 @@ inline constexpr std::int64_t update_constant_count = sizeof(UpdateConstants) / 
 
 namespace primitive {
 
-/// One optimizer step of one parameter. The inputs are its gradient and its `UpdateConstants`, as a float64 vector.
-/// The outputs, which it reads too, are the parameter and then its state, in the order named here.
+/// One optimizer step for one parameter. The inputs are its gradient, and its `UpdateConstants` as a float64
+/// vector. The outputs are updated in place: the parameter, and then the state that each `Method` lists.
 ///
-/// A mean of squares that its dtype cannot hold is stored as its root, with a minus sign.
+/// If a mean of squares does not fit its dtype, its negated square root is stored instead.
 struct Update {
     enum class Method {
         Sgd,                      ///< No state.
         Momentum,                 ///< The velocity.
-        Nesterov,                 ///< Likewise.
+        Nesterov,                 ///< The velocity.
         Adam,                     ///< The mean, the mean square.
         AmsGrad,                  ///< The mean, the mean square, its maximum.
         RmsProp,                  ///< The mean square.
