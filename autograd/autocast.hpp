@@ -6,10 +6,12 @@
 
 namespace tilegrad {
 
-/// While it lives, this thread's matrix products, convolutions and attention round float32 operands to a 16-bit
-/// `dtype`, and give that. Losses and softmax give float32. Weights and their gradients keep their own dtype.
+/// Turns on mixed precision for this thread until the end of the scope, like `torch.autocast`. Matrix products,
+/// convolutions and attention convert float32 inputs to `dtype` (float16 or bfloat16) and return that dtype. Losses
+/// and softmax return float32. Weights and their gradients keep their own dtype.
 ///
-/// `std::nullopt` pauses an outer one. Backward passes and the insides of ops are never affected.
+/// `std::nullopt` turns off an enclosing Autocast. Backward passes, and the ops that run inside another op, are not
+/// affected.
 class Autocast {
 public:
     [[nodiscard]] explicit Autocast(std::optional<DType> dtype);

@@ -1,3 +1,8 @@
+// Checking gradients against finite differences:
+//
+//     const auto f = [](const Tensors& x) { return tanh(x[0]) * x[1]; };
+//     const GradReport report = check_grad(f, {randn({4, 5}), randn({5})});
+//     if (!report.passed()) std::cerr << report;
 #pragma once
 
 #include <cstdint>
@@ -11,33 +16,41 @@
 
 namespace tilegrad {
 
-/// How `check_grad` works. The defaults suit any size, scale and dtype.
+/// Options for `check_grad`. The defaults adapt to the size, scale and dtype of the inputs.
 struct GradCheckOptions {
-    int order = 1;                   ///< 2 also checks the derivative of the backward pass, and so on.
-    Ints skip;                       ///< The positions of floating inputs that have no gradient.
-    std::vector<std::string> names;  ///< What the report calls the inputs.
-    NamedTensors parameters;      ///< Tensors that the function holds. Those that require a gradient are checked.
-    NamedTensors buffers;         ///< Tensors that the function holds and may write, such as running statistics.
-    double tolerance = 0;         ///< The relative error that passes. Zero: by the precision.
-    double step = 0;              ///< One absolute step for all differences. Zero: searched for each element.
-    bool in_place = false;        ///< The function may overwrite its inputs.
-    double repeat_tolerance = 0;  ///< By how much two runs may differ, relative to the largest value.
-    std::optional<bool> full_jacobian;  ///< Unset: for the inputs where it is cheap.
-    std::int64_t survey = 0;  ///< How many elements of a failed input are measured for its pattern. Zero: by cost.
-    std::uint64_t seed = 0;   ///< For the checker's own random numbers.
+    int order = 1;  ///< The highest derivative to check, from 1 to 4. Order 2 is like PyTorch's `gradgradcheck`.
+    Ints skip;      ///< The positions of floating-point inputs that have no gradient and are not checked.
+    std::vector<std::string> names;  ///< The inputs' names in the report.
+    /// Tensors that the function captures. Those that require a gradient are checked too.
+    NamedTensors parameters;
+    NamedTensors buffers;  ///< Tensors that the function captures and may modify, such as running statistics.
+    double tolerance = 0;  ///< The largest relative error that passes. 0 chooses it by the precision.
+    double step = 0;       ///< A fixed absolute step for the finite differences. 0 searches for a step per element.
+    bool in_place = false;  ///< Allows the function to overwrite its inputs.
+    /// How much two runs on the same inputs may differ, relative to the largest value.
+    double repeat_tolerance = 0;
+    /// Whether to check every entry of the Jacobian instead of random projections. By default, this is done for the
+    /// inputs where it is cheap.
+    std::optional<bool> full_jacobian;
+    /// How many elements of a failed input are measured to find a `GradPattern`. 0 chooses by the cost of the
+    /// function.
+    std::int64_t survey = 0;
+    std::uint64_t seed = 0;  ///< The seed of the checker's own random numbers.
 };
 
-/// Holds the gradient of every floating input against finite differences in float64, and the gradient in the dtype
-/// given against that one. Tensors, their gradients and the random state stay as they were.
+/// Checks the gradient of every floating-point input, like PyTorch's `gradcheck`. It compares the float64 backward
+/// pass with finite differences, and then the backward pass in the inputs' own dtype with the float64 one. Your
+/// tensors, their gradients and the random state are left unchanged.
 ///
-/// An error from the function on the inputs as given reaches the caller. One from a backward rule fails the check.
+/// If the function throws on the given inputs, the exception propagates. If a backward rule throws, the check
+/// fails.
 [[nodiscard]] GradReport check_grad(const Function& function, const Tensors& inputs,
                                     const GradCheckOptions& options = {});
-/// The same for several outputs. Those that are not floating are left out.
+/// Checks a function with several outputs. Outputs that are not floating-point are ignored.
 [[nodiscard]] GradReport check_grad(const MultiFunction& function, const Tensors& inputs,
                                     const GradCheckOptions& options = {});
 
-/// The same for a module, whose parameters are checked along with its input.
+/// Checks a module's gradients with respect to its input and its parameters.
 template <class Module>
     requires requires(Module& module, const Tensor& x) {
         module(x), module.named_parameters(), module.named_buffers();

@@ -8,24 +8,25 @@
 
 namespace tilegrad {
 
-/// How `check_on_device` compares.
+/// Options for `check_on_device`.
 struct DeviceCheckOptions {
-    /// The error that passes, relative to the largest value of a tensor. Unset: what sums in another order need in
-    /// its dtype. Zero: the same bits.
+    /// The largest error that passes, relative to a tensor's largest value. The default allows for a different
+    /// order of summation in the tensor's dtype. 0 requires bit-identical results.
     std::optional<double> tolerance;
-    DeviceOptions reference;  ///< The device to compare with: the plain host.
-    NamedTensors parameters;  ///< As for `check_grad`.
-    NamedTensors buffers;     ///< As for `check_grad`.
+    DeviceOptions reference;  ///< The device to compare with. Defaults to the ordinary CPU device.
+    /// Tensors that the function captures. The gradients of those that require one are compared too.
+    NamedTensors parameters;
+    NamedTensors buffers;  ///< Tensors that the function captures and may modify, such as running statistics.
 };
 
-/// Holds the values of `function` on `device`, and its gradients for a random upstream gradient, against the
-/// host's. Tensors, their gradients and the random state stay as they were.
+/// Runs `function` on `device` and on a reference device, and compares the outputs and the gradients for a random
+/// upstream gradient. Your tensors, their gradients and the random state are left unchanged.
 ///
-/// An error on the host reaches the caller. One on the device, such as work that does not fit a tile, fails the
-/// check.
+/// An exception on the reference device propagates. An exception on `device`, such as for work that does not fit a
+/// tile, fails the check.
 [[nodiscard]] CaseReport check_on_device(const Function& function, const Tensors& inputs, const Device& device,
                                          const DeviceCheckOptions& options = {});
-/// The same for several outputs.
+/// Checks a function with several outputs.
 [[nodiscard]] CaseReport check_on_device(const MultiFunction& function, const Tensors& inputs, const Device& device,
                                          const DeviceCheckOptions& options = {});
 

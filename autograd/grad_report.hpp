@@ -1,4 +1,4 @@
-// What `check_grad` found.
+// The results of `check_grad`.
 #pragma once
 
 #include <cstdint>
@@ -16,67 +16,72 @@ namespace tilegrad {
 /// Why a check failed.
 enum class GradFault {
     WrongValue,      ///< The backward pass disagrees with the finite differences.
-    WrongInDType,    ///< It is right in float64, but not in the dtype given.
-    NotFinite,       ///< A NaN anywhere, or an infinite gradient.
-    NotRepeatable,   ///< Two runs on the same numbers differ.
+    WrongInDType,    ///< The gradient is right in float64, but not in the inputs' own dtype.
+    NotFinite,       ///< An input, output or gradient is NaN, or a gradient is infinite.
+    NotRepeatable,   ///< Two runs on the same inputs give different results.
     NotLinear,       ///< The backward pass is not linear in the upstream gradient.
     ChangedInput,    ///< The function or its backward pass wrote to a tensor that it was given.
-    BackwardFailed,  ///< The backward pass threw.
-    Unverified,      ///< There was nothing to compare, or no step gave usable differences.
-    WrongKernel,     ///< A kernel leaves its boxes, or gives other values when its work is cut into blocks.
+    BackwardFailed,  ///< The backward pass threw an exception.
+    Unverified,      ///< There was nothing to compare, or no step size gave usable finite differences.
+    /// A kernel accesses memory outside its declared boxes, or its results depend on how the work is split into
+    /// blocks.
+    WrongKernel,
 };
 
 /// The name of the enumerator.
 std::string_view to_string(GradFault fault);
 
-/// A fault, and a sentence on it.
+/// One reason why a check failed.
 struct GradProblem {
     GradFault fault;   ///< The kind of problem.
-    std::string text;  ///< What was found.
+    std::string text;  ///< A sentence that describes the problem.
 };
 
 /// What the wrong elements of a gradient have in common.
 enum class GradPattern {
     ConstantFactor,  ///< They are the right values times one number.
-    FlippedSign,     ///< That number is -1.
+    FlippedSign,     ///< The gradient is the right one times -1.
     WrongPlaces,     ///< They are the right values in another order.
     Zeros,           ///< They are zero.
     OnlyAtBorders,   ///< They lie at the ends of an axis.
 };
 
-/// One element of a gradient, as the backward pass gave it and as it should be.
+/// One element of a gradient, with its computed and expected values.
 struct GradElement {
-    Ints index;            ///< In the input.
-    int output = -1;       ///< The output that it is the derivative of, or -1: of a random weighting of them all.
-    Ints output_index;     ///< In that output.
-    double backward = 0;   ///< What the backward pass gave.
-    double expected = 0;   ///< What it should have given.
-    double tolerance = 0;  ///< The largest difference that passes.
-    DType dtype = DType::Float64;  ///< What the backward pass ran in.
+    Ints index;           ///< The element's index in the input.
+    int output = -1;      ///< The output that was differentiated, or -1 for a randomly weighted sum of all outputs.
+    Ints output_index;    ///< The index of the differentiated element in that output.
+    double backward = 0;  ///< The value that the backward pass computed.
+    double expected = 0;  ///< The value that it should have computed.
+    double tolerance = 0;          ///< The largest difference that passes.
+    DType dtype = DType::Float64;  ///< The dtype that the backward pass ran in.
 };
 
-/// The verdict on one input or parameter.
+/// The result of `check_grad` for one input or parameter.
 struct InputReport {
-    std::string name;                  ///< As in the printed report.
-    Shape shape;                       ///< The input's.
-    DType dtype = DType::Float32;      ///< The input's.
-    int order = 1;                     ///< Of the derivative.
-    bool passed = true;                ///< Whether its gradient is right.
-    bool full_jacobian = false;        ///< Otherwise random projections.
-    std::optional<GradElement> worst;  ///< None if it has no elements, or the check ended early.
+    std::string name;              ///< The input's name in the printed report.
+    Shape shape;                   ///< The input's shape.
+    DType dtype = DType::Float32;  ///< The input's dtype.
+    int order = 1;                 ///< The order of the derivative that was checked.
+    bool passed = true;            ///< Whether its gradient is right.
+    bool full_jacobian = false;    ///< True if the full Jacobian was checked, and false if random projections were.
+    /// The element with the worst error. Empty if the input has no elements, or if the check ended early.
+    std::optional<GradElement> worst;
 
-    std::vector<GradPattern> patterns;  ///< This and the rest are filled in only if the input failed.
-    double factor = 1;                  ///< For `ConstantFactor`: backward over expected.
-    std::int64_t measured = 0;          ///< The elements that were looked at one by one.
-    std::int64_t wrong = 0;             ///< Those of them that are wrong.
-    /// In the input's shape: the size of the error where wrong, 0 where right, NaN if not measured.
+    /// What the wrong elements have in common. This field and the following ones are set only if the input failed.
+    std::vector<GradPattern> patterns;
+    double factor = 1;          ///< For `ConstantFactor`, the computed gradient divided by the expected one.
+    std::int64_t measured = 0;  ///< The number of elements that were measured individually.
+    std::int64_t wrong = 0;     ///< The number of measured elements that are wrong.
+    /// A tensor in the input's shape that holds the size of the error for wrong elements, 0 for right ones, and NaN
+    /// for those that were not measured.
     Tensor errors;
 
     /// Whether `pattern` is one of `patterns`.
     bool shows(GradPattern pattern) const;
 };
 
-/// The verdict of `check_grad`.
+/// The result of `check_grad`. Print it to see what is wrong and the likely cause.
 class GradReport {
 public:
     /// Whether there are no problems.
@@ -85,21 +90,23 @@ public:
     explicit operator bool() const { return passed(); }
     /// Whether one of the problems is `fault`.
     bool has(GradFault fault) const;
-    /// Draws where the errors of each failed input lie, as an SVG file.
+    /// Writes an SVG image that shows which elements of each failed input are wrong.
     void write_picture(const std::filesystem::path& path) const;
 
     std::vector<GradProblem> problems;  ///< Why the check failed.
-    std::vector<InputReport> inputs;    ///< The checked inputs, then the parameters; once for each order.
-    DType precision = DType::Float64;   ///< That of the finite differences.
-    bool kink = false;                  ///< The function has a kink, tie or jump at or next to the inputs.
-    std::string wrong_op;               ///< The first op on the tape that fails on its own, if there is one.
-    std::vector<std::string> notes;     ///< What else a reader should know.
-    std::string wrong_op_call;          ///< The inputs of `wrong_op` there, and the layer that it ran in.
-    /// For each kernel that ran on more than one point, by name, the most blocks that it was cut into.
+    std::vector<InputReport> inputs;    ///< One report per checked input and then per parameter, for each order.
+    DType precision = DType::Float64;   ///< The dtype in which the finite differences were computed.
+    bool kink = false;                  ///< Whether the function has a kink, tie or jump at or near the inputs.
+    std::string wrong_op;  ///< The name of the first op on the tape that fails when checked alone, or empty.
+    std::vector<std::string> notes;  ///< Remarks that are not failures.
+    std::string wrong_op_call;  ///< A description of the inputs of `wrong_op`, and of the layer that it ran in.
+    /// The largest number of blocks that each kernel was split into, by kernel name. Kernels that ran on a single
+    /// point are left out.
     std::map<std::string, std::int64_t> blocks;
 };
 
-/// A line or two if the check passed. Otherwise the worst element of each wrong input, and the likely causes.
+/// Formats the report: a line or two if the check passed, and otherwise the worst element of each wrong input and
+/// the likely causes.
 std::string to_string(const GradReport& report);
 /// Writes `to_string(report)`.
 std::ostream& operator<<(std::ostream& out, const GradReport& report);

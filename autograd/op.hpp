@@ -1,19 +1,20 @@
-// What an op is. It is a struct whose members are its options:
+// Defining an op as the library does. An op is a struct whose data members are its options:
 //
 //     struct Scale {
 //         static constexpr std::string_view name = "scale";
 //         static constexpr Saves saves = save::nothing;          // what `backward` may read
 //         double factor;
 //
-//         Tensor forward(const Tensor& x) const;                 // checks, shape rule, launch
+//         Tensor forward(const Tensor& x) const;                 // checks the input and launches the kernel
 //         void backward(BackwardStep& step) const;               // written with ops; optional
 //         Attributes attributes() const;                         // the options as data; optional
-//         static Samples samples();                              // for the registry
+//         static Samples samples();                              // test calls for the registry
 //     };
 //     Tensor scale(const Tensor& x, double factor) { return run_op(Scale{factor}, x); }
 //
-// `forward` takes tensors or one `const Tensors&`, and returns a Tensor, a std::array of them or Tensors. Nothing
-// inside it is recorded. Inputs from `optional_from` on, if the op declares that, may be empty handles.
+// `forward` takes separate tensors or one `const Tensors&`, and returns a `Tensor`, a `std::array` of them or
+// `Tensors`. The ops that it calls are not recorded. If the op declares a constant `optional_from`, the inputs from
+// that position on may be undefined tensors.
 #pragma once
 
 #include <concepts>
@@ -31,27 +32,27 @@ namespace tilegrad {
 
 /// Which inputs and outputs a tape keeps for an op's backward rule. Combine them with `|`.
 struct Saves {
-    std::uint32_t inputs = 0;   ///< One bit per position; the last bit stands for all later ones too.
-    std::uint32_t outputs = 0;  ///< Likewise.
+    std::uint32_t inputs = 0;   ///< One bit per input. The highest bit also covers all later inputs.
+    std::uint32_t outputs = 0;  ///< One bit per output. The highest bit also covers all later outputs.
 
-    /// All that either keeps.
+    /// The union of two sets of saved tensors.
     friend constexpr Saves operator|(Saves a, Saves b) { return {a.inputs | b.inputs, a.outputs | b.outputs}; }
 };
 
 namespace save {
-/// For a rule that needs only the upstream gradients.
+/// Saves nothing, for a rule that needs only the upstream gradients.
 inline constexpr Saves nothing{};
-/// Every input.
+/// Saves every input.
 inline constexpr Saves inputs{.inputs = ~0U};
-/// Every output.
+/// Saves every output.
 inline constexpr Saves outputs{.outputs = ~0U};
-/// The input at `position` alone.
+/// Saves the input at `position`.
 constexpr Saves input(unsigned position) { return {.inputs = 1U << position}; }
-/// The output at `position` alone.
+/// Saves the output at `position`.
 constexpr Saves output(unsigned position) { return {.outputs = 1U << position}; }
 }  // namespace save
 
-/// One option of an op, for printing and export. Flags are 0 or 1, and enumerators go by name.
+/// One option of an op, for printing and export. Store a bool as 0 or 1, and an enumerator as its name.
 struct Attribute {
     std::string name;                                                    ///< The option's name.
     std::variant<std::int64_t, double, std::string, Ints, Reals> value;  ///< Its value.
@@ -64,37 +65,39 @@ struct Entry;
 class Pass;
 }  // namespace detail
 
-/// What a backward rule can ask, and where it leaves its results. The engine does all the summing.
+/// The argument of an op's `backward`, like PyTorch's `ctx`. It provides the upstream gradients and the saved
+/// tensors, and receives the inputs' gradients. The tape takes care of accumulating them.
 class BackwardStep {
 public:
-    /// The gradient of a floating output: zeros if nothing used that output.
+    /// The upstream gradient of a floating-point output. It is zeros if the output was not used.
     const Tensor& dy(int output = 0) const;
-    /// Whether anything used the output, so that its gradient is more than zeros.
+    /// Whether the output received a gradient. If not, `dy` returns zeros.
     bool has_dy(int output) const;
 
-    /// A saved input. Fails if it was written since the op ran.
+    /// An input that the op's `saves` lists. Throws if it has been modified since the op ran.
     const Tensor& input(int position = 0) const;
-    /// A saved output. Fails if it was written since the op ran.
+    /// An output that the op's `saves` lists. Throws if it has been modified since the op ran.
     const Tensor& output(int position = 0) const;
 
-    /// The number of inputs, empty handles included.
+    /// The number of inputs, including undefined ones.
     int input_count() const;
     /// The number of outputs.
     int output_count() const;
-    /// Whether the gradient of an input is wanted. A rule is called only if one is.
+    /// Whether an input needs a gradient. A rule is called only if at least one input does.
     bool needs(int input) const;
-    /// The shape of an input whose gradient is wanted, saved or not.
+    /// The shape of an input that needs a gradient. The input does not have to be saved.
     const Shape& input_shape(int input = 0) const;
-    /// The dtype of an input whose gradient is wanted, saved or not.
+    /// The dtype of an input that needs a gradient. The input does not have to be saved.
     DType input_dtype(int input = 0) const;
-    /// The layout of an input whose gradient is wanted, saved or not.
+    /// The layout of an input that needs a gradient. The input does not have to be saved.
     Layout input_layout(int input = 0) const;
 
-    /// Whether an outer tape records this rule. If not, the rule may use kernels that have no derivative.
+    /// Whether an outer tape is recording this rule, for a higher derivative. If not, the rule may use kernels that
+    /// are not differentiable.
     bool is_recorded() const { return detail::active_recording != nullptr; }
 
-    /// Hands over the gradient of an input, in that input's shape and any floating dtype. One that is not
-    /// wanted is dropped; one that is never given counts as zeros.
+    /// Sets the gradient of an input. It must have that input's shape, and may have any floating-point dtype. A
+    /// gradient that is not needed is ignored, and one that is never set counts as zeros.
     void give(int input, Tensor gradient);
 
 private:
@@ -260,7 +263,7 @@ auto run_call(Op& op, std::span<const Tensor* const> inputs, Rerun again, const 
 
 }  // namespace detail
 
-/// Runs `op.forward`, and records the call if a tape tracks one of the inputs.
+/// Runs `op.forward` on the inputs, and records the call if a tape tracks any of them.
 template <class Op, std::same_as<Tensor>... Inputs>
 auto run_op(Op op, const Inputs&... inputs) {
     const Tensor* const list[] = {&inputs...};

@@ -1,4 +1,4 @@
-// An op's test as data, in the style of Paddle's OpTest. It needs no test framework:
+// A declarative test of an op, in the style of Paddle's OpTest. It needs no test framework:
 //
 //     const OpTest test{
 //         .op = [](const NamedTensors& in, const OpAttrs& attrs) -> NamedTensors {
@@ -25,7 +25,7 @@ namespace tilegrad {
 /// An op's options by name. They may be of any type.
 class OpAttrs {
 public:
-    /// One option. Numbers convert to each other, and text is kept as a std::string.
+    /// A name and a value. A number can be read back as any arithmetic type, and text as a `std::string`.
     class Option {
     public:
         template <class T>
@@ -49,11 +49,11 @@ public:
     OpAttrs() = default;
     OpAttrs(std::initializer_list<Option> options);
 
-    /// Adds an option, or replaces the one with its name.
+    /// Adds an option, or replaces the one with the same name.
     void set(Option option);
     /// Whether there is an option with this name.
     bool contains(const std::string& name) const { return values_.contains(name); }
-    /// The option with this name. Fails if there is none, or if it is of another type.
+    /// Returns the option with this name. Throws if it is missing or has another type.
     template <class T>
     T get(const std::string& name) const {
         if constexpr (std::is_arithmetic_v<T>) {
@@ -70,44 +70,48 @@ private:
     std::map<std::string, std::any> values_;
 };
 
-/// How `OpTest::check_output` compares: an element passes within `atol + rtol * |expected|`.
+/// Options for `OpTest::check_output`. An element passes if its error is at most `atol + rtol * |expected|`.
 struct OutputTestOptions {
-    std::optional<double> atol;  ///< Unset: `rtol` times the largest expected value.
-    std::optional<double> rtol;  ///< Unset: 1e-7 in float64, 1e-5 in float32, 4e-3 in float16, 3e-2 in bfloat16.
-    bool in_place = false;       ///< The op may overwrite its inputs.
+    std::optional<double> atol;  ///< Defaults to `rtol` times the largest expected magnitude.
+    /// Defaults to 1e-7 in float64, 1e-5 in float32, 4e-3 in float16 and 3e-2 in bfloat16.
+    std::optional<double> rtol;
+    bool in_place = false;  ///< Allows the op to overwrite its inputs.
 };
 
-/// How `OpTest::check_grad` compares.
+/// Options for `OpTest::check_grad`.
 struct GradTestOptions {
-    double max_relative_error = 0;      ///< Zero: by the precision.
-    double numeric_delta = 0;           ///< One absolute step for all differences. Zero: searched for each element.
+    double max_relative_error = 0;  ///< The largest relative error that passes. 0 chooses it by the precision.
+    /// A fixed absolute step for the finite differences. 0 searches for a step per element.
+    double numeric_delta = 0;
     std::set<std::string> no_grad_set;  ///< Inputs whose gradient the op is not asked for.
-    NamedTensors user_defined_grads;    ///< The right gradients, by input, in place of finite differences.
-    /// The upstream gradients, by output. Without them, `user_defined_grads` are those of the mean of the outputs'
-    /// means, and finite differences cover every upstream gradient.
+    NamedTensors user_defined_grads;  ///< The expected gradients by input name, used instead of finite differences.
+    /// The upstream gradients by output name. If there are none, finite differences check the rule for any upstream
+    /// gradient, and `user_defined_grads` must be the gradients of a scalar loss: the average of the outputs'
+    /// means.
     NamedTensors user_defined_grad_outputs;
-    bool in_place = false;  ///< The op may overwrite its inputs.
-    int order = 1;          ///< 2 also checks second derivatives.
+    bool in_place = false;  ///< Allows the op to overwrite its inputs.
+    int order = 1;          ///< The highest derivative to check.
 };
 
-/// An op, its inputs and options, and what it should give. Each check runs for every dtype, layout and device
-/// listed.
+/// A test case: an op, its inputs and options, and its expected outputs. Each check runs for every combination of
+/// `dtypes`, `layouts` and `devices`.
 struct OpTest {
     /// The op under test.
     std::function<NamedTensors(const NamedTensors& inputs, const OpAttrs& attrs)> op;
-    NamedTensors inputs;   ///< The tensors that it is given.
-    OpAttrs attrs;         ///< The options that it is given.
-    NamedTensors outputs;  ///< The expected ones. The op may give more.
-    /// What the floating inputs are converted to. Empty: they stay as they are.
+    NamedTensors inputs;   ///< The op's inputs.
+    OpAttrs attrs;         ///< The op's options.
+    NamedTensors outputs;  ///< The expected outputs. The op may return additional ones.
+    /// The dtypes to convert the floating-point inputs to. If empty, they keep their dtypes.
     std::vector<DType> dtypes = {DType::Float32, DType::Float64};
-    /// For the inputs of rank 3 and more. Empty: they stay as they are.
+    /// The layouts to convert the inputs of rank 3 and more to. If empty, they keep their layouts.
     std::vector<Layout> layouts = {Layout::ChannelsFirst, Layout::ChannelsLast};
-    /// Empty: the current one.
+    /// The devices to run on. If empty, the current device is used.
     std::vector<DeviceOptions> devices = {{}, {.tiles = 4, .tile_memory = 65536, .isolated = true}};
 
     /// Compares the op's outputs with `outputs`.
     [[nodiscard]] CaseReport check_output(const OutputTestOptions& options = {}) const;
-    /// Checks the gradients of some inputs, through some outputs. No names means all the floating ones.
+    /// Checks the gradients of the named outputs with respect to the named inputs. An empty set selects all the
+    /// floating-point ones.
     [[nodiscard]] CaseReport check_grad(const std::set<std::string>& inputs_to_check = {},
                                         const std::set<std::string>& output_names = {},
                                         const GradTestOptions& options = {}) const;

@@ -8,25 +8,26 @@
 
 namespace tilegrad {
 
-/// A call that runs an op. Give floating inputs as float64: checks convert them to the other dtypes.
+/// A sample call of an op, for tests. Give floating-point inputs as float64; the checks convert them to other
+/// dtypes.
 struct Sample {
-    Function function;  ///< Calls the op, with some options.
-    Tensors inputs;     ///< What `function` is called on.
+    Function function;  ///< Calls the op with fixed options.
+    Tensors inputs;     ///< The arguments of `function`.
 };
-/// Calls that together reach every path of an op.
+/// Sample calls that together cover every code path of an op.
 using Samples = std::vector<Sample>;
 
 /// An op in the registry.
 struct RegisteredOp {
-    std::string name;  ///< As in errors and profiles.
-    /// Makes its sample calls.
+    std::string name;  ///< The op's name, as in error messages and profiles.
+    /// Returns the op's sample calls.
     std::function<Samples()> samples;
 };
 
 /// Every op of the library, and those that `register_op` added, sorted by name.
 std::vector<RegisteredOp> registered_ops();
 
-/// Adds an op, so that whatever walks the registry checks it too. Its name must be new.
+/// Adds an op to `registered_ops()`, so that tests that iterate over the registry cover it. Its name must be new.
 void register_op(RegisteredOp op);
 
 namespace detail {

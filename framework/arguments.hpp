@@ -1,4 +1,4 @@
-// Types of parameters that say what a call may pass.
+// Parameter types that control which arguments a call accepts.
 #pragma once
 
 #include <concepts>
@@ -11,19 +11,19 @@ class Tensor;
 
 namespace detail {
 
-/// A tensor that `{}` does not stand for, so that `clamp(x, {}, 1)` has one meaning.
+/// A tensor parameter that `{}` cannot initialize, so that `clamp(x, {}, 1)` is not ambiguous.
 struct GivenTensor {
     GivenTensor(const Tensor& given) : tensor(given) {}
     const Tensor& tensor;  // NOLINT(cppcoreguidelines-avoid-const-or-ref-data-members)
 };
 
-// Tensor's base is here, so calls on tensors look into this namespace, and not into all of `detail`.
+// Tensor's base class is in this namespace, so that argument-dependent lookup does not search all of `detail`.
 namespace methods {
 
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;
 
-/// A list of axes, or a lone one.
+/// A list of axes, or a single axis.
 struct Axes : Ints {
     Axes() = default;
     Axes(Integer auto axis) : Ints{static_cast<std::int64_t>(axis)} {}

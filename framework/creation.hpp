@@ -8,36 +8,37 @@
 
 namespace tilegrad {
 
-/// A tensor whose elements are not yet written.
+/// An uninitialized tensor.
 Tensor empty(const Shape& shape, DType dtype = DType::Float32, Layout layout = Layout::ChannelsFirst);
-/// A tensor with `value` everywhere.
+/// A tensor filled with `value`.
 Tensor full(const Shape& shape, Number value, DType dtype = DType::Float32);
 /// A tensor of zeros.
 Tensor zeros(const Shape& shape, DType dtype = DType::Float32);
 /// A tensor of ones.
 Tensor ones(const Shape& shape, DType dtype = DType::Float32);
 
-/// As `empty`, with the shape, dtype and layout of `model`.
+/// An uninitialized tensor with the shape, dtype and layout of `model`.
 Tensor empty_like(const Tensor& model);
-/// As `full`, with the shape, dtype and layout of `model`.
+/// A tensor filled with `value`, with the shape, dtype and layout of `model`.
 Tensor full_like(const Tensor& model, Number value);
-/// As `zeros`, with the shape, dtype and layout of `model`.
+/// A tensor of zeros with the shape, dtype and layout of `model`.
 Tensor zeros_like(const Tensor& model);
-/// As `ones`, with the shape, dtype and layout of `model`.
+/// A tensor of ones with the shape, dtype and layout of `model`.
 Tensor ones_like(const Tensor& model);
 
-/// 0, 1, ..., count - 1.
+/// The vector 0, 1, ..., count - 1.
 Tensor arange(std::int64_t count, DType dtype = DType::Int64);
 /// `count` evenly spaced values, from `first` to `last` inclusive.
 Tensor linspace(double first, double last, std::int64_t count, DType dtype = DType::Float32);
 
-/// How a caller's buffer is laid out, and when the caller may have it back.
+/// Options for `from_buffer`.
 struct BufferOptions {
-    Ints strides;                      ///< In elements. Empty: row-major.
-    std::function<void()> on_release;  ///< Called when the last tensor over the buffer is gone.
+    Ints strides;                      ///< The strides, in elements. Defaults to row-major.
+    std::function<void()> on_release;  ///< Called when the last tensor that uses the buffer is destroyed.
 };
 
-/// A tensor over the caller's memory, without a copy. Tapes cannot see the caller's own writes to it.
+/// Wraps your memory in a tensor without copying it, like libtorch's `from_blob`. The memory must outlive the
+/// tensor and its views. A tape cannot detect writes that you make directly to that memory.
 Tensor from_buffer(void* data, const Shape& shape, DType dtype, BufferOptions options = {});
 template <class T>
 Tensor from_buffer(T* data, const Shape& shape, BufferOptions options = {}) {
@@ -48,7 +49,7 @@ namespace detail {
 Tensor from_values(const void* values, std::size_t count, DType dtype, const Shape& shape);
 }
 
-/// A copy of `values`, which are row-major by `shape`. The dtype is that of `T`.
+/// Copies `values`, given in row-major order, into a new tensor of `shape`. The dtype follows from `T`.
 template <class T>
 Tensor from_vector(const std::vector<T>& values, const Shape& shape) {
     if constexpr (std::is_same_v<T, bool>) {

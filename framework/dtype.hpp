@@ -13,16 +13,16 @@ namespace tilegrad {
 /// The type of a tensor's elements.
 enum class DType { Bool, UInt8, Int8, Int32, Int64, Float16, BFloat16, Float32, Float64 };
 
-/// The bytes that one element takes.
+/// The size of one element in bytes.
 constexpr std::size_t size_of(DType dtype) {
     constexpr unsigned char sizes[] = {1, 1, 1, 4, 8, 2, 2, 4, 8};
     return sizes[static_cast<int>(dtype)];
 }
 
-/// Whether `dtype` is one of the four that can carry a gradient.
+/// Whether `dtype` is a floating-point type. Only those can have gradients.
 constexpr bool is_floating(DType dtype) { return dtype >= DType::Float16; }
 
-/// The dtype that holds both, by PyTorch's table.
+/// The dtype of a result that combines `a` and `b`, like PyTorch's `promote_types`.
 DType promote(DType a, DType b);
 
 /// The name in lower case, as in "float32".
@@ -91,7 +91,8 @@ decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
 template <class T>
 inline constexpr DType dtype_of = detail::find_dtype<std::remove_cv_t<T>>();
 
-/// A C++ number that remembers whether it was an integer, so that `labels + 1` stays integral.
+/// A scalar argument, like libtorch's `Scalar`. Any C++ number converts to it. It remembers whether that was an
+/// integer, so that `labels + 1` keeps an integer dtype.
 class Number {
 public:
     template <class T>
@@ -103,7 +104,7 @@ public:
 
     /// Whether it was made from an integer type.
     constexpr bool is_integer() const { return is_integer_; }
-    /// The value, rounded if it is an integer beyond 2^53.
+    /// The value as a double. An integer beyond 2^53 is rounded.
     constexpr double real() const { return real_; }
     /// The exact value, if `is_integer()`.
     constexpr std::int64_t integer() const { return integer_; }

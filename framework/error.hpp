@@ -4,7 +4,8 @@
 
 namespace tilegrad {
 
-/// The base of everything tilegrad throws. The message starts with the op or file at fault.
+/// The base class of tilegrad's exceptions. The message starts with the name of the op or file that caused the
+/// error.
 class Error : public std::runtime_error {
 public:
     using runtime_error::runtime_error;

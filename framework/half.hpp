@@ -1,4 +1,4 @@
-// The two 16-bit floats. They only store: arithmetic happens in float.
+// The two 16-bit floating-point types. They are storage formats: arithmetic on them is done in float.
 #pragma once
 
 #include <bit>
@@ -6,14 +6,14 @@
 
 namespace tilegrad {
 
-/// IEEE binary16. Converts from float to the nearest value, ties to even.
+/// An IEEE half-precision number. Conversion from float rounds to the nearest value, ties to even.
 struct Float16 {
-    std::uint16_t bits;  ///< The encoding.
+    std::uint16_t bits;  ///< The bit pattern.
 
     Float16() = default;
     explicit Float16(float value) noexcept : bits(encode(value)) {}
 
-    /// The exact value.
+    /// Converts to float, which is exact.
     operator float() const noexcept {
         const std::uint32_t sign = (bits & 0x8000U) << 16U;
         const std::uint32_t magnitude = bits & 0x7FFFU;
@@ -42,14 +42,15 @@ private:
     }
 };
 
-/// The upper half of a float. Converts from float to the nearest value, ties to even.
+/// A bfloat16 number: the upper 16 bits of a float. Conversion from float rounds to the nearest value, ties to
+/// even.
 struct BFloat16 {
-    std::uint16_t bits;  ///< The encoding.
+    std::uint16_t bits;  ///< The bit pattern.
 
     BFloat16() = default;
     explicit BFloat16(float value) noexcept : bits(encode(value)) {}
 
-    /// The exact value.
+    /// Converts to float, which is exact.
     operator float() const noexcept { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 
 private:

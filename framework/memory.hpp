@@ -4,18 +4,19 @@
 
 namespace tilegrad {
 
-/// What the allocator holds for tensors and kernel scratch, over all threads.
+/// The memory that the allocator holds for tensors and for kernels' scratch space, summed over all threads.
 struct MemoryStats {
-    std::size_t live_bytes = 0;    ///< In use now.
-    std::size_t peak_bytes = 0;    ///< The most in use at once since `reset_peak_memory`.
-    std::size_t cached_bytes = 0;  ///< Freed, and kept for the next step; small blocks of other threads aside.
+    std::size_t live_bytes = 0;  ///< The bytes in use now.
+    std::size_t peak_bytes = 0;  ///< The most bytes in use at once since `reset_peak_memory`.
+    /// The bytes that were freed and are kept for reuse, not counting small blocks that other threads have cached.
+    std::size_t cached_bytes = 0;
 };
 
-/// The allocator's counts at this moment.
+/// Returns the allocator's current statistics.
 MemoryStats memory_stats();
-/// Starts the peak again from what is live now.
+/// Resets `peak_bytes` to the current `live_bytes`.
 void reset_peak_memory();
-/// Gives the cached blocks back to the system, those on GPUs too.
+/// Returns cached memory to the system, both on the host and on GPUs, like `torch.cuda.empty_cache`.
 void release_cached_memory();
 
 namespace detail {

@@ -6,25 +6,28 @@
 
 namespace tilegrad {
 
-/// The whole state of a thread's random numbers. A draw depends on it alone, not on tiles or workers.
+/// The complete state of a thread's random number generator. Random values depend only on this state, and not on
+/// the number of tiles or workers.
 struct RandomState {
-    std::uint64_t seed = 0;   ///< Chooses the stream.
-    std::uint64_t draws = 0;  ///< Random tensors made since seeding.
-    /// Loaders made since seeding that shuffle and have no seed of their own. Each takes another stream.
+    std::uint64_t seed = 0;   ///< The seed.
+    std::uint64_t draws = 0;  ///< The number of random tensors made since seeding.
+    /// The number of shuffling data loaders made since seeding without a seed of their own. It gives each a
+    /// different seed.
     std::uint64_t shuffled_loaders = 0;
-    std::uint64_t other_loaders = 0;  ///< Likewise, of those that do not shuffle.
+    std::uint64_t other_loaders = 0;  ///< The same count for loaders that do not shuffle.
 
     friend bool operator==(const RandomState&, const RandomState&) = default;
 };
 
-/// Seeds this thread. A thread that never seeds itself derives a stream of its own from the latest seed.
+/// Seeds this thread's random number generator. A thread that never calls this gets its own sequence, derived from
+/// the latest seed that any thread has set.
 void manual_seed(std::uint64_t seed);
-/// This thread's state.
+/// Returns the state of this thread's random number generator.
 RandomState random_state();
-/// Puts back a state from `random_state`.
+/// Restores a state that `random_state` returned.
 void set_random_state(const RandomState& state);
 
-/// Seeds this thread while it lives, then puts the earlier state back.
+/// Seeds this thread's random number generator, and restores its previous state at the end of the scope.
 class SeedScope {
 public:
     [[nodiscard]] explicit SeedScope(std::uint64_t seed) : earlier_(random_state()) {
@@ -38,17 +41,17 @@ private:
     RandomState earlier_;
 };
 
-/// Standard normal values.
+/// Random values from the standard normal distribution.
 Tensor randn(const Shape& shape, DType dtype = DType::Float32);
-/// Uniform values in [0, 1).
+/// Random values from the uniform distribution on [0, 1).
 Tensor rand(const Shape& shape, DType dtype = DType::Float32);
-/// As `randn`, with the shape, dtype and layout of `model`.
+/// `randn` with the shape, dtype and layout of `model`.
 Tensor randn_like(const Tensor& model);
-/// As `rand`, with the shape, dtype and layout of `model`.
+/// `rand` with the shape, dtype and layout of `model`.
 Tensor rand_like(const Tensor& model);
-/// Uniform integers in [low, high).
+/// Random integers, uniform in [low, high).
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype = DType::Int64);
-/// 0, ..., count - 1 in random order, as int64.
+/// A random permutation of 0, ..., count - 1, as int64.
 Tensor randperm(std::int64_t count);
 
 namespace detail {

@@ -9,14 +9,14 @@
 
 namespace tilegrad {
 
-using Shape = SmallVector<std::int64_t>;  ///< The length of each axis.
-using Ints = SmallVector<std::int64_t>;   ///< In options: one value per axis, or one for all.
-using Reals = SmallVector<double>;        ///< As `Ints`, for fractions.
+using Shape = SmallVector<std::int64_t>;  ///< The length of each axis of a tensor.
+using Ints = SmallVector<std::int64_t>;   ///< A list of integers, such as axes, strides or a kernel size.
+using Reals = SmallVector<double>;        ///< A list of real numbers, such as scale factors.
 
-/// The order of the axes in memory. The shape is (N, C, ...) either way.
+/// The order of a tensor's axes in memory: PyTorch's `memory_format`. The shape is (N, C, ...) in both layouts.
 enum class Layout { ChannelsFirst, ChannelsLast };
 
-/// The values in parentheses, as in "(2, 3)".
+/// Formats the values in parentheses, as in "(2, 3)".
 std::string to_string(const Ints& values);
 std::string to_string(const Reals& values);
 /// "channels-first" or "channels-last".

@@ -16,8 +16,8 @@ namespace detail {
 inline constexpr std::size_t inline_rank = 7;
 }  // namespace detail
 
-/// A vector of plain values that needs no heap up to `Inline` of them. It has the usual members of
-/// std::vector, and converts to and from one.
+/// A vector of trivially copyable values that stores up to `Inline` of them without allocating. It has the usual
+/// members of `std::vector`, and converts to and from one.
 template <class T, std::size_t Inline = detail::inline_rank>
 class SmallVector {
     static_assert(std::is_trivially_copyable_v<T>);

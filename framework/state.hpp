@@ -1,4 +1,4 @@
-// Putting saved tensors back, by name, into whatever holds state: modules, optimizers, schedules.
+// The result of loading saved tensors by name into a module, an optimizer or a schedule.
 #pragma once
 
 #include <string>
@@ -9,17 +9,18 @@
 
 namespace tilegrad {
 
-/// Where a saved state differs from the one that it is loaded into.
+/// The keys on which a saved state and the object that loads it disagree.
 struct StateMismatch {
-    std::vector<std::string> missing;    ///< Needed, and not in the saved state.
-    std::vector<std::string> extra;      ///< In the saved state, and not needed.
-    std::vector<std::string> misshapen;  ///< In both, with different shapes: the key, then the two shapes.
+    std::vector<std::string> missing;  ///< Keys that the object needs and the saved state lacks.
+    /// Keys in the saved state that the object does not use: PyTorch's `unexpected_keys`.
+    std::vector<std::string> extra;
+    std::vector<std::string> misshapen;  ///< Keys whose shapes differ. Each entry names the key and both shapes.
 
-    /// Whether the two states fit.
+    /// Whether there is no mismatch.
     bool empty() const { return missing.empty() && extra.empty() && misshapen.empty(); }
 };
 
-/// One line for each key at fault.
+/// Formats the mismatch with one line per key.
 std::string to_string(const StateMismatch& mismatch);
 
 namespace detail {

@@ -1,3 +1,10 @@
+// The tensor class and its indexing:
+//
+//     const Tensor x = randn({2, 3});          // float32
+//     const Tensor y = (x * 2).relu().sum(1);  // shape (2)
+//     const Tensor column = x[{Slice(), 0}];   // x[:, 0], a view
+//     column.fill(0);                          // writes to x
+//     const float first = y[0].item<float>();
 #pragma once
 
 #include <cstdint>
@@ -32,13 +39,16 @@ inline constinit std::atomic<int> running_traces = 0;
 void note_assignment(const Tensor& target, const Tensor& value) noexcept;
 }  // namespace detail
 
-/// A cheap handle to an n-dimensional array. Copies and views share the data.
+/// A reference-counted handle to an n-dimensional array. Copies of the handle and views share the data, even
+/// through a const handle; `clone` copies the data.
 ///
-/// Each op whose first argument is a tensor is a method too: `x.relu()` is `relu(x)`. A method takes a lone axis
-/// without braces, as in `x.sum(1)`. Tapes record all of them, and indexing, `to`, `clone` and writes.
+/// Every op whose first argument is a tensor is also a method: `x.relu()` is `relu(x)`. Methods accept a single
+/// axis without braces, as in `x.sum(1)`. A `Tape` records these ops, and also indexing, `to`, `clone` and in-place
+/// writes.
 class Tensor : public detail::methods::Methods {
 public:
-    /// An empty handle. Only `defined()` may be asked of it.
+    /// Makes an undefined tensor, which plays the role of Python's `None`. Error messages call it an empty handle.
+    /// Test for it with `defined()`; using it as a tensor throws.
     Tensor() noexcept = default;
     Tensor(const Tensor& other) noexcept;
     Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
@@ -51,7 +61,8 @@ public:
         std::swap(body_, taken.body_);
         return *this;
     }
-    /// Assignment to a view, as in `x[0] = y`, overwrites its elements as `copy_from` does.
+    /// Assigning to a temporary view, as in `x[0] = y`, overwrites its elements as `copy_from` does. Assigning to a
+    /// named tensor only rebinds the handle.
     void operator=(const Tensor& source) &&;
     void operator=(Number value) &&;
     ~Tensor();
@@ -68,38 +79,41 @@ public:
     std::int64_t numel() const;
     /// The type of the elements.
     DType dtype() const;
-    /// The distance between neighbours along each axis, in elements.
+    /// The distance in memory between neighbouring elements along each axis, in elements.
     const Ints& strides() const;
-    /// ChannelsLast if the channels (axis 1) lie closer together in memory than the positions do.
+    /// ChannelsLast if axis 1 has a smaller stride than the spatial axes, and otherwise ChannelsFirst.
     Layout layout() const;
-    /// Whether the elements lie without gaps in the order of `layout`.
+    /// Whether the elements are stored without gaps, in the order of `layout`.
     bool is_contiguous(Layout layout = Layout::ChannelsFirst) const;
 
-    /// This tensor if it has the dtype, else a converted copy. Floats truncate and saturate to integers.
+    /// Converts to `dtype`, or returns this tensor if it already has that dtype. Conversion from float to integer
+    /// truncates and saturates.
     Tensor to(DType dtype) const;
-    /// This tensor if it is contiguous in the layout, else a copy that is. Below rank 3 the two are alike.
+    /// Returns a contiguous copy in `layout`, or this tensor if it is already contiguous in it. Below rank 3 the
+    /// two layouts are the same.
     Tensor to(Layout layout) const;
     /// Short for `to(Layout::ChannelsFirst)`.
     Tensor contiguous() const { return to(Layout::ChannelsFirst); }
-    /// A copy with data of its own.
+    /// A deep copy, which shares no data with this tensor.
     Tensor clone() const;
-    /// The view at `index` of the first axis; a negative index counts from the end.
+    /// A view of position `index` along the first axis. A negative index counts from the end.
     Tensor operator[](std::int64_t index) const&;
-    /// Python's `x[a, b, ...]`, by PyTorch's rules: a view, or a copy if there is a mask or an index tensor. The
-    /// result is a Tensor. `=`, `+=` and their kin, `fill` and `copy_from` straight on it write to `x` either way.
+    /// Python's `x[a, b, ...]`, written `x[{a, b, ...}]`, with PyTorch's rules. The result is a Tensor: a view, or
+    /// a copy if a subscript is a mask or an index tensor. In both cases, `=`, compound assignment, `fill` and
+    /// `copy_from` applied directly to the expression write to `x`.
     detail::Indexed operator[](std::initializer_list<Subscript> subscripts) const&;
     detail::Indexed operator[](const std::vector<Subscript>& subscripts) const&;
     detail::Indexed operator[](const Subscript& subscript) const&;
 
     /// PyTorch's name for `rank`.
     int dim() const { return rank(); }
-    /// PyTorch's name for `reshape`. It too copies where it must.
+    /// PyTorch's name for `reshape`. Unlike in PyTorch, it copies if the strides allow no view with that shape.
     Tensor view(const Shape& shape) const { return reshape(shape); }
-    /// `broadcast_to`, where a length of -1 stays as it is.
+    /// Like `broadcast_to`, but a length of -1 keeps that axis unchanged.
     Tensor expand(const Shape& shape) const;
     /// PyTorch's name for `tile`.
     Tensor repeat(const Ints& counts) const { return tile(counts); }
-    /// The transpose of a matrix. A vector stays as it is.
+    /// The transpose of a matrix. A vector is returned unchanged.
     Tensor t() const;
     /// Drops every axis of length 1.
     Tensor squeeze() const;
@@ -109,42 +123,46 @@ public:
     Tensor std(const detail::methods::Axes& axes, const VarianceOptions& options) const {
         return stddev(axes, options);
     }
-    /// This tensor where `condition` holds, else `other`.
+    /// Takes elements from this tensor where `condition` is true, and from `other` elsewhere.
     Tensor where(const Tensor& condition, const Tensor& other) const;
     Tensor where(const Tensor& condition, Number other) const;
 
     /// The value of a tensor with one element, converted to `T`.
     template <class T>
     T item() const;
-    /// The values, row-major by shape, converted to `T`.
+    /// Copies the elements into a vector in row-major order, converted to `T`.
     template <class T>
     std::vector<T> to_vector() const;
-    /// The first element, to be walked by `strides()`. `T` must match the dtype.
+    /// A pointer to the first element, in host memory. Use `strides()` to reach the others, since the tensor may
+    /// not be contiguous. `T` must match the dtype.
     template <class T>
     const T* data() const {
         return static_cast<const T*>(host_address(dtype_of<T>, false));
     }
-    /// As `data`, for writing. The call counts as the write, so do not keep the pointer across ops.
+    /// Like `data`, but writable. The library treats this call as the moment of the write, so get a new pointer
+    /// after running any op.
     template <class T>
     T* mutable_data() const {
         return static_cast<T*>(host_address(dtype_of<T>, true));
     }
 
-    /// Overwrites the elements with those of `source`, broadcast and converted. A tape records that
-    /// for every view of the data, unless the data is a leaf's.
+    /// Overwrites the elements with those of `source`, broadcast and converted as needed: PyTorch's `copy_`. A tape
+    /// records the write for every view of the data, unless the data belongs to a leaf.
     const Tensor& copy_from(const Tensor& source) const;
-    /// Overwrites every element with `value`. It is recorded as `copy_from` is.
+    /// Overwrites every element with `value`: PyTorch's `fill_`. A tape records it like `copy_from`.
     const Tensor& fill(Number value) const;
 
-    /// Makes this a leaf that tapes differentiate for, or stops it being one.
+    /// Sets whether this tensor is a leaf, for which `Tape::backward` computes a gradient: PyTorch's
+    /// `requires_grad_`.
     Tensor& set_requires_grad(bool required = true);
-    /// Whether `set_requires_grad` made this a leaf.
+    /// Whether this tensor is a leaf. Unlike in PyTorch, it is false for the results of ops; use `is_tracked` for
+    /// those.
     bool requires_grad() const;
-    /// The sum of the gradients that `Tape::backward` gave this leaf, or an empty handle.
+    /// The gradient that `Tape::backward` has accumulated for this leaf, or an undefined tensor if there is none.
     Tensor grad() const;
-    /// Replaces `grad()`. An empty handle clears it.
+    /// Replaces `grad()`. An undefined tensor clears it.
     void set_grad(Tensor gradient) const;
-    /// The same data, unknown to every tape.
+    /// A tensor that shares this one's data, but that tapes treat as a constant.
     Tensor detach() const;
 
     /// @cond
@@ -184,10 +202,11 @@ using Tensors = std::vector<Tensor>;
 /// Tensors by name, such as a model's weights.
 using NamedTensors = std::map<std::string, Tensor>;
 
-/// Prints the values, shape and dtype. The middle of long axes is left out.
+/// Prints the values, shape and dtype. Long axes are abbreviated.
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
-/// Python's `begin:end:step`. Negative ends count from the end, and `{}` leaves one out.
+/// Python's `begin:end:step`, for use in `x[{...}]`. Negative bounds count from the end, and `{}` omits a bound.
+/// `Slice()` is Python's `:`.
 class Slice {
 public:
     explicit Slice(std::optional<std::int64_t> begin = {}, std::optional<std::int64_t> end = {},
@@ -205,12 +224,12 @@ namespace detail::methods {
 enum class Mark { Ellipsis, NewAxis };
 }
 
-/// Python's `...`: all the axes that the other subscripts leave.
+/// Python's `...`: all the axes that the other subscripts do not index.
 inline constexpr auto Ellipsis = detail::methods::Mark::Ellipsis;  // NOLINT(readability-identifier-naming)
 /// Python's `None`: a new axis of length 1.
 inline constexpr auto NewAxis = detail::methods::Mark::NewAxis;  // NOLINT(readability-identifier-naming)
 
-/// One entry of `x[{...}]`: a position, a `Slice`, `Ellipsis`, `NewAxis`, a bool mask or a tensor of positions.
+/// One entry of `x[{...}]`: an integer, a `Slice`, `Ellipsis`, `NewAxis`, a bool mask or a tensor of indices.
 class Subscript {
 public:
     template <detail::methods::Integer T>
@@ -231,7 +250,7 @@ private:
 
 namespace detail {
 
-/// What `x[{...}]` gives. As a temporary it passes writes on to `x`. With a name it is a Tensor like any other.
+/// The result of `x[{...}]`. As a temporary it forwards writes to `x`. Once named, it is an ordinary Tensor.
 class Indexed : public Tensor {
 public:
     Indexed(const Tensor& base, const Subscript* subscripts, std::size_t count, bool is_of_temporary = false);
@@ -282,10 +301,10 @@ private:
     int axis_count_ = 0;
 };
 
-/// Why values that depend on a leaf count as constants, though the user has not asked for that.
+/// Why values that depend on a leaf are treated as constants, although the user did not detach them.
 struct Cut {
     enum class Cause : std::uint8_t { Gradient, Recomputed, Freed, UnrecordedWrite };
-    std::uint64_t recording = 0;  ///< The one that has lost their way from the leaf, if any.
+    std::uint64_t recording = 0;  ///< The recording that lost the path from the leaf to them, if any.
     Cause cause = Cause::Gradient;
 };
 

@@ -10,34 +10,36 @@
 
 namespace tilegrad {
 
-/// Whatever can be put into a checkpoint: modules, optimizers, schedules, loaders, and classes of your own.
+/// A type that a `Checkpoint` can save: a module, optimizer, schedule or loader, or a class of your own with
+/// `state_dict` and `load_state_dict`.
 template <class T>
 concept Stateful = requires(T& object, const NamedTensors& state) {
     { object.state_dict() } -> std::convertible_to<NamedTensors>;
     object.load_state_dict(state);
 };
 
-/// All that a run needs to go on after a stop, in one safetensors file: the objects that it tracks, which must
-/// outlive it, and this thread's random numbers.
+/// Saves and restores everything needed to resume a run, in one safetensors file: the objects registered with
+/// `track`, and this thread's random state. The tracked objects must outlive the checkpoint.
 class Checkpoint {
 public:
     explicit Checkpoint(std::filesystem::path path) : path_(std::move(path)) {}
 
-    /// Saves and loads `object` under `name`, which has no dot. Its keys in the file are "name.key".
+    /// Registers `object` to be saved and loaded under `name`, which must not contain a dot. Its keys in the file
+    /// are "name.key".
     template <Stateful Object>
     Checkpoint& track(std::string name, Object& object) {
         return add({std::move(name), [&object] { return object.state_dict(); },
                     [&object](const NamedTensors& state) { object.load_state_dict(state); }});
     }
-    /// The same for a counter, a best score so far or a history of losses.
+    /// Registers a plain variable, such as a counter, the best score so far or a history of losses.
     Checkpoint& track(std::string name, std::int64_t& number);
     Checkpoint& track(std::string name, double& number);
     Checkpoint& track(std::string name, std::vector<float>& numbers);
 
-    /// Writes the file atomically: after a kill or a full disk, the one before is still whole.
+    /// Writes the file atomically: if the process is killed or the disk fills up, the previous file is intact.
     void save() const;
-    /// Puts back every tracked object and the random numbers. Other parts of the file are passed over. If anything
-    /// does not fit, it fails with all that is at fault, and leaves every object as it was.
+    /// Restores every tracked object and the random state, and ignores other parts of the file. If anything does
+    /// not match, it throws an error that lists every mismatch, and leaves all objects unchanged.
     void load() const;
 
     /// Whether there is a file to load.

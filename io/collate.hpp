@@ -1,4 +1,5 @@
-// Ways to make a batch of examples that are named tensors. All examples must have the same names, dtypes and ranks.
+// Collate functions, which combine the examples of a `NamedDataset` into a batch. All examples must have the same
+// names, dtypes and ranks.
 #pragma once
 
 #include <functional>
@@ -10,14 +11,15 @@
 
 namespace tilegrad {
 
-/// Makes a batch of some examples.
+/// A function that combines examples into a batch: PyTorch's `collate_fn`.
 using Collate = std::function<NamedTensors(const std::vector<NamedTensors>& examples)>;
 
-/// Stacks each name's tensors, which have one shape, along a new first axis.
+/// Stacks the tensors of each name along a new first axis. They must have equal shapes.
 NamedTensors stack_examples(const std::vector<NamedTensors>& examples);
 
-/// As `stack_examples`, but the tensors of the names in `values` are first padded with that name's value, at the
-/// end of each axis. "NAME.lengths" then holds the int64 length of each one's first axis.
+/// Returns a collate function for examples of varying size. It pads the tensors named in `values` with the given
+/// value, at the end of each axis, and then stacks them. For each of those names, the batch also has
+/// "NAME.lengths", with the int64 lengths of the first axes before padding.
 Collate pad_examples(std::map<std::string, Number> values);
 
 }  // namespace tilegrad

@@ -11,38 +11,40 @@
 
 namespace tilegrad {
 
-/// An input and what a model should make of it. Data without labels leaves the target an empty handle.
+/// One training example.
 struct Example {
-    Tensor input;   ///< What the model is given.
-    Tensor target;  ///< What its output is held against.
+    Tensor input;   ///< The model's input.
+    Tensor target;  ///< The label or expected output. It is undefined for data without labels.
 };
 
 /// Examples stacked along a new first axis.
 using Batch = Example;
 
-/// Examples by index. Derive from it to feed your own data to a DataLoader.
+/// The interface of a map-style data set. Derive from it to feed your own data to a `DataLoader`.
 class Dataset {
 public:
     virtual ~Dataset() = default;
 
-    /// The number of examples. It may not change.
+    /// The number of examples. It must not change.
     virtual std::int64_t size() const = 0;
-    /// The example at `index`. A loader calls it on its own threads, and seeds the random numbers for each call.
+    /// Returns the example at `index`. A loader calls it on its worker threads, and seeds the random number
+    /// generator for each call.
     virtual Example get(std::int64_t index) const = 0;
 };
 
-/// As a Dataset, for a NamedLoader: an example is any number of named tensors.
+/// The interface of a data set for a `NamedLoader`. Each example may have any number of named tensors.
 class NamedDataset {
 public:
     virtual ~NamedDataset() = default;
 
-    /// The number of examples. It may not change.
+    /// The number of examples. It must not change.
     virtual std::int64_t size() const = 0;
-    /// The example at `index`. A loader calls it on its own threads, and seeds the random numbers for each call.
+    /// Returns the example at `index`. A loader calls it on its worker threads, and seeds the random number
+    /// generator for each call.
     virtual NamedTensors get(std::int64_t index) const = 0;
 };
 
-/// The rows of tensors: example i is position i of their first axis.
+/// A data set over tensors: example i is `inputs[i]` and `targets[i]`.
 class TensorDataset : public Dataset {
 public:
     explicit TensorDataset(const Tensor& inputs, const Tensor& targets = {});
@@ -55,7 +57,7 @@ private:
     Tensor targets_;
 };
 
-/// `size` examples that a function makes.
+/// A data set of `size` examples, where example i is `make(i)`.
 class FunctionDataset : public Dataset {
 public:
     FunctionDataset(std::int64_t size, std::function<Example(std::int64_t index)> make);
@@ -68,19 +70,20 @@ private:
     std::function<Example(std::int64_t)> make_;
 };
 
-/// How an ImageFolder makes its inputs.
+/// Options for an `ImageFolder`.
 struct ImageFolderOptions {
-    std::function<Tensor(const Tensor&)> transform;  ///< Applied to each (C, H, W) image, as to give all one size.
+    std::function<Tensor(const Tensor&)> transform;  ///< Applied to each (C, H, W) image, for example to resize it.
     ImageOptions image;                              ///< How each file is read.
-    /// The folders' names in the order of their labels, such as another split's `classes()`. Any of them may be
-    /// empty or absent. Empty: the folders that hold images, sorted.
+    /// The class folders' names in label order, such as the `classes()` of the training split. A listed folder may
+    /// be empty or missing. Defaults to the sorted names of the folders that contain images.
     std::vector<std::string> classes{};
 };
 
-/// Images sorted into one folder per class. A target is the position of that folder in `classes()`, as int64.
+/// A data set of images in one subfolder per class, like torchvision's `ImageFolder`. The target is the int64 index
+/// of the image's folder in `classes()`.
 ///
-/// A folder without images gets no label and so shifts the later ones, which is a warning unless `classes` is
-/// given.
+/// A folder without images gets no label, which shifts the labels after it. That gives a warning, unless the option
+/// `classes` is set.
 class ImageFolder : public Dataset {
 public:
     explicit ImageFolder(const std::filesystem::path& root, ImageFolderOptions options = {});
@@ -88,7 +91,7 @@ public:
     std::int64_t size() const override { return std::ssize(files_); }
     Example get(std::int64_t index) const override;
 
-    /// The name of each label: the `classes` of the options, or else the folders that hold images, sorted.
+    /// The class names, in label order.
     const std::vector<std::string>& classes() const { return classes_; }
     /// The file of each example.
     const std::vector<std::filesystem::path>& files() const { return files_; }

@@ -1,3 +1,9 @@
+// Iterating over a data set in batches:
+//
+//     DataLoader loader(TensorDataset(randn({512, 16}), randn({512, 1})), {.batch_size = 32, .shuffle = true});
+//     for (int epoch = 0; epoch < 10; ++epoch) {
+//         for (auto [x, y] : loader) std::cout << x.shape() << '\n';  // (32, 16)
+//     }
 #pragma once
 
 #include <concepts>
@@ -12,18 +18,20 @@
 
 namespace tilegrad {
 
-/// How a DataLoader makes batches. Neither `prefetch` nor `workers` changes what is in them.
+/// Options for a `DataLoader` or a `NamedLoader`. The batches do not depend on `prefetch` or `workers`.
 struct LoaderOptions {
-    std::int64_t batch_size = 1;  ///< Of each shard.
-    bool shuffle = false;         ///< A new order in every epoch.
-    /// Decides the orders and the data set's random numbers. Empty: another for each loader, from the seed of
-    /// `manual_seed`; or 0 if there are several shards, which must agree on it.
+    std::int64_t batch_size = 1;  ///< The number of examples in a batch, per shard.
+    bool shuffle = false;         ///< Shuffles the examples anew in every epoch.
+    /// Seeds the shuffling and the random numbers in the data set's `get`. By default, each loader derives a
+    /// different seed from `manual_seed`. With several shards the default is 0, because all must use the same seed.
     std::optional<std::uint64_t> seed;
-    bool drop_last = false;  ///< Leave out a short last batch.
-    int prefetch = 2;        ///< Batches made ahead of the loop. 0: each is made when asked for, by the caller.
-    int workers = 1;         ///< Threads that make them. Above 1, `get` must be safe to call from several at once.
-    int shard = 0;           ///< Which of `shards` replicas this loader feeds.
-    int shards = 1;          ///< Each takes its part of every `shards * batch_size` examples.
+    bool drop_last = false;  ///< Drops the last batch if it is incomplete.
+    /// How many batches are prepared in advance. With 0, each is made on demand on the calling thread.
+    int prefetch = 2;
+    /// The number of threads that make batches. Above 1, the data set's `get` must be thread-safe.
+    int workers = 1;
+    int shard = 0;   ///< The index of the shard that this loader yields, for data-parallel training.
+    int shards = 1;  ///< The number of shards. Each takes its own part of every `shards * batch_size` examples.
 };
 
 namespace detail {
@@ -38,9 +46,11 @@ struct LoadedBatch : Batch {
 
 class NamedLoader;
 
-/// Batches of a data set: `for (auto [x, y] : loader)` is one epoch. What the data set throws reaches that loop.
+/// Yields batches of a data set. One range-based `for` loop over it is one epoch. Exceptions from the data set are
+/// rethrown in that loop.
 ///
-/// Each loop starts a new epoch, except the first after `load_state_dict`, which goes on where that state was.
+/// Every loop starts a new epoch, except the first one after `load_state_dict`, which resumes at the saved
+/// position.
 class DataLoader {
 public:
     /// An input iterator over the batches of one loop.
@@ -69,32 +79,34 @@ public:
     };
 
     explicit DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options = {});
-    /// Keeps its own copy of `dataset`.
+    /// Makes a loader that owns a copy of `dataset`.
     template <std::derived_from<Dataset> Data>
     explicit DataLoader(Data dataset, const LoaderOptions& options = {})
         : DataLoader(std::make_shared<const Data>(std::move(dataset)), options) {}
 
-    /// Has each later epoch draw as many examples as there are, with replacement, and each as likely as its share
-    /// of `weights`. It is PyTorch's WeightedRandomSampler. Call it before `load_state_dict`.
+    /// Makes later epochs draw examples with replacement, with probabilities proportional to `weights`: PyTorch's
+    /// `WeightedRandomSampler`. An epoch still has as many examples as the data set. Call it before
+    /// `load_state_dict`.
     void sample_by(const Tensor& weights);
 
-    /// Starts a loop. Iterators of earlier loops may no longer be used.
+    /// Starts a loop, and invalidates the iterators of earlier loops.
     Iterator begin();
-    /// What an iterator equals after the last batch.
+    /// The sentinel that ends a loop.
     static std::default_sentinel_t end() { return {}; }
 
     /// The number of batches in an epoch. It is the same for every shard.
     std::int64_t size() const;
-    /// The number of epochs that came before the one under way.
+    /// The index of the current epoch, from 0.
     std::int64_t epoch() const { return epoch_; }
-    /// The number of batches that the loop has been given in this epoch.
+    /// The number of batches yielded so far in this epoch.
     std::int64_t batches_done() const { return batches_done_; }
-    /// Where the examples come from.
+    /// The data set.
     const Dataset& dataset() const { return *dataset_; }
 
-    /// Where the loader is, for a checkpoint. It is the same for every shard.
+    /// The loader's position, for a checkpoint. It is the same for every shard.
     NamedTensors state_dict() const;
-    /// Goes back to a state. Fails, and changes nothing, if that is inside an epoch of other batches.
+    /// Restores a saved position. If that is in the middle of an epoch, the data set's size, the examples per step
+    /// and the kind of shuffling must match; otherwise it throws and changes nothing.
     void load_state_dict(const NamedTensors& state);
 
 private:
@@ -113,7 +125,7 @@ private:
     bool may_repeat_ = false;  ///< An earlier loader may have had the same orders.
 };
 
-/// As a DataLoader, for examples of named tensors: `for (const NamedTensors& batch : loader)` is one epoch.
+/// A `DataLoader` for a `NamedDataset`: `for (const NamedTensors& batch : loader)` is one epoch.
 class NamedLoader : private DataLoader {
 public:
     /// An input iterator over the batches of one loop.
@@ -138,15 +150,17 @@ public:
         DataLoader::Iterator place_;
     };
 
-    /// `collate` makes a batch of a list of examples, on the loader's threads and with seeded random numbers.
+    /// `collate` combines examples into a batch. It runs on the loader's threads, with a seeded random number
+    /// generator.
     explicit NamedLoader(std::shared_ptr<const NamedDataset> dataset, const LoaderOptions& options = {},
                          Collate collate = stack_examples);
-    /// Keeps its own copy of `dataset`.
+    /// Makes a loader that owns a copy of `dataset`.
     template <std::derived_from<NamedDataset> Data>
     explicit NamedLoader(Data dataset, const LoaderOptions& options = {}, Collate collate = stack_examples)
         : NamedLoader(std::make_shared<const Data>(std::move(dataset)), options, std::move(collate)) {}
 
-    /// Starts a loop. `end`, `size`, `epoch`, `batches_done`, `sample_by` and the state are those of a DataLoader.
+    /// Starts a loop. `end`, `size`, `epoch`, `batches_done`, `sample_by`, `state_dict` and `load_state_dict` work
+    /// as in `DataLoader`.
     Iterator begin();
     using DataLoader::batches_done;
     using DataLoader::end;

@@ -1,4 +1,4 @@
-// Numbers that a run reports as it goes, such as its loss. Each is in the file when `add` returns.
+// Logging scalars, such as the loss, during a run. Each value has been written to the file when `add` returns.
 #pragma once
 
 #include <cstdint>
@@ -13,20 +13,21 @@
 
 namespace tilegrad {
 
-/// How a writer treats what an earlier run left. By default it starts afresh.
+/// Options for the metrics writers. By default, a writer does not continue an earlier run's values.
 struct MetricsOptions {
-    /// The steps that a resumed run has done. Values up to this step are kept; later ones, which the stopped run
-    /// wrote after its last checkpoint, are dropped.
+    /// The step that a resumed run continues from. Logged values up to this step are kept. Later ones, which the
+    /// interrupted run wrote after its last checkpoint, are dropped.
     std::optional<std::int64_t> resume_after{};
 };
 
-/// Takes named numbers, step by step: what TensorBoardWriter and CsvWriter share.
+/// The base class of `TensorBoardWriter` and `CsvWriter`.
 class MetricsWriter {
 public:
     MetricsWriter(MetricsWriter&&) = default;
     virtual ~MetricsWriter() = default;
 
-    /// Records that `name` was `value` at `step`. Fails if the file cannot be written.
+    /// Logs `value` under `name` at `step`, like `add_scalar` of PyTorch's `SummaryWriter`. Throws if the file
+    /// cannot be written.
     void add(std::string_view name, double value, std::int64_t step) { append(encode(name, value, step)); }
     void add(std::string_view name, const Tensor& value, std::int64_t step) {
         add(name, value.item<double>(), step);
@@ -54,7 +55,7 @@ private:
 
 /// Writes a new event file in `folder`, for `tensorboard --logdir folder`. Values are stored as float32.
 ///
-/// With `resume_after`, it takes the later steps out of the files that earlier TensorBoardWriters left there.
+/// With `resume_after`, it also removes the later steps from the files that earlier TensorBoardWriters wrote there.
 class TensorBoardWriter : public MetricsWriter {
 public:
     explicit TensorBoardWriter(const std::filesystem::path& folder, const MetricsOptions& options = {});
@@ -63,7 +64,8 @@ private:
     std::string encode(std::string_view name, double value, std::int64_t step) const override;
 };
 
-/// Writes one row per value, under the header "step,name,value". It replaces only a file with that header.
+/// Writes a CSV file with the header "step,name,value" and one row per value. It refuses to overwrite an existing
+/// file that lacks this header.
 class CsvWriter : public MetricsWriter {
 public:
     explicit CsvWriter(const std::filesystem::path& path, const MetricsOptions& options = {});

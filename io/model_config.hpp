@@ -11,10 +11,11 @@
 
 namespace tilegrad {
 
-/// The options in a model's config.json. It notes which have been asked for, so that any other can be refused.
+/// The options in a model's config.json. It tracks which options have been read, so that `refuse_unknown` can
+/// reject the rest.
 ///
-/// A dot in a key reaches into an object, as in "pretrained_cfg.mean". An option that is null counts as absent. One
-/// of the wrong type is an error, and so is an absent one without a fallback.
+/// A dot in a key selects a nested value, as in "pretrained_cfg.mean". A null value counts as missing. The getters
+/// throw if a value has the wrong type, or is missing and has no `fallback`.
 class ModelConfig {
 public:
     /// Reads a file of up to 16 MB.
@@ -23,32 +24,32 @@ public:
     ModelConfig& operator=(ModelConfig&& other) noexcept;
     ~ModelConfig();
 
-    /// Whether the option is there.
+    /// Whether the option is present.
     bool has(std::string_view key) const;
-    /// A whole number from 0 to `most`.
+    /// Reads an integer from 0 to `most`.
     std::int64_t count(std::string_view key, std::optional<std::int64_t> fallback = {},
                        std::int64_t most = 1 << 24);
-    /// Any number.
+    /// Reads a number.
     double number(std::string_view key, std::optional<double> fallback = {});
-    /// A list of numbers.
+    /// Reads a list of numbers.
     Reals numbers(std::string_view key);
-    /// True or false.
+    /// Reads a boolean.
     bool flag(std::string_view key, std::optional<bool> fallback = {});
-    /// A string, or a list of one.
+    /// Reads a string, or a list that holds one string.
     std::string text(std::string_view key, std::optional<std::string> fallback = {});
-    /// The number of entries in a list or an object, or 0 if it is absent.
+    /// The number of entries in a list or an object, or 0 if it is missing.
     std::int64_t length(std::string_view key);
 
-    /// Refuses the option unless it is absent or one of `values`, which are JSON, as in "0" or "\"gelu\"".
+    /// Throws unless the option is missing or equals one of `values`, each of which is JSON text.
     void expect(std::string_view key, std::initializer_list<std::string_view> values);
-    /// Accepts these options, whatever their values.
+    /// Marks these options as known, whatever their values.
     void ignore(std::initializer_list<std::string_view> keys);
-    /// Fails with the name of the option and its value. `expected` says what would do.
+    /// Throws an error that names the option and its value. `expected` describes the values that are accepted.
     [[noreturn]] void refuse(std::string_view key, std::string_view expected) const;
-    /// Refuses the options at the top level that nothing has asked for.
+    /// Throws if a top-level option has been neither read nor ignored.
     void refuse_unknown() const;
 
-    /// Changes an option to `value`, which is JSON. "null" removes it.
+    /// Sets an option to `value`, which is JSON text. "null" removes it.
     void set(std::string_view key, std::string_view value);
     /// Writes the file atomically.
     void save(const std::filesystem::path& path) const;

@@ -1,4 +1,5 @@
-// A model's folder, as timm and transformers publish it: config.json, and the weights as safetensors.
+// Model folders in the format that timm and transformers publish: a config.json, and weights as safetensors. To
+// load a supported model, use `models::load_pretrained`. `Architecture` is for adding a model of your own.
 #pragma once
 
 #include <functional>
@@ -9,51 +10,55 @@
 
 namespace tilegrad {
 
-/// `name` if that is a folder, or else the folder of the model with that name, such as "timm/resnet18.a1_in1k", in
-/// the Hugging Face cache. Nothing is downloaded.
+/// Returns `name` if it is a folder. Otherwise it looks up a model name, such as "timm/resnet18.a1_in1k", in the
+/// local Hugging Face cache. Nothing is downloaded.
 std::filesystem::path find_model_folder(const std::filesystem::path& name);
 
-/// How one tensor of a model is published.
+/// How one of a model's tensors is stored in the published file.
 struct PublishedTensor {
-    std::vector<std::string> keys;  ///< Of equal parts of it, along its first axis.
-    bool is_transposed = false;     ///< The file has the transpose of a matrix.
+    /// Its keys in the file. With several keys, their tensors have equal shapes and are concatenated along the
+    /// first axis.
+    std::vector<std::string> keys;
+    bool is_transposed = false;  ///< The file stores the matrix transposed.
 };
 
-/// How to make a model from a folder.
+/// Describes how to build a model, and how its tensors map to those in a published file.
 struct Architecture {
-    /// Builds the model. No kernel runs in it, since the weights are about to be replaced.
+    /// Constructs the model. Kernels do not run during this call, since the weights are replaced afterwards.
     std::function<std::unique_ptr<nn::Module>()> make;
-    /// For a key of its `state_dict`. Unset: the same key.
+    /// Maps a key of the model's `state_dict` to its place in the file. By default, the file uses the same key.
     std::function<PublishedTensor(const std::string& key)> published;
-    /// What comes before each published key outside the head. A file without it loads too.
+    /// The prefix of the file's keys, except for those of the head. Keys without the prefix are accepted too.
     std::string prefix;
-    std::string head;           ///< The path of the linear layer that gives the classes, if there is one.
-    bool has_new_head = false;  ///< That layer starts from random weights.
-    /// The endings of published keys that are left out, such as masks.
+    std::string head;           ///< The path of the linear classification head, or empty if there is none.
+    bool has_new_head = false;  ///< Initializes the head randomly instead of loading it.
+    /// Suffixes of keys in the file that are ignored, such as those of attention masks.
     std::vector<std::string> dropped;
-    /// Published keys that may be there as copies of a tied tensor, with that tensor's key in the model.
+    /// Maps each optional key in the file that duplicates a tied weight to that weight's key in the model.
     std::map<std::string, std::string> tied;
-    /// The endings of those that the model does not use, but that are saved with it again.
+    /// Suffixes of keys in the file that the model does not use, but that `Pretrained::save` writes back.
     std::vector<std::string> carried;
 };
 
-/// What an image model was trained on: (image - mean) / stddev, for values from 0 to 1.
+/// The input normalization that an image model was trained with: (image - mean) / stddev, for pixel values from 0
+/// to 1.
 struct ImageStatistics {
-    Reals mean;    ///< Of each channel.
-    Reals stddev;  ///< Of each channel.
+    Reals mean;    ///< The mean of each channel.
+    Reals stddev;  ///< The standard deviation of each channel.
 };
 
-/// A model with the weights of a folder, and all that it takes to write such a folder again.
+/// A model loaded from a folder, together with what is needed to save it in the same format.
 class Pretrained {
 public:
-    /// Reads one tensor at a time, so it takes little more memory than the weights. They keep the dtypes of the
-    /// file, unless `dtype` is given. The model starts in eval mode. `models::load_pretrained` calls this.
+    /// Loads the weights one tensor at a time, so it needs little more memory than the model. They keep the file's
+    /// dtypes, unless `dtype` is given. The model starts in eval mode. `models::load_pretrained` calls this
+    /// constructor.
     Pretrained(const std::filesystem::path& folder, ModelConfig config, Architecture architecture,
                std::optional<DType> dtype = {});
 
     /// The model.
     nn::Module& model() const { return *model_; }
-    /// The model as its own class. Fails if it is another.
+    /// The model, cast to its concrete class. Throws if it has another class.
     template <std::derived_from<nn::Module> Model>
     Model& as() const {
         auto* own = dynamic_cast<Model*>(model_.get());
@@ -62,15 +67,15 @@ public:
                         ", which is not the class that was asked for");
         return *own;
     }
-    /// Where it was loaded from.
+    /// The folder that the model was loaded from.
     const std::filesystem::path& folder() const { return folder_; }
-    /// The options that `save` writes.
+    /// The config, which `save` writes.
     ModelConfig& config() { return config_; }
-    /// From timm's config, or from preprocessor_config.json.
+    /// The input normalization, read from timm's config or from preprocessor_config.json.
     ImageStatistics image_statistics();
 
-    /// Writes a folder that the model's Python library loads, with copies of the files of its tokenizer and
-    /// preprocessor. Each file is replaced atomically.
+    /// Writes a folder that timm or transformers can load, including copies of the tokenizer's and the
+    /// preprocessor's files. Each file is replaced atomically.
     void save(const std::filesystem::path& folder);
 
 private:

@@ -9,17 +9,17 @@
 
 namespace tilegrad {
 
-/// How a Progress looks, and where it goes.
+/// Options for a `Progress`.
 struct ProgressOptions {
-    std::string label{};         ///< Shown before the figures.
-    std::int64_t done = 0;       ///< The steps of an earlier run that this one goes on from.
-    std::FILE* stream = stdout;  ///< Null shows nothing.
+    std::string label{};         ///< Text to show before the numbers.
+    std::int64_t done = 0;       ///< The number of steps already done, when resuming a run.
+    std::FILE* stream = stdout;  ///< Where to print. Null prints nothing.
 };
 
-/// Shows how far a loop is, with its loss, its rate and the time left.
+/// A progress bar for a loop of `total` steps, which shows the loss, the speed and the time left.
 ///
-/// On a terminal it is one bar that is redrawn. Elsewhere it is a plain line at each tenth of the way, and at
-/// least every half minute.
+/// On a terminal, the bar is redrawn in place. Otherwise a plain line is printed at every 10%, and at least every
+/// 30 seconds.
 class Progress {
 public:
     explicit Progress(std::int64_t total, ProgressOptions options = {});
@@ -36,7 +36,7 @@ public:
     /// Writes a line of text without breaking the bar.
     void print(std::string_view text);
 
-    /// The steps counted so far, with those of an earlier run.
+    /// The number of steps so far, including `ProgressOptions::done`.
     std::int64_t done() const { return done_; }
     /// The running average of the loss, over about the last 20 steps.
     double loss() const { return loss_; }

@@ -9,16 +9,17 @@
 
 namespace tilegrad {
 
-/// Free text that a file carries beside its tensors.
+/// String key-value pairs that a safetensors file stores alongside its tensors.
 using Metadata = std::map<std::string, std::string>;
 
-/// The tensors of a safetensors file, or of all the shards that an index such as model.safetensors.index.json
-/// names. 16-bit integers become int32, and wider unsigned ones int64.
+/// Reads a safetensors file, or all the shards listed in an index such as model.safetensors.index.json. 16-bit
+/// integers become int32, and wider unsigned integers become int64.
 NamedTensors load_safetensors(const std::filesystem::path& path);
 /// The metadata of a safetensors file or of an index, without reading its tensors.
 Metadata load_safetensors_metadata(const std::filesystem::path& path);
 
-/// Writes a safetensors file atomically: after a kill or a full disk, an earlier file at `path` is still whole.
+/// Writes a safetensors file atomically: if the process is killed or the disk fills up, an earlier file at `path`
+/// is intact.
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors, const Metadata& metadata);
 

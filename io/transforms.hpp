@@ -1,5 +1,5 @@
-// Augmentation of images, as in torchvision.transforms.v2. The random ones draw from this thread's numbers, so in a
-// data set's `get` they repeat with the loader's seed.
+// Image augmentation, as in torchvision.transforms.v2. The random transforms use this thread's random number
+// generator, so inside a data set's `get` the loader's seed makes them reproducible.
 #pragma once
 
 #include <array>
@@ -8,68 +8,73 @@
 
 namespace tilegrad::transforms {
 
-/// An image, and what has to move with it.
+/// An image with optional boxes and a mask, which geometric transforms keep aligned with it.
 struct Annotated {
-    Tensor image;    ///< (C, H, W): floats from 0 to 1, or uint8.
-    Tensor boxes{};  ///< (K, 4) as (x1, y1, x2, y2) in pixels, or an empty handle. They come out as floats within
-                     ///< the image.
-    Tensor mask{};   ///< (..., H, W) of any dtype, or an empty handle. It takes the nearest pixel, and 0 outside.
+    Tensor image;  ///< (C, H, W): floats from 0 to 1, or uint8.
+    /// Optional boxes (K, 4), as (x1, y1, x2, y2) in pixels. Transformed boxes are floating-point, and clipped to
+    /// the image.
+    Tensor boxes{};
+    /// An optional mask (..., H, W) of any dtype. It is resampled by nearest neighbour, with 0 outside the image.
+    Tensor mask{};
 };
 
-/// A part of an image, in pixels.
+/// A rectangle in an image, in pixels.
 struct Region {
     std::int64_t top;     ///< The first row.
     std::int64_t left;    ///< The first column.
     std::int64_t height;  ///< The number of rows.
     std::int64_t width;   ///< The number of columns.
 };
-/// Cuts out `region`, which lies within the image, and resizes it to `size` with an antialiased linear filter. A
-/// box outside it stays, without area: drop those with `box_area(boxes) > 0`.
+/// Crops `region`, which must lie within the image, and resizes it to `size` with an antialiased linear filter. A
+/// box outside the region is kept with zero area; filter such boxes out with `box_area(boxes) > 0`.
 Annotated resized_crop(const Annotated& x, const Region& region, const Ints& size);
-/// `resized_crop` of a region whose share of the area lies in `scale`, and whose width over its height in `ratio`.
+/// `resized_crop` of a random region. `scale` bounds its fraction of the image's area, and `ratio` bounds its
+/// aspect ratio (width / height).
 Annotated random_resized_crop(const Annotated& x, const Ints& size, std::array<double, 2> scale = {0.08, 1},
                               std::array<double, 2> ratio = {3.0 / 4, 4.0 / 3});
 
-/// Swaps left and right, with the probability `p`.
+/// Flips left and right with probability `p`. By default it always flips.
 Annotated horizontal_flip(const Annotated& x, double p = 1);
-/// Swaps top and bottom, with the probability `p`.
+/// Flips top and bottom with probability `p`. By default it always flips.
 Annotated vertical_flip(const Annotated& x, double p = 1);
 
-/// Turns the image counter-clockwise about its centre, with a linear filter and zeros outside. Each box becomes the
-/// one around its turned corners.
+/// Rotates the image counter-clockwise about its centre, with linear interpolation and zero fill. Each box becomes
+/// the bounding box of its rotated corners.
 Annotated rotate(const Annotated& x, double degrees);
-/// `rotate` by up to `degrees` either way.
+/// Rotates by a random angle between `-degrees` and `degrees`.
 Annotated random_rotation(const Annotated& x, double degrees);
 
-/// An image of 1 or 3 channels times `factor`. Like the next three, it clamps the result to the image's range.
+/// Multiplies an image of 1 or 3 channels by `factor`. Like the other `adjust_` functions, it clamps the result to
+/// the valid range of pixel values.
 Tensor adjust_brightness(const Tensor& image, double factor);
-/// Multiplies each value's distance from the mean grey by `factor`.
+/// Scales each value's distance from the image's mean grey level by `factor`.
 Tensor adjust_contrast(const Tensor& image, double factor);
-/// Multiplies each value's distance from its pixel's grey by `factor`.
+/// Scales each value's distance from its own pixel's grey level by `factor`.
 Tensor adjust_saturation(const Tensor& image, double factor);
-/// Moves each hue by `turns` of the colour circle, from -0.5 to 0.5.
+/// Shifts the hue by `turns` of the colour wheel, from -0.5 to 0.5.
 Tensor adjust_hue(const Tensor& image, double turns);
 
-/// How far `color_jitter` may go either way.
+/// The ranges of the random changes in `color_jitter`. 0 turns a change off.
 struct JitterOptions {
-    double brightness = 0;  ///< From a factor of 1.
-    double contrast = 0;    ///< From a factor of 1.
-    double saturation = 0;  ///< From a factor of 1.
-    double hue = 0;         ///< In turns, up to 0.5.
+    double brightness = 0;  ///< The brightness factor differs from 1 by at most this.
+    double contrast = 0;    ///< The contrast factor differs from 1 by at most this.
+    double saturation = 0;  ///< The saturation factor differs from 1 by at most this.
+    double hue = 0;         ///< The largest hue shift in either direction, up to 0.5.
 };
-/// The four adjustments, by random amounts and in a random order.
+/// Changes the brightness, contrast, saturation and hue by random amounts, in a random order.
 Tensor color_jitter(const Tensor& image, const JitterOptions& options);
 
 /// (images - mean) / stddev for floating images (..., C, H, W), with one value per channel or one for all.
 Tensor normalize(const Tensor& images, const Reals& mean, const Reals& stddev);
 
-/// What `mixup` gives.
+/// The result of `mixup`.
 struct Mixed {
-    Tensor images;   ///< Like those given.
+    Tensor images;   ///< The blended images, in the shape of the input.
     Tensor targets;  ///< (N, classes) probabilities, which `cross_entropy` takes.
 };
-/// Blends each of the floating `images` (N, ...) with the one before it, and their `labels` alike, by one weight
-/// from Beta(alpha, alpha). The labels are integers (N), or probabilities (N, classes).
+/// Blends each of the floating-point `images` (N, ...) with the previous one in the batch, and their `labels` in
+/// the same way. One weight is drawn from Beta(alpha, alpha) for the whole batch. The labels are integers (N) or
+/// probabilities (N, classes).
 Mixed mixup(const Tensor& images, const Tensor& labels, std::int64_t classes, double alpha = 1);
 
 }  // namespace tilegrad::transforms

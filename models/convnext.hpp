@@ -47,12 +47,12 @@ namespace tilegrad::models {
 
 /// The size of a ConvNeXt. The defaults give ConvNeXt-T.
 struct ConvNeXtOptions {
-    std::array<std::int64_t, 4> depths{3, 3, 9, 3};         ///< The blocks in each stage.
-    std::array<std::int64_t, 4> widths{96, 192, 384, 768};  ///< The channels in each stage.
-    std::int64_t classes = 1000;                            ///< The number of logits.
+    std::array<std::int64_t, 4> depths{3, 3, 9, 3};         ///< The number of blocks in each stage.
+    std::array<std::int64_t, 4> widths{96, 192, 384, 768};  ///< The number of channels in each stage.
+    std::int64_t classes = 1000;                            ///< The number of output classes.
 };
 
-/// Gives logits (N, classes) for images (N, 3, H, W) of 32 pixels a side or more.
+/// An image classifier that maps images (N, 3, H, W) to logits (N, classes). H and W must be at least 32.
 class ConvNeXt : public nn::Module {
 public:
     explicit ConvNeXt(const ConvNeXtOptions& options = {}) {

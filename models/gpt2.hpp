@@ -1,5 +1,5 @@
 // GPT-2 (Radford et al., 2019), with the parameter names of transformers' GPT2Model. Its linear layers have weights
-// (out, in), as all of ours do. Published files hold those transposed.
+// of shape (out, in), like every `nn::Linear`. Published files store them transposed.
 #pragma once
 
 #include <cmath>
@@ -10,15 +10,15 @@ namespace tilegrad::models {
 
 /// The size of a GPT-2. The defaults give the smallest published one, of 124M parameters.
 struct Gpt2Options {
-    std::int64_t vocabulary = 50257;                   ///< The number of different tokens.
-    std::int64_t positions = 1024;                     ///< The length of the longest sequence.
+    std::int64_t vocabulary = 50257;                   ///< The vocabulary size.
+    std::int64_t positions = 1024;                     ///< The maximum sequence length.
     std::int64_t depth = 12;                           ///< The number of blocks.
-    std::int64_t width = 768;                          ///< The features of a token.
-    std::int64_t heads = 12;                           ///< Of the attention. They must divide the width.
-    GeluApproximation gelu = GeluApproximation::Tanh;  ///< The form of the activation.
-    double embedding_dropout = 0;                      ///< Of the sum of the two embeddings.
-    double attention_dropout = 0;                      ///< Of the attention weights.
-    double residual_dropout = 0;                       ///< Of what each layer adds to the tokens.
+    std::int64_t width = 768;                          ///< The embedding size.
+    std::int64_t heads = 12;                           ///< The number of attention heads. It must divide `width`.
+    GeluApproximation gelu = GeluApproximation::Tanh;  ///< Whether the GELU is exact or approximated.
+    double embedding_dropout = 0;  ///< The dropout probability of the summed token and position embeddings.
+    double attention_dropout = 0;  ///< The dropout probability of the attention weights.
+    double residual_dropout = 0;   ///< The dropout probability of each residual branch.
 };
 
 }  // namespace tilegrad::models
@@ -43,12 +43,12 @@ inline nn::Linear dense(std::int64_t in, std::int64_t out, double stddev = sprea
     return layer;
 }
 
-/// A layer whose output is added to the tokens. It starts smaller, the more of them there are.
+/// The last layer of a residual branch. Its initial weights shrink with the model's depth.
 inline nn::Linear projection(std::int64_t in, const models::Gpt2Options& options) {
     return dense(in, options.width, spread / std::sqrt(2 * static_cast<double>(options.depth)));
 }
 
-/// A layer without dropout does not depend on its mode.
+/// The mode is read only if there is dropout, so that a layer without it does not depend on its mode.
 inline double dropout_of(const nn::Module& layer, double probability) {
     return probability != 0 && layer.is_training() ? probability : 0;
 }
@@ -102,7 +102,8 @@ struct Block : nn::Module {
 
 namespace tilegrad::models {
 
-/// A decoder with learned positions. The head shares the embedding.
+/// A decoder-only transformer with learned position embeddings. The output head shares the token embedding's
+/// weight.
 class Gpt2 : public LanguageModel {
 public:
     explicit Gpt2(const Gpt2Options& options = {})

@@ -1,4 +1,4 @@
-// What the language models share: a cache of keys and values, and the sampling of text.
+// The base class of the language models, their key-value cache, and text generation.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,8 @@
 
 namespace tilegrad::models {
 
-/// The keys and values of the tokens that one language model has seen, so that it need not run on them again.
+/// Stores the attention keys and values of the tokens that a language model has processed, so that later calls need
+/// only the new tokens. Use each cache with one model.
 class KeyValueCache {
 public:
     KeyValueCache() = default;
@@ -18,7 +19,7 @@ public:
     KeyValueCache(const KeyValueCache&) = delete;
     KeyValueCache& operator=(const KeyValueCache&) = delete;
 
-    /// The number of tokens in each sequence.
+    /// The number of cached tokens in each sequence.
     std::int64_t length() const { return length_; }
     /// Forgets all tokens after the first `length`.
     void truncate(std::int64_t length) {
@@ -30,7 +31,7 @@ private:
     friend class CausalAttention;
     friend class LanguageModel;
 
-    /// Puts `latest` (N, heads, L, features) behind the earlier tokens of one slot, and gives all of them.
+    /// Appends `latest` (N, heads, L, features) to the tokens cached in `slot`, and returns all of them.
     Tensor extended(std::size_t slot, const Tensor& latest) {
         Tensor& stored = stored_[slot];
         const std::int64_t end = length_ + latest.size(2);
@@ -47,19 +48,21 @@ private:
     std::int64_t length_ = 0;
 };
 
-/// The attention of one call of a language model. Each token sees itself and all before it, cached ones included.
+/// Causal self-attention with an optional cache, for one call of a `LanguageModel`. Each token attends to itself
+/// and to all earlier tokens, including cached ones. You need it only to write a language model of your own.
 class CausalAttention {
 public:
-    /// For `count` tokens that follow those in `cache`, which may be null.
+    /// Prepares for `count` new tokens that follow those in `cache`, which may be null.
     CausalAttention(KeyValueCache* cache, std::int64_t count)
         : cache_(cache), first_(cache != nullptr ? cache->length() : 0) {
         if (first_ > 0 && count > 1) mask_ = arange(first_ + count) <= unsqueeze(arange(count) + first_, 1);
     }
 
-    /// The position of the first token.
+    /// The position of the first new token in the sequence.
     std::int64_t first() const { return first_; }
 
-    /// The result for (N, heads, L, features) of the next block. Keys and values may have fewer heads.
+    /// Computes one block's attention, for tensors of shape (N, heads, L, features). Call it once per block, in
+    /// order. Keys and values may have fewer heads than queries.
     Tensor operator()(const Tensor& query, Tensor key, Tensor value, double dropout = 0) {
         if (cache_ != nullptr) {
             key = cache_->extended(slot_++, key);
@@ -76,30 +79,31 @@ private:
     Tensor mask_;
 };
 
-/// Gives logits (N, L, vocabulary) of the next token, for int64 tokens (N, L).
+/// The base class of causal language models. It maps int64 tokens (N, L) to next-token logits (N, L, vocabulary).
 class LanguageModel : public nn::Module {
 public:
     using Module::operator();
     Tensor forward(Tensor tokens) override { return logits_of(features(tokens, nullptr)); }
-    /// The logits for `tokens` that follow those in `cache`, to which it adds them.
+    /// Returns the logits for `tokens` that continue the sequences in `cache`, and appends the tokens to the cache.
     Tensor operator()(const Tensor& tokens, KeyValueCache& cache) {
         return call([&] { return logits_of(features(tokens, &cache)); });
     }
-    /// The same for the last token alone, as (N, vocabulary).
+    /// Appends `tokens` to `cache`, and returns the logits for the last position only, as (N, vocabulary).
     Tensor next_logits(const Tensor& tokens, KeyValueCache& cache) {
         return call([&] { return logits_of(select(features(tokens, &cache), 1, -1)); });
     }
-    /// The length of the longest sequence.
+    /// The maximum sequence length.
     std::int64_t positions() const { return positions_; }
 
 protected:
-    /// For a model with `blocks` layers of attention.
+    /// `blocks` is the number of attention layers, and `positions` the maximum sequence length.
     explicit LanguageModel(std::int64_t blocks, std::int64_t positions = std::numeric_limits<std::int64_t>::max())
         : blocks_(blocks), positions_(positions) {}
 
-    /// The last features (N, L, width) of the tokens. Each block calls `attention` once.
+    /// Override this to compute the final hidden states (N, L, width). Each block must call `attention` exactly
+    /// once.
     virtual Tensor features_of(const Tensor& tokens, CausalAttention& attention) = 0;
-    /// The head.
+    /// Override this to map hidden states to logits.
     virtual Tensor logits_of(const Tensor& features) = 0;
 
 private:
@@ -129,14 +133,17 @@ private:
     std::int64_t positions_;
 };
 
-/// How a token is drawn. The three apply in this order.
+/// Options for sampling a token. Temperature is applied first, then `top_k`, then `top_p`.
 struct SamplingOptions {
-    double temperature = 1;  ///< The logits are divided by it. At 0, the likeliest token is taken.
-    std::int64_t top_k = 0;  ///< Only this many of the likeliest tokens can be drawn. 0: all.
-    double top_p = 1;        ///< Only the fewest likeliest tokens can be drawn whose probabilities reach this sum.
+    double temperature = 1;  ///< Divides the logits. 0 always takes the most likely token.
+    std::int64_t top_k = 0;  ///< Samples only from this many of the most likely tokens. 0 means no limit.
+    /// Samples only from the smallest set of most likely tokens whose probabilities add up to at least this
+    /// (nucleus sampling).
+    double top_p = 1;
 };
 
-/// One token for each row of `logits` (N, vocabulary), as int64 (N), from this thread's random numbers.
+/// Samples one token for each row of `logits` (N, vocabulary), with this thread's random number generator. The
+/// result is int64, of shape (N).
 inline Tensor sample_token(const Tensor& logits, const SamplingOptions& options = {}) {
     if (!(options.temperature >= 0) || options.top_k < 0 || !(options.top_p > 0 && options.top_p <= 1)) {
         throw Error("sample_token: got the temperature " + std::to_string(options.temperature) + ", top_k " +
@@ -156,15 +163,18 @@ inline Tensor sample_token(const Tensor& logits, const SamplingOptions& options 
     return select(gather(tokens, 1, multinomial(weights)), 1, 0);
 }
 
-/// How `generate` goes on from a prompt.
+/// Options for `generate`.
 struct GenerateOptions {
-    std::int64_t most_tokens = 64;          ///< It also stops when the model has no position left.
-    SamplingOptions sampling;               ///< For each token.
-    std::vector<std::int64_t> stop_tokens;  ///< It stops at any of these, which is not part of the result.
-    std::function<void(std::int64_t token)> on_token;  ///< Is shown each new token at once.
+    /// The maximum number of new tokens. Generation also stops at the model's maximum sequence length.
+    std::int64_t most_tokens = 64;
+    SamplingOptions sampling;  ///< How each token is sampled.
+    /// Generation stops at any of these tokens, which is left out of the result.
+    std::vector<std::int64_t> stop_tokens;
+    std::function<void(std::int64_t token)> on_token;  ///< Called with each new token as soon as it is sampled.
 };
 
-/// The tokens that `model` writes after `prompt`. It runs in eval mode, and no tape records it.
+/// Generates a continuation of `prompt`, and returns only the new tokens. The model runs in eval mode and without
+/// recording; its mode is restored afterwards.
 inline std::vector<std::int64_t> generate(LanguageModel& model, const std::vector<std::int64_t>& prompt,
                                           const GenerateOptions& options = {}) {
     if (prompt.empty())

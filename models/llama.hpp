@@ -7,14 +7,14 @@ namespace tilegrad::models {
 
 /// The size of a Llama. The defaults give that of SmolLM2-135M.
 struct LlamaOptions {
-    std::int64_t vocabulary = 49152;   ///< The number of different tokens.
+    std::int64_t vocabulary = 49152;   ///< The vocabulary size.
     std::int64_t depth = 30;           ///< The number of blocks.
-    std::int64_t width = 576;          ///< The features of a token.
-    std::int64_t hidden = 1536;        ///< The features inside a block's MLP.
-    std::int64_t heads = 9;            ///< Of the queries. Each gets an even number of the features.
-    std::int64_t key_value_heads = 3;  ///< They must divide the heads.
+    std::int64_t width = 576;          ///< The embedding size.
+    std::int64_t hidden = 1536;        ///< The hidden size of each block's MLP.
+    std::int64_t heads = 9;            ///< The number of query heads. `width / heads` must be an even integer.
+    std::int64_t key_value_heads = 3;  ///< The number of key and value heads. It must divide `heads`.
     double rope_theta = 100000;        ///< The base of the rotary embedding's wavelengths.
-    double eps = 1e-5;                 ///< Of the norms.
+    double eps = 1e-5;                 ///< The epsilon of the normalization layers.
     bool tied = true;                  ///< Whether the head shares the embedding's weight.
 };
 
@@ -123,7 +123,7 @@ struct Decoder : nn::Module {
 
 namespace tilegrad::models {
 
-/// A decoder with rotary positions, grouped-query attention, RMS norms and a gated MLP.
+/// A decoder-only transformer with rotary position embeddings, grouped-query attention, RMSNorm and a gated MLP.
 class Llama : public LanguageModel {
 public:
     explicit Llama(const LlamaOptions& options = {})

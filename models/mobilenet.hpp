@@ -61,11 +61,11 @@ namespace tilegrad::models {
 
 /// The size of a MobileNetV2.
 struct MobileNetV2Options {
-    double width = 1;             ///< Multiplies the channels of every layer.
-    std::int64_t classes = 1000;  ///< The number of logits.
+    double width = 1;             ///< The width multiplier, which scales the number of channels.
+    std::int64_t classes = 1000;  ///< The number of output classes.
 };
 
-/// Gives logits (N, classes) for images (N, 3, H, W).
+/// An image classifier that maps images (N, 3, H, W) to logits (N, classes).
 class MobileNetV2 : public nn::Module {
 public:
     explicit MobileNetV2(const MobileNetV2Options& options = {}) : options_(options) {}

@@ -13,7 +13,7 @@ inline nn::Conv2d convolution(std::int64_t in, std::int64_t out, std::int64_t ke
     return layer;
 }
 
-/// What a block's input passes through on its way around the block.
+/// The skip connection: the identity, or a projection if the shape changes.
 inline nn::Sequential shortcut(std::int64_t in, std::int64_t out, std::int64_t stride) {
     if (in == out && stride == 1) return nn::Sequential();
     return nn::Sequential(convolution(in, out, 1, stride), nn::BatchNorm2d(out));
@@ -63,13 +63,14 @@ namespace tilegrad::models {
 
 /// The size of a ResNet. The defaults give ResNet-18, and `{.depths = {3, 4, 6, 3}, .bottleneck = true}` ResNet-50.
 struct ResNetOptions {
-    std::array<std::int64_t, 4> depths{2, 2, 2, 2};  ///< The blocks in each stage.
-    bool bottleneck = false;      ///< A block has three convolutions, and four times its width as outputs.
-    std::int64_t width = 64;      ///< Of the first stage. Each later one doubles it.
-    std::int64_t classes = 1000;  ///< The number of logits.
+    std::array<std::int64_t, 4> depths{2, 2, 2, 2};  ///< The number of blocks in each stage.
+    /// Uses bottleneck blocks, which have three convolutions and output four times their width.
+    bool bottleneck = false;
+    std::int64_t width = 64;      ///< The width of the first stage. Each later stage doubles it.
+    std::int64_t classes = 1000;  ///< The number of output classes.
 };
 
-/// Gives logits (N, classes) for images (N, 3, H, W).
+/// An image classifier that maps images (N, 3, H, W) to logits (N, classes).
 class ResNet : public nn::Module {
 public:
     explicit ResNet(const ResNetOptions& options = {}) : options_(options) {}

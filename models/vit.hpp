@@ -8,16 +8,17 @@ namespace tilegrad::models {
 
 /// The size of a ViT. The defaults give ViT-Ti/16, and `{.width = 768, .heads = 12}` ViT-B/16.
 struct ViTOptions {
-    std::int64_t image_size = 224;  ///< The pixels on each side.
-    std::int64_t patch_size = 16;   ///< The pixels on each side of what becomes one token.
+    std::int64_t image_size = 224;  ///< The height and width of the input, in pixels.
+    std::int64_t patch_size = 16;   ///< The height and width of a patch, which becomes one token.
     std::int64_t depth = 12;        ///< The number of blocks.
-    std::int64_t width = 192;       ///< The features of a token.
-    std::int64_t heads = 3;         ///< Of the attention. They must divide the width.
-    std::int64_t classes = 1000;    ///< The number of logits. With 0, it gives the features of the class token.
-    bool layer_scale = false;  ///< What a layer adds to the tokens has a learned factor per feature, as in DINOv2.
-    bool any_size = false;     ///< Images of other sizes get positions that are resized with a cubic filter.
-    bool pools_patches = false;  ///< The head takes the mean of the patches too, beside the class token.
-    double eps = 1e-6;           ///< Of the norms.
+    std::int64_t width = 192;       ///< The embedding size.
+    std::int64_t heads = 3;         ///< The number of attention heads. It must divide `width`.
+    /// The number of output classes. With 0, the model returns the class token's features.
+    std::int64_t classes = 1000;
+    bool layer_scale = false;  ///< Scales each residual branch by a learned factor per feature, as in DINOv2.
+    bool any_size = false;  ///< Accepts other image sizes, by resizing the position embeddings with a cubic filter.
+    bool pools_patches = false;  ///< The head takes the mean of the patch tokens as well as the class token.
+    double eps = 1e-6;           ///< The epsilon of the normalization layers.
 };
 
 }  // namespace tilegrad::models
@@ -94,7 +95,7 @@ struct Block : nn::Module {
 
 namespace tilegrad::models {
 
-/// Gives logits (N, classes) for images (N, 3, image_size, image_size).
+/// An image classifier that maps images (N, 3, image_size, image_size) to logits (N, classes).
 class ViT : public nn::Module {
 public:
     explicit ViT(const ViTOptions& options = {}) : options_(detail::vit::checked(options)) {
@@ -111,7 +112,7 @@ public:
         return (*head)(x);
     }
 
-    /// The last features (N, 1 + patches, width) of the class token and of each patch.
+    /// The final features of the class token and of each patch, as (N, 1 + patches, width).
     Tensor features(const Tensor& images) {
         return call([&] { return norm(tokens(images)); });
     }

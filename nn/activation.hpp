@@ -9,8 +9,8 @@ namespace tilegrad::nn {
 // clang-format off
 /// `relu` as a layer.
 struct ReLU : Lambda { ReLU(); };
-/// `relu6` as a layer. With `inplace` it writes over an input that nobody else holds, as `ReLU` always does. A tape
-/// then keeps its output in place of its input, so do not write to that.
+/// `relu6` as a layer. With `inplace`, it overwrites an input that has no other handle, as `ReLU` always does. A
+/// tape then saves the output instead of the input, so do not modify the output in place.
 struct ReLU6 : Lambda { ReLU6(); explicit ReLU6(bool inplace); };
 /// `leaky_relu` as a layer.
 struct LeakyReLU : Lambda { explicit LeakyReLU(double negative_slope = 0.01); };
@@ -46,7 +46,8 @@ struct Softmax : Lambda { explicit Softmax(std::int64_t axis); };
 struct LogSoftmax : Lambda { explicit LogSoftmax(std::int64_t axis); };
 // clang-format on
 
-/// A leaky ReLU that learns its slopes: one for all, or one per channel.
+/// A leaky ReLU with learnable slopes: a single one, or one per channel. `first_slope` is their initial value,
+/// PyTorch's `init`.
 class PReLU : public Module {
 public:
     TILEGRAD_ASSIGNABLE(PReLU);

@@ -6,44 +6,47 @@
 
 namespace tilegrad::nn {
 
-/// What queries may not look at. As in PyTorch's layers, and unlike in `scaled_dot_product_attention`, true in a
-/// Bool mask means hidden. A floating mask is added to the scores.
+/// The masks of an attention layer. In a bool mask, true means that attention is not allowed. That matches
+/// PyTorch's layers, and is the opposite of `scaled_dot_product_attention`. A floating-point mask is added to the
+/// scores.
 struct AttentionMasks {
-    Tensor attention{};      ///< (L, S) or (N * heads, L, S), for L queries and S keys.
-    Tensor key_padding{};    ///< (N, S).
-    bool is_causal = false;  ///< Query i sees no key after i. It needs no `attention` mask.
+    Tensor attention{};      ///< PyTorch's `attn_mask`: (L, S) or (N * heads, L, S), for L queries and S keys.
+    Tensor key_padding{};    ///< PyTorch's `key_padding_mask`: (N, S).
+    bool is_causal = false;  ///< Query i attends only to the keys 0 to i. No `attention` mask is needed for that.
 };
 
-/// How a MultiheadAttention works.
+/// Options for `MultiheadAttention`.
 struct MultiheadAttentionOptions {
-    double dropout = 0;  ///< The share of the attention weights that is dropped in training.
-    bool bias = true;    ///< Whether the projections have biases.
-    std::optional<std::int64_t> key_features{};    ///< Empty: those of the queries.
-    std::optional<std::int64_t> value_features{};  ///< Empty: those of the queries.
-    bool batch_first = false;                      ///< Sequences are (N, L, features), not (L, N, features).
-    DType dtype = DType::Float32;                  ///< Of the parameters.
+    double dropout = 0;                            ///< The dropout probability of the attention weights.
+    bool bias = true;                              ///< Whether the projections have biases.
+    std::optional<std::int64_t> key_features{};    ///< PyTorch's `kdim`. Defaults to `features`.
+    std::optional<std::int64_t> value_features{};  ///< PyTorch's `vdim`. Defaults to `features`.
+    bool batch_first = false;      ///< If true, sequences are (N, L, features) instead of (L, N, features).
+    DType dtype = DType::Float32;  ///< The dtype of the parameters.
 };
 
-/// Attention with `heads` heads over sequences of `features` values. A single sequence is (L, features).
+/// Multi-head attention with the embedding size `features` (PyTorch's `embed_dim`). An unbatched input has shape
+/// (L, features).
 class MultiheadAttention : public Module {
 public:
     TILEGRAD_ASSIGNABLE(MultiheadAttention);
     MultiheadAttention(std::int64_t features, std::int64_t heads, const MultiheadAttentionOptions& options = {});
 
     using Module::operator();
-    /// What `query` takes from `value`, in the shape of `query`.
+    /// Returns the attention output, in the shape of `query`. Unlike PyTorch's layer, it does not return the
+    /// attention weights.
     Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                       const AttentionMasks& masks = {});
     /// Self-attention without masks.
     Tensor forward(Tensor x) override { return attend(x, x, x, {}); }
     std::string describe() const override;
 
-    Tensor& in_proj_weight;  ///< (3 * features, features), or empty if keys or values have other features.
-    Tensor& q_proj_weight;   ///< (features, features), if `in_proj_weight` is empty.
-    Tensor& k_proj_weight;   ///< (features, key_features), if `in_proj_weight` is empty.
-    Tensor& v_proj_weight;   ///< (features, value_features), if `in_proj_weight` is empty.
-    Tensor& in_proj_bias;    ///< (3 * features), or an empty handle.
-    Linear& out_proj;        ///< Mixes the heads' results.
+    Tensor& in_proj_weight;  ///< (3 * features, features), or undefined if keys or values have another size.
+    Tensor& q_proj_weight;   ///< (features, features). Used only if `in_proj_weight` is undefined.
+    Tensor& k_proj_weight;   ///< (features, key_features). Used only if `in_proj_weight` is undefined.
+    Tensor& v_proj_weight;   ///< (features, value_features). Used only if `in_proj_weight` is undefined.
+    Tensor& in_proj_bias;    ///< (3 * features), or undefined if the layer has no biases.
+    Linear& out_proj;        ///< The output projection.
 
 private:
     Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks);

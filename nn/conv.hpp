@@ -7,19 +7,20 @@
 
 namespace tilegrad::nn {
 
-/// How a convolution layer works, in the order of PyTorch's arguments.
+/// Options for a convolution layer, in the order of PyTorch's arguments.
 struct ConvLayerOptions {
-    PerAxis stride = 1;                        ///< The step between windows.
-    PerAxis padding{};                         ///< The same on both sides, or all begins then all ends.
-    PerAxis dilation = 1;                      ///< The step between the taps of a window.
-    std::int64_t groups = 1;                   ///< Runs of channels that are convolved apart.
-    bool bias = true;                          ///< Whether the layer has one.
-    PadMode padding_mode = PadMode::Constant;  ///< What the padding holds. Constant is zeros.
+    PerAxis stride = 1;  ///< The step between windows.
+    /// The padding for both sides, or the start padding of every axis followed by the end padding of every axis.
+    PerAxis padding{};
+    PerAxis dilation = 1;                      ///< The spacing between the elements of the kernel.
+    std::int64_t groups = 1;                   ///< The number of channel groups that are convolved separately.
+    bool bias = true;                          ///< Whether the layer has a bias.
+    PadMode padding_mode = PadMode::Constant;  ///< How the input is padded. Constant pads with zeros.
     AutoPad auto_pad = AutoPad::NotSet;        ///< SameUpper is PyTorch's `padding="same"`.
-    DType dtype = DType::Float32;              ///< Of the parameters.
+    DType dtype = DType::Float32;              ///< The dtype of the parameters.
 };
 
-/// A convolution from `in` to `out` channels over `Rank` spatial axes.
+/// A convolution layer from `in` to `out` channels over `Rank` spatial axes. Its output is channels-last in memory.
 template <int Rank>
 class Conv : public Module {
 public:
@@ -29,27 +30,28 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;  ///< (out, in / groups, kernel...).
-    Tensor& bias;    ///< (out), or an empty handle.
+    Tensor& weight;  ///< Shape (out, in / groups, kernel...).
+    Tensor& bias;    ///< Shape (out), or undefined if the layer has no bias.
 
 private:
     ConvOptions options_;
     PadMode padding_mode_;
 };
-using Conv1d = Conv<1>;  ///< For (N, C, L).
-using Conv2d = Conv<2>;  ///< For (N, C, H, W).
-using Conv3d = Conv<3>;  ///< For (N, C, D, H, W).
+using Conv1d = Conv<1>;  ///< Takes input of shape (N, C, L).
+using Conv2d = Conv<2>;  ///< Takes input of shape (N, C, H, W).
+using Conv3d = Conv<3>;  ///< Takes input of shape (N, C, D, H, W).
 
-/// How a transposed convolution layer works, in the order of PyTorch's arguments.
+/// Options for a transposed convolution layer, in the order of PyTorch's arguments.
 struct ConvTransposeLayerOptions {
-    PerAxis stride = 1;                  ///< The factor by which lengths grow.
-    PerAxis padding{};                   ///< Cut from the output.
-    PerAxis output_padding{};            ///< Added at the end of the output.
-    std::int64_t groups = 1;             ///< Runs of channels that are convolved apart.
-    bool bias = true;                    ///< Whether the layer has one.
-    PerAxis dilation = 1;                ///< The step between the taps of a window.
-    AutoPad auto_pad = AutoPad::NotSet;  ///< The Same modes give in * stride outputs.
-    DType dtype = DType::Float32;        ///< Of the parameters.
+    PerAxis stride = 1;        ///< The upsampling factor.
+    PerAxis padding{};         ///< How much is cropped from each side of the output.
+    PerAxis output_padding{};  ///< Extra length added at the end of each spatial axis of the output.
+    std::int64_t groups = 1;   ///< The number of channel groups that are convolved separately.
+    bool bias = true;          ///< Whether the layer has a bias.
+    PerAxis dilation = 1;      ///< The spacing between the elements of the kernel.
+    /// With SameUpper or SameLower, the output length is the input length times the stride.
+    AutoPad auto_pad = AutoPad::NotSet;
+    DType dtype = DType::Float32;  ///< The dtype of the parameters.
 };
 
 /// A transposed convolution from `in` to `out` channels over `Rank` spatial axes.
@@ -63,14 +65,14 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;  ///< (in, out / groups, kernel...).
-    Tensor& bias;    ///< (out), or an empty handle.
+    Tensor& weight;  ///< Shape (in, out / groups, kernel...).
+    Tensor& bias;    ///< Shape (out), or undefined if the layer has no bias.
 
 private:
     ConvTransposeOptions options_;
 };
-using ConvTranspose1d = ConvTranspose<1>;  ///< For (N, C, L).
-using ConvTranspose2d = ConvTranspose<2>;  ///< For (N, C, H, W).
-using ConvTranspose3d = ConvTranspose<3>;  ///< For (N, C, D, H, W).
+using ConvTranspose1d = ConvTranspose<1>;  ///< Takes input of shape (N, C, L).
+using ConvTranspose2d = ConvTranspose<2>;  ///< Takes input of shape (N, C, H, W).
+using ConvTranspose3d = ConvTranspose<3>;  ///< Takes input of shape (N, C, D, H, W).
 
 }  // namespace tilegrad::nn

@@ -1,11 +1,11 @@
-// Layers that zero values at random in training mode, and pass everything in eval mode.
+// Layers that zero values at random in training mode, and return their input unchanged in eval mode.
 #pragma once
 
 #include "tilegrad/nn/module.hpp"
 
 namespace tilegrad::nn {
 
-/// Drops each element with probability `p`.
+/// Zeroes each element with probability `p`, and divides the rest by 1 - p.
 class Dropout : public Module {
 public:
     TILEGRAD_ASSIGNABLE(Dropout);
@@ -13,7 +13,7 @@ public:
 
     Tensor forward(Tensor x) override;
     std::string describe() const override;
-    /// The probability of a drop.
+    /// The dropout probability.
     double p() const { return p_; }
 
 private:
@@ -26,7 +26,7 @@ struct ChannelDropout : Dropout {
     Tensor forward(Tensor x) override;
 };
 
-/// Drops whole samples: stochastic depth.
+/// Drops whole samples of the batch, also called stochastic depth.
 struct DropPath : Dropout {
     explicit DropPath(double p = 0.5) : Dropout(p) {}
     Tensor forward(Tensor x) override;

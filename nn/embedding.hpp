@@ -6,13 +6,14 @@
 
 namespace tilegrad::nn {
 
-/// How an Embedding works.
+/// Options for an `Embedding`.
 struct EmbeddingOptions {
-    std::optional<std::int64_t> padding_index{};  ///< A row that starts as zeros and gets no gradient.
-    DType dtype = DType::Float32;                 ///< Of the parameters.
+    /// PyTorch's `padding_idx`: a row that starts as zeros and gets no gradient.
+    std::optional<std::int64_t> padding_index{};
+    DType dtype = DType::Float32;  ///< The dtype of the parameters.
 };
 
-/// Looks up one of `count` rows of `features` values for each integer of its input.
+/// A lookup table of `count` vectors of length `features`. It maps integer indices of any shape to (..., features).
 class Embedding : public Module {
 public:
     TILEGRAD_ASSIGNABLE(Embedding);
@@ -21,7 +22,7 @@ public:
     Tensor forward(Tensor indices) override;
     std::string describe() const override;
 
-    Tensor& weight;  ///< (count, features).
+    Tensor& weight;  ///< Shape (count, features).
 
 private:
     std::optional<std::int64_t> padding_index_;

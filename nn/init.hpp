@@ -1,4 +1,4 @@
-// Ways to fill a parameter in place, as in torch.nn.init. For a constant, use `Tensor::fill`.
+// Functions that initialize a parameter in place, as in torch.nn.init. For a constant, use `Tensor::fill`.
 #pragma once
 
 #include "tilegrad/framework/tensor.hpp"
@@ -9,23 +9,24 @@ namespace tilegrad::nn::init {
 void uniform(const Tensor& target, double low = 0, double high = 1);
 /// Normal values.
 void normal(const Tensor& target, double mean = 0, double stddev = 1);
-/// Normal values, of which only those in [low, high] are taken.
+/// Normal values, truncated to [low, high].
 void trunc_normal(const Tensor& target, double mean = 0, double stddev = 1, double low = -2, double high = 2);
 
 /// Uniform values with the variance gain^2 * 2 / (fan_in + fan_out), for a weight of shape (out, in, ...).
 void xavier_uniform(const Tensor& weight, double gain = 1);
-/// As `xavier_uniform`, with normal values.
+/// Normal values with the variance gain^2 * 2 / (fan_in + fan_out).
 void xavier_normal(const Tensor& weight, double gain = 1);
 
-/// Which pass keeps its variance: the forward (In) or the backward (Out).
+/// PyTorch's `mode`. `In` preserves the variance in the forward pass, and `Out` in the backward pass.
 enum class Fan { In, Out };
 
 /// Uniform values with the variance 2 / ((1 + negative_slope^2) * fan), for a weight before a (leaky) ReLU.
 void kaiming_uniform(const Tensor& weight, double negative_slope = 0, Fan fan = Fan::In);
-/// As `kaiming_uniform`, with normal values.
+/// Normal values with the variance 2 / ((1 + negative_slope^2) * fan).
 void kaiming_normal(const Tensor& weight, double negative_slope = 0, Fan fan = Fan::In);
 
-/// Random orthonormal rows, or columns if those are fewer, times `gain`. The axes after the first count as one.
+/// A random matrix with orthonormal rows, or orthonormal columns if there are fewer of those, times `gain`. The
+/// axes after the first are flattened.
 void orthogonal(const Tensor& weight, double gain = 1);
 
 }  // namespace tilegrad::nn::init

@@ -8,7 +8,7 @@
 
 namespace tilegrad::nn {
 
-/// A function as a module without parameters.
+/// Wraps a function as a module without parameters.
 class Lambda : public Module {
 public:
     explicit Lambda(std::function<Tensor(Tensor)> function, std::string description = "Lambda")

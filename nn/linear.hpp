@@ -4,13 +4,13 @@
 
 namespace tilegrad::nn {
 
-/// How a Linear layer works.
+/// Options for a `Linear` layer.
 struct LinearOptions {
-    bool bias = true;              ///< Whether the layer has one.
-    DType dtype = DType::Float32;  ///< Of the parameters.
+    bool bias = true;              ///< Whether the layer has a bias.
+    DType dtype = DType::Float32;  ///< The dtype of the parameters.
 };
 
-/// Maps the last axis from `in` to `out` features.
+/// A fully connected layer, which maps (..., in) to (..., out).
 class Linear : public Module {
 public:
     TILEGRAD_ASSIGNABLE(Linear);
@@ -19,8 +19,8 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;  ///< (out, in).
-    Tensor& bias;    ///< (out), or an empty handle.
+    Tensor& weight;  ///< Shape (out, in).
+    Tensor& bias;    ///< Shape (out), or undefined if the layer has no bias.
 
 private:
     friend class Lora;

@@ -1,4 +1,4 @@
-// Losses as objects that keep their options.
+// The loss functions as callable objects that store their options.
 #pragma once
 
 #include "tilegrad/ops/loss/loss.hpp"
@@ -7,9 +7,9 @@ namespace tilegrad::nn {
 
 /// `mse_loss` as an object.
 struct MSELoss {
-    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
+    Reduction reduction = Reduction::Mean;  ///< How the per-element losses are reduced.
 
-    /// The loss.
+    /// Computes the loss.
     Tensor operator()(const Tensor& input, const Tensor& target) const {
         return mse_loss(input, target, reduction);
     }
@@ -17,18 +17,18 @@ struct MSELoss {
 
 /// `l1_loss` as an object.
 struct L1Loss {
-    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
+    Reduction reduction = Reduction::Mean;  ///< How the per-element losses are reduced.
 
-    /// The loss.
+    /// Computes the loss.
     Tensor operator()(const Tensor& input, const Tensor& target) const { return l1_loss(input, target, reduction); }
 };
 
 /// `huber_loss` as an object.
 struct HuberLoss {
-    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
-    double delta = 1;                       ///< Where the square turns into a straight line.
+    Reduction reduction = Reduction::Mean;  ///< How the per-element losses are reduced.
+    double delta = 1;                       ///< The error at which the loss changes from quadratic to linear.
 
-    /// The loss.
+    /// Computes the loss.
     Tensor operator()(const Tensor& input, const Tensor& target) const {
         return huber_loss(input, target, reduction, delta);
     }
@@ -39,7 +39,7 @@ class CrossEntropyLoss {
 public:
     explicit CrossEntropyLoss(CrossEntropyOptions options = {}) : options_(std::move(options)) {}
 
-    /// The loss.
+    /// Computes the loss.
     Tensor operator()(const Tensor& logits, const Tensor& target) const {
         return cross_entropy(logits, target, options_);
     }
@@ -53,7 +53,7 @@ class BCEWithLogitsLoss {
 public:
     explicit BCEWithLogitsLoss(BinaryCrossEntropyOptions options = {}) : options_(std::move(options)) {}
 
-    /// The loss.
+    /// Computes the loss.
     Tensor operator()(const Tensor& logits, const Tensor& target) const {
         return binary_cross_entropy_with_logits(logits, target, options_);
     }

@@ -4,19 +4,20 @@
 
 namespace tilegrad::nn {
 
-/// An exponential moving average of a model's `state_dict`, which usually does better in tests than its last
-/// weights. It starts as a copy, and is kept in float32 for 16-bit tensors. The model must outlive it.
+/// An exponential moving average of a model's `state_dict`, which often generalizes better than the latest weights.
+/// It starts as a copy of the state, and averages 16-bit tensors in float32. The model must outlive it.
 class ExponentialMovingAverage {
 public:
     explicit ExponentialMovingAverage(const Module& model, double decay = 0.999);
 
-    /// Moves each average by 1 - decay of the way to the model's tensor, and copies integers. Call it after each
-    /// step.
+    /// Sets each average to decay * average + (1 - decay) * current value. Integer tensors are copied. Call it
+    /// after each optimizer step.
     void update();
 
-    /// The live averages under the model's keys, so that `Module::load_state_dict` takes them.
+    /// The averages under the model's keys, ready for `Module::load_state_dict`. `update` changes these tensors in
+    /// place.
     const NamedTensors& state_dict() const { return averages_; }
-    /// Puts back a `state_dict`. If a key or shape differs, it fails and changes nothing.
+    /// Restores a state that `state_dict` returned. If a key or shape differs, it throws and changes nothing.
     void load_state_dict(const NamedTensors& state);
 
 private:

@@ -1,4 +1,5 @@
-// Normalization layers. A `weight` starts as ones and a `bias` as zeros; without `affine` both are empty handles.
+// Normalization layers. `weight` starts as ones and `bias` as zeros. If the option `affine` is false, both are
+// undefined.
 #pragma once
 
 #include <optional>
@@ -8,13 +9,13 @@
 
 namespace tilegrad::nn {
 
-/// How a BatchNorm works.
+/// Options for a `BatchNorm`.
 struct BatchNormLayerOptions {
-    double eps = 1e-5;                ///< Added to the variance.
-    double momentum = 0.1;            ///< A batch's share in the running statistics.
-    bool affine = true;               ///< Whether a weight and a bias are learned.
+    double eps = 1e-5;                ///< Added to the variance for numerical stability.
+    double momentum = 0.1;            ///< The weight of the current batch in the running statistics.
+    bool affine = true;               ///< Whether the layer learns a scale (`weight`) and a shift (`bias`).
     bool track_running_stats = true;  ///< If false, eval mode uses the batch's statistics too.
-    DType dtype = DType::Float32;     ///< Of the parameters.
+    DType dtype = DType::Float32;     ///< The dtype of the parameters.
 };
 
 /// Normalizes each channel over the batch and `Rank` spatial axes. BatchNorm1d also takes (N, C).
@@ -27,29 +28,30 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;               ///< (channels), or an empty handle.
-    Tensor& bias;                 ///< (channels), or an empty handle.
-    Tensor& running_mean;         ///< (channels), or an empty handle without `track_running_stats`.
-    Tensor& running_var;          ///< Likewise.
+    Tensor& weight;               ///< Shape (channels), or undefined if the options turn it off.
+    Tensor& bias;                 ///< Shape (channels), or undefined if the options turn it off.
+    Tensor& running_mean;         ///< Shape (channels), or undefined without `track_running_stats`.
+    Tensor& running_var;          ///< Shape (channels), or undefined without `track_running_stats`.
     Tensor& num_batches_tracked;  ///< How often the running statistics were updated.
 
 private:
     std::int64_t channels_;
     BatchNormLayerOptions options_;
 };
-using BatchNorm1d = BatchNorm<1>;  ///< For (N, C, L).
-using BatchNorm2d = BatchNorm<2>;  ///< For (N, C, H, W).
-using BatchNorm3d = BatchNorm<3>;  ///< For (N, C, D, H, W).
+using BatchNorm1d = BatchNorm<1>;  ///< Takes input of shape (N, C, L).
+using BatchNorm2d = BatchNorm<2>;  ///< Takes input of shape (N, C, H, W).
+using BatchNorm3d = BatchNorm<3>;  ///< Takes input of shape (N, C, D, H, W).
 
-/// How a LayerNorm or a GroupNorm works.
+/// Options for a `LayerNorm` or a `GroupNorm`.
 struct NormOptions {
-    double eps = 1e-5;             ///< Added to the variance.
-    bool affine = true;            ///< Whether a weight and a bias are learned.
-    bool bias = true;              ///< If false, there is only the weight.
-    DType dtype = DType::Float32;  ///< Of the parameters.
+    double eps = 1e-5;  ///< Added to the variance for numerical stability.
+    /// Whether the layer learns a scale and a shift. PyTorch's LayerNorm calls it `elementwise_affine`.
+    bool affine = true;
+    bool bias = true;              ///< If false, the layer learns only the scale.
+    DType dtype = DType::Float32;  ///< The dtype of the parameters.
 };
 
-/// Normalizes over the last axes, whose lengths are `shape`.
+/// Normalizes over the last axes of the input, which must have `shape` (PyTorch's `normalized_shape`).
 class LayerNorm : public Module {
 public:
     TILEGRAD_ASSIGNABLE(LayerNorm);
@@ -58,22 +60,22 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;  ///< In `shape`, or an empty handle.
-    Tensor& bias;    ///< In `shape`, or an empty handle.
+    Tensor& weight;  ///< Has the normalized shape, or is undefined if the options turn it off.
+    Tensor& bias;    ///< Has the normalized shape, or is undefined if the options turn it off.
 
 private:
     Shape shape_;
     double eps_;
 };
 
-/// How an RMSNorm works.
+/// Options for an `RMSNorm`.
 struct RMSNormOptions {
-    std::optional<double> eps{};   ///< Empty: the dtype's own.
-    bool affine = true;            ///< Whether a weight is learned.
-    DType dtype = DType::Float32;  ///< Of the parameters.
+    std::optional<double> eps{};   ///< Defaults to the machine epsilon, as in `rms_norm`.
+    bool affine = true;            ///< Whether the layer learns a scale: PyTorch's `elementwise_affine`.
+    DType dtype = DType::Float32;  ///< The dtype of the parameters.
 };
 
-/// Divides by the root mean square over the last axes, whose lengths are `shape`.
+/// Divides by the root mean square over the last axes of the input, which must have `shape`.
 class RMSNorm : public Module {
 public:
     TILEGRAD_ASSIGNABLE(RMSNorm);
@@ -82,14 +84,14 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;  ///< In `shape`, or an empty handle.
+    Tensor& weight;  ///< Has the normalized shape, or is undefined if the options turn it off.
 
 private:
     Shape shape_;
     std::optional<double> eps_;
 };
 
-/// Normalizes each of `groups` runs of channels, in each sample.
+/// Splits the channels of an (N, C, ...) input into `groups` groups, and normalizes each group of each sample.
 class GroupNorm : public Module {
 public:
     TILEGRAD_ASSIGNABLE(GroupNorm);
@@ -98,8 +100,8 @@ public:
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    Tensor& weight;  ///< (channels), or an empty handle.
-    Tensor& bias;    ///< (channels), or an empty handle.
+    Tensor& weight;  ///< Shape (channels), or undefined if the options turn it off.
+    Tensor& bias;    ///< Shape (channels), or undefined if the options turn it off.
 
 private:
     std::int64_t groups_;
@@ -107,14 +109,15 @@ private:
     double eps_;
 };
 
-/// How an InstanceNorm works.
+/// Options for an `InstanceNorm`.
 struct InstanceNormOptions {
-    double eps = 1e-5;             ///< Added to the variance.
-    bool affine = false;           ///< Whether a weight and a bias are learned.
-    DType dtype = DType::Float32;  ///< Of the parameters.
+    double eps = 1e-5;             ///< Added to the variance for numerical stability.
+    bool affine = false;           ///< Whether the layer learns a scale (`weight`) and a shift (`bias`).
+    DType dtype = DType::Float32;  ///< The dtype of the parameters.
 };
 
-/// Normalizes each channel of each sample, at any rank. It keeps no running statistics.
+/// Normalizes each channel of each sample: PyTorch's InstanceNorm1d to InstanceNorm3d. It keeps no running
+/// statistics.
 class InstanceNorm : public GroupNorm {
 public:
     TILEGRAD_ASSIGNABLE(InstanceNorm);

@@ -1,5 +1,6 @@
-// Trading time for memory: a block's inner tensors are dropped after the forward pass, and made again for the
-// backward pass. The second run draws the same random numbers, and leaves running statistics alone.
+// Activation checkpointing, as in torch.utils.checkpoint. To save memory, a block's intermediate results are freed
+// after the forward pass, and recomputed in the backward pass. The second run uses the same random numbers, and
+// does not update running statistics.
 #pragma once
 
 #include "tilegrad/autograd/function.hpp"
@@ -7,14 +8,16 @@
 
 namespace tilegrad::nn {
 
-/// `block(x)`, of which a tape keeps only `x`. The block must live, and stay in its mode, until the backward pass.
+/// Computes `block(x)`, but the tape saves only `x`. Until the backward pass, the block must stay alive and keep
+/// its training mode.
 Tensor recompute(Module& block, const Tensor& x);
 
-/// `function(inputs)`, of which a tape keeps only the inputs. `parameters` lists every other tensor that the
-/// function uses and that needs a gradient; one that is left out is an error.
+/// Computes `function(inputs)`, but the tape saves only the inputs. `parameters` must list every other tensor that
+/// the function uses and that needs a gradient. Omitting one is an error.
 Tensor recompute(Function function, const Tensors& inputs, const Tensors& parameters = {});
 
-/// Whether this thread is in a block's second run. A module that changes its buffers should then not do so again.
+/// Whether this thread is recomputing a block for a backward pass. A module that updates its buffers should skip
+/// the update while this is true.
 bool is_recomputing();
 
 }  // namespace tilegrad::nn

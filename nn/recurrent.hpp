@@ -15,36 +15,36 @@ namespace tilegrad::nn {
 /// The activation of an RNN or an RNNCell.
 enum class Nonlinearity { Tanh, Relu };
 
-/// How an LSTM, a GRU or an RNN is built.
+/// Options for an `LSTM`, a `GRU` or an `RNN`.
 struct RecurrentOptions {
-    std::int64_t num_layers = 1;                     ///< Each takes the output of the one before.
-    Nonlinearity nonlinearity = Nonlinearity::Tanh;  ///< Only an RNN may have another.
+    std::int64_t num_layers = 1;                     ///< The number of stacked layers.
+    Nonlinearity nonlinearity = Nonlinearity::Tanh;  ///< The activation. Only an `RNN` may change it.
     bool bias = true;                                ///< Whether the layers have biases.
-    bool batch_first =
-        false;  ///< The input and the output are (N, T, ...), and not (T, N, ...). States stay as they are.
-    double dropout = 0;            ///< Between the layers, in training.
-    bool bidirectional = false;    ///< Each layer also runs backward, and the two outputs stand side by side.
-    DType dtype = DType::Float32;  ///< Of the parameters.
+    /// If true, the input and output are (N, T, ...) instead of (T, N, ...). It does not affect the state.
+    bool batch_first = false;
+    double dropout = 0;            ///< The dropout probability between layers.
+    bool bidirectional = false;    ///< Also runs each layer in reverse, and concatenates the two outputs.
+    DType dtype = DType::Float32;  ///< The dtype of the parameters.
 };
 
-/// How an LSTMCell, a GRUCell or an RNNCell is built.
+/// Options for an `LSTMCell`, a `GRUCell` or an `RNNCell`.
 struct CellOptions {
-    bool bias = true;                                ///< Whether it has biases.
-    Nonlinearity nonlinearity = Nonlinearity::Tanh;  ///< Only an RNNCell may have another.
-    DType dtype = DType::Float32;                    ///< Of the parameters.
+    bool bias = true;                                ///< Whether the cell has biases.
+    Nonlinearity nonlinearity = Nonlinearity::Tanh;  ///< The activation. Only an `RNNCell` may change it.
+    DType dtype = DType::Float32;                    ///< The dtype of the parameters.
 };
 
-/// The state of an LSTM or an LSTMCell. An empty handle stands for zeros.
+/// The state of an `LSTM` or an `LSTMCell`. An undefined tensor stands for zeros.
 struct LSTMState {
     Tensor h;  ///< The hidden state.
-    Tensor c;  ///< The cell.
+    Tensor c;  ///< The cell state.
 };
 
-/// What a recurrent layer gives.
+/// The result of a recurrent layer.
 template <class State>
 struct RecurrentResult {
     Tensor output;  ///< The last layer's hidden state at each step: (T, N, directions * hidden).
-    State state;    ///< After the last step: (layers * directions, N, hidden).
+    State state;    ///< The state after the last step: (layers * directions, N, hidden).
 };
 
 }  // namespace tilegrad::nn
@@ -83,40 +83,43 @@ private:
 
 namespace tilegrad::nn {
 
-/// Long short-term memory, from `in` features to `hidden`.
+/// A long short-term memory network with `in` input features and a hidden size of `hidden`.
 class LSTM : public detail::Recurrent {
 public:
     TILEGRAD_ASSIGNABLE(LSTM);
     LSTM(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options = {});
 
-    /// Runs over `x` (T, N, in). With integer `lengths` (N), from 1 to T, each sequence ends there: its later
-    /// outputs are zeros, and the backward direction starts at its own end, as for PyTorch's packed sequences.
+    /// Runs over `x` (T, N, in). The optional integer `lengths` (N), each from 1 to T, take the place of PyTorch's
+    /// packed sequences: the outputs past a sequence's length are zeros, and the reverse direction starts at its
+    /// last real step.
     RecurrentResult<LSTMState> operator()(const Tensor& x, const LSTMState& state = {}, const Tensor& lengths = {});
-    /// The output alone, as for a Sequential.
+    /// Returns only the output, so that the layer can be used in a `Sequential`.
     Tensor forward(Tensor x) override;
 };
 
-/// Gated recurrent units. The state is one tensor.
+/// A network of gated recurrent units. Its state is a single tensor.
 class GRU : public detail::Recurrent {
 public:
     TILEGRAD_ASSIGNABLE(GRU);
     GRU(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options = {});
 
-    /// As for an LSTM.
+    /// Runs over `x` (T, N, in), starting from `state`, or from zeros if that is undefined. `lengths` works as in
+    /// `LSTM`.
     RecurrentResult<Tensor> operator()(const Tensor& x, const Tensor& state = {}, const Tensor& lengths = {});
-    /// The output alone, as for a Sequential.
+    /// Returns only the output, so that the layer can be used in a `Sequential`.
     Tensor forward(Tensor x) override;
 };
 
-/// Elman's recurrent network. The state is one tensor.
+/// An Elman recurrent network. Its state is a single tensor.
 class RNN : public detail::Recurrent {
 public:
     TILEGRAD_ASSIGNABLE(RNN);
     RNN(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options = {});
 
-    /// As for an LSTM.
+    /// Runs over `x` (T, N, in), starting from `state`, or from zeros if that is undefined. `lengths` works as in
+    /// `LSTM`.
     RecurrentResult<Tensor> operator()(const Tensor& x, const Tensor& state = {}, const Tensor& lengths = {});
-    /// The output alone, as for a Sequential.
+    /// Returns only the output, so that the layer can be used in a `Sequential`.
     Tensor forward(Tensor x) override;
 };
 
@@ -126,7 +129,7 @@ public:
     TILEGRAD_ASSIGNABLE(LSTMCell);
     LSTMCell(std::int64_t in, std::int64_t hidden, const CellOptions& options = {});
 
-    /// The state (N, hidden) after `x` (N, in).
+    /// Takes the input `x` (N, in) and returns the next state (N, hidden). `state` defaults to zeros.
     LSTMState operator()(const Tensor& x, const LSTMState& state = {});
 };
 
@@ -136,7 +139,7 @@ public:
     TILEGRAD_ASSIGNABLE(GRUCell);
     GRUCell(std::int64_t in, std::int64_t hidden, const CellOptions& options = {});
 
-    /// The state (N, hidden) after `x` (N, in).
+    /// Takes the input `x` (N, in) and returns the next state (N, hidden). `state` defaults to zeros.
     Tensor operator()(const Tensor& x, const Tensor& state = {});
 };
 
@@ -146,7 +149,7 @@ public:
     TILEGRAD_ASSIGNABLE(RNNCell);
     RNNCell(std::int64_t in, std::int64_t hidden, const CellOptions& options = {});
 
-    /// The state (N, hidden) after `x` (N, in).
+    /// Takes the input `x` (N, in) and returns the next state (N, hidden). `state` defaults to zeros.
     Tensor operator()(const Tensor& x, const Tensor& state = {});
 };
 

@@ -12,7 +12,7 @@ struct Identity : Lambda {
     Identity();
 };
 
-/// Joins the axes from `first` to `last`; unlike the function, it spares the batch axis by default.
+/// Merges the axes from `first` to `last`. Unlike the function `flatten`, it keeps the batch axis by default.
 struct Flatten : Lambda {
     explicit Flatten(std::int64_t first = 1, std::int64_t last = -1);
 };

@@ -6,8 +6,8 @@ namespace tilegrad::nn {
 
 /// The arguments of PyTorch's `spectral_norm`.
 struct SpectralNormOptions {
-    std::int64_t n_power_iterations = 1;  ///< The steps of the power method in each call, in training.
-    double eps = 1e-12;                   ///< The least that a vector is divided by.
+    std::int64_t n_power_iterations = 1;  ///< The number of power iterations per call in training mode.
+    double eps = 1e-12;                   ///< The lower bound of the norm when a vector is normalized.
 };
 
 }  // namespace tilegrad::nn
@@ -31,8 +31,8 @@ Tensor spectrally_normalized(const Tensor& weight, int axis, const Tensor& u, co
 
 namespace tilegrad::nn {
 
-/// A layer whose weight is divided by its largest singular value in each call. Its state has the keys of
-/// `torch.nn.utils.spectral_norm`. Between calls, `weight` is an empty handle.
+/// Wraps a layer so that each call divides its weight by that weight's largest singular value. Its state has the
+/// keys of `torch.nn.utils.spectral_norm`. Between calls, `weight` is undefined.
 template <std::derived_from<Module> Layer>
 class SpectralNorm : public Layer {
 public:
@@ -53,12 +53,12 @@ public:
     }
     std::string describe() const override { return description_; }
 
-    /// The weight that is trained.
+    /// The trainable weight, before normalization.
     Tensor& weight_orig = this->add_parameter("weight_orig", this->weight);
-    /// The estimate of its first left singular vector.
+    /// The estimate of the weight's first left singular vector.
     Tensor& weight_u =
         this->add_buffer("weight_u", detail::first_singular_vector(weight_orig, detail::output_axis(this), true));
-    /// That of the right one.
+    /// The estimate of the weight's first right singular vector.
     Tensor& weight_v =
         this->add_buffer("weight_v", detail::first_singular_vector(weight_orig, detail::output_axis(this), false));
 
@@ -67,7 +67,7 @@ private:
     SpectralNormOptions options_;
 };
 
-/// `layer` as a SpectralNorm, as in `TILEGRAD_CHILD(conv, nn::spectral_norm(nn::Conv2d(3, 8, 3)))`.
+/// Wraps `layer` in a `SpectralNorm`, as in `TILEGRAD_CHILD(conv, nn::spectral_norm(nn::Conv2d(3, 8, 3)))`.
 template <std::derived_from<Module> Layer>
 SpectralNorm<Layer> spectral_norm(Layer layer, const SpectralNormOptions& options = {}) {
     return SpectralNorm<Layer>(std::move(layer), options);

@@ -9,8 +9,8 @@ namespace tilegrad::nn {
 
 /// A table of the modules in `model` with their parameter counts, then the totals.
 std::string summary(const Module& model);
-/// The same, with the shape that each module gives when `model` runs on `input`. It runs once, in eval mode,
-/// and keeps its modes and state.
+/// A table of the modules in `model` with their parameter counts and their output shapes for `input`. It runs the
+/// model once in eval mode, and leaves its modes and state unchanged.
 std::string summary(Module& model, const Tensor& input);
 
 /// Writes `summary(model)`.

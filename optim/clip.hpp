@@ -1,12 +1,12 @@
-// Limiting gradients before a step. Parameters without a gradient are passed over.
+// Gradient clipping, for use before an optimizer's step. Parameters without a gradient are skipped.
 #pragma once
 
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad::optim {
 
-/// Scales the gradients so that the `p`-norm of all of them together is at most `max_norm`. Returns the norm
-/// before that, as a 0-D tensor. A gradient that is infinite or NaN leaves NaN behind.
+/// Scales the gradients so that their combined `p`-norm is at most `max_norm`: PyTorch's `clip_grad_norm_`. Returns
+/// the norm before clipping, as a 0-D tensor. If a gradient is infinite or NaN, the clipped gradients contain NaN.
 Tensor clip_grad_norm(const Tensors& parameters, double max_norm, double p = 2);
 
 /// Clamps each element of the gradients to [-limit, limit].

@@ -7,30 +7,36 @@
 
 namespace tilegrad::optim {
 
-/// A group of a CustomOptimizer.
+/// Options for a parameter group of a `CustomOptimizer`.
 struct CustomOptions {
     double lr = 1e-3;                  ///< The learning rate.
-    std::optional<double> momentum{};  ///< If there is one, a schedule may move it too.
-    std::vector<std::string> state{};  ///< A name for each tensor that is kept per parameter. They start as zeros.
+    std::optional<double> momentum{};  ///< The momentum, if the optimizer has one. A `Schedule` may change it.
+    /// The names of the state tensors to keep for each parameter, such as "exp_avg". They start as zeros.
+    std::vector<std::string> state{};
 };
 
-/// What one parameter's update works with. The numbers are 0-D tensors, so that a Program sees them change.
+/// The arguments of `CustomOptimizer::update`. Scalars are 0-D tensors, so that a compiled step sees their current
+/// values.
 struct Update {
-    Tensor parameter;   ///< To be written in place. For a 16-bit parameter, its float32 master weights.
-    Tensor gradient;    ///< In the dtype of `parameter`.
-    Tensors state;      ///< Like `parameter`, in the order of `CustomOptions::state`, and to be written in place.
-    Tensor lr;          ///< Float64.
-    Tensor momentum;    ///< Float64.
-    Tensor step;        ///< The int64 number of this update of the parameter, from 1.
-    std::size_t group;  ///< The number of its group.
+    /// The parameter, to be updated in place. For a 16-bit parameter, this is its float32 master copy.
+    Tensor parameter;
+    Tensor gradient;  ///< The gradient, in the dtype of `parameter`.
+    /// The state tensors, to be updated in place. They are in the order of `CustomOptions::state`, and have the
+    /// shape and dtype of `parameter`.
+    Tensors state;
+    Tensor lr;          ///< The learning rate, as float64.
+    Tensor momentum;    ///< The momentum, as float64.
+    Tensor step;        ///< The parameter's step count as int64, which is 1 in its first update.
+    std::size_t group;  ///< The index of the parameter's group.
 };
 
-/// The base of an optimizer of your own. Schedules, checkpoints, a GradScaler and Programs then work with it.
+/// The base class for an optimizer of your own. Call `add_group` in your constructor and override `update`. The
+/// optimizer then works with `Schedule`, `Checkpoint`, `GradScaler` and `compile`.
 class CustomOptimizer : public Optimizer {
 protected:
-    /// Adds parameters that have options of their own.
+    /// Adds a parameter group with its own options, like PyTorch's `add_param_group`.
     void add_group(const Tensors& parameters, const CustomOptions& options);
-    /// Updates one parameter that has a gradient. No tape records it.
+    /// Updates one parameter. `step` calls it for each parameter that has a gradient, with recording paused.
     virtual void update(const Update& given) = 0;
 
 private:

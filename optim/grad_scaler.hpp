@@ -13,33 +13,33 @@ namespace tilegrad::optim {
 
 /// The arguments of PyTorch's GradScaler.
 struct GradScalerOptions {
-    double init_scale = 65536;    ///< The first factor of the loss.
-    double growth_factor = 2;     ///< What it is multiplied by after `growth_interval` steps without overflow.
-    double backoff_factor = 0.5;  ///< What it is multiplied by after a step with overflow.
-    std::int64_t growth_interval = 2000;  ///< See `growth_factor`.
-    bool enabled = true;                  ///< If not, nothing is scaled and no step is left out.
+    double init_scale = 65536;            ///< The initial factor by which the loss is multiplied.
+    double growth_factor = 2;             ///< Multiplies the scale after `growth_interval` steps without overflow.
+    double backoff_factor = 0.5;          ///< Multiplies the scale after a step with overflow.
+    std::int64_t growth_interval = 2000;  ///< The number of steps in a row without overflow before the scale grows.
+    bool enabled = true;                  ///< If false, the loss is not scaled and no step is skipped.
 };
 
-/// Keeps the loss as large as the gradients can bear, and leaves out the steps in which they overflow. The host
-/// reads whether they did, which a Program refuses.
+/// Dynamic loss scaling for float16 training. It keeps the scale as large as possible, and skips the steps whose
+/// gradients overflow. It cannot be used in a compiled function; use bfloat16 there, which needs no scaling.
 class GradScaler {
 public:
     explicit GradScaler(const GradScalerOptions& options = {});
 
-    /// `loss` times the scale, in float32 or float64.
+    /// Returns `loss` times the scale, in float32 or float64.
     Tensor scale(const Tensor& loss) const;
-    /// Divides the gradients by the scale now, so that they can be clipped. Otherwise `step` does it.
+    /// Divides the gradients by the scale. Call it if you want to clip them; otherwise `step` does it for you.
     void unscale(Optimizer& optimizer);
-    /// Takes the optimizer's step if all its gradients are finite, and says whether it did.
+    /// Calls the optimizer's `step` if all its gradients are finite, and returns whether it did.
     bool step(Optimizer& optimizer);
-    /// Moves the scale. Call it once after the steps of all optimizers.
+    /// Adjusts the scale. Call it once per iteration, after `step` for every optimizer.
     void update();
-    /// The present scale.
+    /// The current scale.
     double get_scale() const { return scale_; }
 
-    /// The scale, and the number of steps since it moved.
+    /// The scale, and the number of steps since it last changed.
     NamedTensors state_dict() const;
-    /// Puts back a `state_dict`.
+    /// Restores a state that `state_dict` returned.
     void load_state_dict(const NamedTensors& state);
 
 private:

@@ -7,26 +7,27 @@ namespace tilegrad::optim {
 /// The arguments of PyTorch's ReduceLROnPlateau.
 struct PlateauOptions {
     bool maximize = false;       ///< A higher score is better: PyTorch's `mode="max"`.
-    double factor = 0.1;         ///< What a reduction multiplies the rates by.
-    std::int64_t patience = 10;  ///< The scores in a row that may fail to improve.
-    double threshold = 1e-4;     ///< By how much a score must beat the best.
-    bool is_relative = true;     ///< The threshold is a share of the best: PyTorch's `threshold_mode="rel"`.
-    std::int64_t cooldown = 0;   ///< The scores after a reduction that do not count against the patience.
-    double min_lr = 0;           ///< No rate is reduced below it.
-    double eps = 1e-8;           ///< A smaller change of a rate is not made.
+    double factor = 0.1;         ///< The factor by which a reduction multiplies the learning rates.
+    std::int64_t patience = 10;  ///< How many steps in a row without improvement are tolerated.
+    double threshold = 1e-4;     ///< How much a score must beat the best one by to count as an improvement.
+    bool is_relative = true;     ///< `threshold` is relative to the best score: PyTorch's `threshold_mode="rel"`.
+    std::int64_t cooldown = 0;   ///< How many steps after a reduction do not count against `patience`.
+    double min_lr = 0;           ///< The lower bound of the learning rates.
+    double eps = 1e-8;           ///< A reduction that is smaller than this is skipped.
 };
 
-/// Reduces the learning rates of an optimizer, which must outlive it, when a score has stopped improving.
+/// Reduces an optimizer's learning rates when a metric has stopped improving. The optimizer must outlive this
+/// object.
 class ReduceLROnPlateau {
 public:
     explicit ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options = {});
 
-    /// Takes the next score, such as an epoch's validation loss. NaN is no improvement.
+    /// Reports the next score, such as an epoch's validation loss. NaN counts as no improvement.
     void step(double score);
 
-    /// The best score and the counts. The rates are in the optimizer's state.
+    /// The best score and the step counters. The learning rates are part of the optimizer's state instead.
     NamedTensors state_dict() const;
-    /// Puts back a `state_dict`.
+    /// Restores a state that `state_dict` returned.
     void load_state_dict(const NamedTensors& state);
 
 private:

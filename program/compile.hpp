@@ -1,3 +1,14 @@
+// Compiling a function of tensors, such as a whole training step:
+//
+//     auto step = compile([&](const Tensor& x, const Tensor& y) {
+//         Tape tape;
+//         const Tensor loss = mse_loss(model(x), y);
+//         tape.backward(loss);
+//         optimizer.step();
+//         optimizer.zero_grad();
+//         return loss;
+//     });
+//     for (auto [x, y] : loader) step(x, y);
 #pragma once
 
 #include <tuple>
@@ -8,10 +19,10 @@
 
 namespace tilegrad {
 
-/// How `compile` makes and keeps its programs.
+/// Options for `compile`.
 struct CompileOptions {
-    ProgramOptions program;         ///< For each of them.
-    std::size_t most_programs = 8;  ///< Beyond this, the one that has gone unused for longest is dropped.
+    ProgramOptions program;         ///< The options for each `Program` that is traced.
+    std::size_t most_programs = 8;  ///< How many programs are cached. The least recently used one is evicted.
 };
 
 namespace detail {
@@ -77,29 +88,32 @@ auto unpack_result(const NamedTensors& packed) {
 
 }  // namespace detail
 
-/// A function that runs as a Program: see `compile`. One thread at a time may call it.
+/// The callable that `compile` returns. Only one thread may call it at a time.
 template <class Function>
 class Compiled {
 public:
-    /// Traces nothing yet.
+    /// Stores the function. It is not traced until the first call.
     explicit Compiled(Function function, const CompileOptions& options = {})
         : function_(std::move(function)), cache_(options) {}
 
-    /// Gives what the function would give for these tensors.
+    /// Runs the cached program for these inputs, tracing the function first if there is none. Returns what the
+    /// function would return.
     template <class... Inputs>
     auto operator()(const Inputs&... inputs) {
         return call(&detail::ProgramCache::run, std::index_sequence_for<Inputs...>(), inputs...);
     }
 
-    /// Calls it once for each position along the first axis of the inputs, and stacks the results along a new one.
+    /// Runs several steps in one call. Each input has an extra first axis that indexes the steps, and the results
+    /// are stacked along a new first axis.
     template <class... Inputs>
     auto run_steps(const Inputs&... stacked_inputs) {
         return call(&detail::ProgramCache::run_steps, std::index_sequence_for<Inputs...>(), stacked_inputs...);
     }
 
-    /// The program that has run last, to print it or to ask for its memory. The next call may drop it.
+    /// The program that ran last, for printing it or querying its memory. The next call may invalidate the
+    /// reference.
     const Program& program() const { return cache_.latest(); }
-    /// How many programs have been made so far.
+    /// The number of programs that have been traced so far.
     std::size_t capture_count() const { return cache_.capture_count(); }
 
 private:
@@ -124,12 +138,13 @@ private:
     detail::ProgramCache cache_;
 };
 
-/// Turns a function of tensors, such as a training step, into one that runs as an optimized Program.
+/// Wraps a function of tensors so that it runs as an optimized `Program`, in the role of `torch.compile`. The
+/// function may return void, `Tensor`, `Tensors`, `NamedTensors`, or a pair, tuple or array of tensors.
 ///
-/// It returns nothing, a Tensor, Tensors, NamedTensors, or a pair, tuple or array of tensors. The first call traces
-/// it, and so does a call with other shapes, dtypes or layouts, on another device, or after a change to the model's
-/// mode, layers or frozen parameters. Its C++ code runs only then. Under a Tape or a StopAtNan it is simply
-/// called, so that those see its ops.
+/// The first call traces the function. It is traced again for other input shapes, dtypes or layouts, for another
+/// device, and after a change to the model's mode, layers or frozen parameters. Its C++ code runs only during a
+/// trace, so pass any value that changes as a tensor. Under a `Tape` or a `StopAtNan`, the function is called
+/// directly, so that they see its ops.
 template <class Function>
 Compiled<Function> compile(Function function, const CompileOptions& options = {}) {
     return Compiled<Function>(std::move(function), options);

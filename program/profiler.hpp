@@ -18,36 +18,38 @@ class ProfileObserver;
 
 /// What a row of a profile stands for.
 enum class OpPhase {
-    ForwardPass,   ///< An op.
+    ForwardPass,   ///< The forward pass of an op.
     BackwardPass,  ///< An op's backward rule, with the ops that it runs.
     Other,  ///< Work outside any op, such as an optimizer's or a Program's. One call may have several kernels.
 };
 
 /// The totals over all calls of one op, or of its backward rule.
 struct OpProfile {
-    std::string name;                      ///< The op's, or the kernel's.
-    OpPhase phase = OpPhase::ForwardPass;  ///< The op itself, or its rule.
-    std::int64_t calls = 0;                ///< How often it ran.
-    std::int64_t kernels = 0;              ///< Launches. An op that only makes a view has none.
-    double seconds = 0;                    ///< The wall-clock time of all calls.
-    int tiles = 0;                         ///< The most that one kernel used.
-    /// The bytes that a tile moves on average, idle ones included, over those of the busiest. At 1, none waits.
+    std::string name;                      ///< The name of the op, kernel or layer.
+    OpPhase phase = OpPhase::ForwardPass;  ///< Whether this row is for the op or for its backward rule.
+    std::int64_t calls = 0;                ///< The number of calls.
+    std::int64_t kernels = 0;  ///< The number of kernel launches. An op that only makes a view has none.
+    double seconds = 0;        ///< The wall-clock time of all calls.
+    int tiles = 0;             ///< The largest number of tiles that one kernel used.
+    /// The load balance: the mean bytes moved per tile, idle tiles included, divided by the bytes that the busiest
+    /// tile moved. 1 is perfect balance.
     double balance = 1;
-    std::uint64_t bytes_exchanged = 0;  ///< Into and out of tiles, halos included.
-    std::size_t peak_tile_bytes = 0;    ///< The most that one tile held at once, scratch included.
+    std::uint64_t bytes_exchanged = 0;  ///< The bytes copied into and out of tiles, including halos.
+    std::size_t peak_tile_bytes = 0;    ///< The most memory that one tile held at once, including scratch.
     double gpu_seconds = 0;             ///< The part of `seconds` that a GPU spent in its kernels.
-    double idle_tiles =
-        0;  ///< Those without work, in the mean over the kernels. Each weighs by its busiest tile's bytes.
+    /// The mean number of idle tiles per kernel. Each kernel is weighted by the bytes that its busiest tile moved.
+    double idle_tiles = 0;
 };
 
-/// How much a Profiler keeps.
+/// Options for a `Profiler`.
 struct ProfilerOptions {
-    std::size_t most_events = 200'000;  ///< The trace and the memory chart end there. The totals go on.
+    /// The trace and the memory chart stop after this many events. The totals keep counting.
+    std::size_t most_events = 200'000;
 };
 
-/// Watches the ops, backward rules and kernels of this thread, from its construction until `stop`.
+/// Profiles this thread's ops, backward rules and kernels, from its construction until `stop`.
 ///
-/// It waits for each kernel on a GPU, so the whole takes longer than without it.
+/// On a GPU it waits for each kernel, so the program runs more slowly while it is profiled.
 class Profiler {
 public:
     explicit Profiler(ProfilerOptions options = {});
@@ -55,20 +57,21 @@ public:
     Profiler& operator=(const Profiler&) = delete;
     ~Profiler();
 
-    /// Stops watching, and keeps what was seen. Call it on the thread that made the profiler.
+    /// Stops profiling and keeps the results. Call it on the thread that made the profiler.
     void stop();
 
     /// One row per op and phase, the slowest first.
     std::vector<OpProfile> ops() const;
-    /// One row per layer and phase, with the layer's path as its name, the slowest first. It counts only kernels.
+    /// One row per layer and phase, named by the layer's path, the slowest first. It counts only the time in
+    /// kernels.
     std::vector<OpProfile> layers() const;
     /// The copies to and from GPUs that this thread has caused.
     Transfers transfers() const;
-    /// `ops()` and the slowest of `layers()` as aligned text.
+    /// Formats `ops()` and the slowest rows of `layers()` as a text table.
     std::string table() const;
     /// Writes the timeline as trace-event JSON, which Perfetto and chrome://tracing open.
     void write_trace(const std::filesystem::path& path) const;
-    /// Writes one self-contained page with the tile map, the memory over time and the table.
+    /// Writes a self-contained HTML page with a map of the tiles, a chart of memory over time, and the table.
     void write_html(const std::filesystem::path& path) const;
 
 private:

@@ -1,4 +1,4 @@
-// What a kernel is given. Plain data only, since kernels are compiled once per instruction set.
+// The arguments that a kernel receives. They are plain data, because kernels are compiled once per instruction set.
 #pragma once
 
 #include <cstddef>
@@ -9,43 +9,45 @@
 
 namespace tilegrad {
 
-/// The positions from `begin` up to, and without, `end`.
+/// The half-open range of indices [begin, end).
 struct Range {
-    std::int64_t begin = 0;  ///< The first position.
-    std::int64_t end = 0;    ///< One past the last.
+    std::int64_t begin = 0;  ///< The first index.
+    std::int64_t end = 0;    ///< One past the last index.
 
-    /// The number of positions.
+    /// The number of indices.
     constexpr std::int64_t size() const { return end - begin; }
 };
 
 namespace detail {
 
-/// Ends a checked block that asked for `index` of the view with this `origin`.
+/// Reports that a block under a check accessed `index`, which is outside the view with this `origin`.
 [[noreturn, gnu::cold]] void fail_outside_box(const std::int64_t* origin,
                                               std::initializer_list<std::int64_t> index);
 
 }  // namespace detail
 
-/// The box of one operand that a block may touch: in the tensor itself, or in a tile's copy of it.
+/// A kernel's access to one operand. It covers the operand's box: the rectangular region that the current block may
+/// read or write.
 ///
-/// A copy keeps the order of the axes in memory and closes the gaps, so take the strides from here.
+/// On an isolated device, the view points to a copy of the box in tile memory. The copy has the same axis order but
+/// no gaps, so always use the view's strides and not the tensor's.
 struct View {
-    std::byte* bytes = nullptr;    ///< The box's first element. Null for an operand that is an empty handle.
-    DType dtype = DType::Float32;  ///< The operand's.
-    int rank = 0;                  ///< The number of values in `origin`, `shape` and `strides`.
-    const std::int64_t* origin = nullptr;   ///< Where the box starts in its tensor.
-    const std::int64_t* shape = nullptr;    ///< The lengths of the box.
-    const std::int64_t* strides = nullptr;  ///< In elements.
-    bool checked = false;                   ///< Whether a check is running the block.
+    std::byte* bytes = nullptr;            ///< The box's first element. Null if the operand is an undefined tensor.
+    DType dtype = DType::Float32;          ///< The operand's dtype.
+    int rank = 0;                          ///< The number of values in `origin`, `shape` and `strides`.
+    const std::int64_t* origin = nullptr;  ///< The index in the tensor at which the box starts.
+    const std::int64_t* shape = nullptr;   ///< The box's length along each axis.
+    const std::int64_t* strides = nullptr;  ///< The strides, in elements.
+    bool checked = false;                   ///< True while a checker such as `check_grad` runs the block.
 
-    /// The box's first element.
+    /// A typed pointer to the box's first element.
     template <class T>
     T* data() const {
         return reinterpret_cast<T*>(bytes);
     }
 
-    /// The element at `index`, which counts from the start of the tensor, not of the box.
-    /// Under a check, an index outside the box fails, unless NDEBUG is defined.
+    /// The element at `index`, counted from the start of the tensor and not of the box. While a checker runs the
+    /// block, an index outside the box is an error, unless NDEBUG is defined.
     template <class T, class... Index>
     [[gnu::always_inline]] T& at(Index... index) const {
         std::int64_t offset = 0;
@@ -63,12 +65,15 @@ struct View {
     }
 };
 
-/// One piece of a kernel's iteration space.
+/// The part of a kernel's iteration space that one call of the kernel computes.
 struct Block {
-    const Range* ranges = nullptr;  ///< The piece: one range per axis of the space.
-    const View* views = nullptr;    ///< One per operand, in the order declared.
-    std::byte* scratch = nullptr;   ///< The bytes that `Work::scratch` asked for, aligned to 64.
-    bool first = true;              ///< False if an earlier stage of a sum wrote the outputs: add to them.
+    const Range* ranges = nullptr;  ///< The indices to compute: one range per axis of `Work::space`.
+    const View* views = nullptr;    ///< One view per operand, in the order of `Work::operands`.
+    /// Temporary memory of the size that `Work::scratch` asked for, aligned to 64 bytes.
+    std::byte* scratch = nullptr;
+    /// If true, the kernel must overwrite its outputs. If false, an earlier block along a summed axis has written
+    /// them, and the kernel must add to them.
+    bool first = true;
 };
 
 }  // namespace tilegrad

@@ -10,63 +10,66 @@ namespace detail {
 class Backend;
 }  // namespace detail
 
-/// The shape of a device. A zero stands for what suits this machine.
+/// Options for a CPU device, which splits each kernel into blocks and distributes them over tiles. If `tiles`,
+/// `tile_memory` or `workers` is 0, a value is chosen for this machine.
 struct DeviceOptions {
-    int tiles = 0;                ///< The places that blocks of work are dealt to.
-    std::size_t tile_memory = 0;  ///< The bytes that one block may touch.
-    int workers = 0;              ///< The threads that run the tiles.
-    bool isolated = false;        ///< Kernels see only copies in their own tile's memory.
-    /// The bytes for all tensors together. A `Program` fits its weights, state and intermediate results into them.
-    /// Zero sets no limit.
+    int tiles = 0;  ///< The number of tiles. Defaults to 16 per worker.
+    /// The most bytes that one block may access. Defaults to half the L2 cache, kept between 256 KiB and 1 MiB.
+    std::size_t tile_memory = 0;
+    int workers = 0;        ///< The number of threads. Defaults to `OMP_NUM_THREADS`, or else the usable cores.
+    bool isolated = false;  ///< If true, kernels work on copies in their tile's memory, as on an IPU.
+    /// The memory limit for all tensors together, in bytes, or 0 for no limit. A `Program` fits its weights, state
+    /// and intermediate results into it.
     std::size_t memory = 0;
 
     friend bool operator==(const DeviceOptions&, const DeviceOptions&) = default;
 };
 
-/// An isolated device shaped like a Mk2 IPU: 1,472 tiles of 624 KiB. It runs on the CPU.
+/// Options that simulate a Mk2 IPU on the CPU: 1,472 isolated tiles of 624 KiB.
 inline constexpr DeviceOptions ipu_mk2{.tiles = 1472, .tile_memory = std::size_t{624} * 1024, .isolated = true};
-/// The same, with a Mk2's limit: all tensors must fit into the 900 MB that its tiles have together.
+/// `ipu_mk2` with that IPU's memory limit: all tensors must fit into the 900 MB that its tiles have together.
 inline constexpr DeviceOptions ipu_mk2_900mb{.tiles = ipu_mk2.tiles,
                                              .tile_memory = ipu_mk2.tile_memory,
                                              .isolated = true,
                                              .memory = ipu_mk2.tiles * ipu_mk2.tile_memory};
 
-/// What a CUDA device may round the factors of float32 products and convolutions to, to use its tensor cores. Sums
-/// stay float32.
+/// The format that a CUDA device may round the inputs of float32 matrix products and convolutions to, in order to
+/// use its tensor cores. Accumulation stays in float32.
 enum class TensorCores { Off, TF32, Float16, BFloat16 };
 
-/// How a GPU computes.
+/// Options for a GPU device.
 struct GpuOptions {
-    TensorCores tensor_cores = TensorCores::Off;  ///< Other drivers than CUDA's never round.
+    TensorCores tensor_cores = TensorCores::Off;  ///< Only the CUDA driver uses this option.
 };
 
-/// A set of tiles and the workers that run them, or a GPU. Tensors belong to no device; ops run on the current one.
+/// Where ops run: the CPU's tiles and worker threads, or a GPU. Unlike in PyTorch, tensors do not belong to a
+/// device. Ops run on the current device, which a `DeviceScope` selects.
 ///
-/// Results have the same bits for any number of tiles and workers, and on a GPU in every run.
+/// Results are bit-identical for any number of tiles and workers. On a GPU they are bit-identical from run to run.
 class Device {
 public:
-    /// The CPU.
+    /// Makes a CPU device.
     explicit Device(DeviceOptions options = {});
-    /// The first CUDA device, or else the first GPU that OpenCL has. Each MPI rank of a machine takes another.
+    /// The first CUDA device, or else the first OpenCL GPU. MPI ranks on the same machine are spread over its GPUs.
     static Device gpu(const GpuOptions& options = {});
-    /// "cpu", "gpu", "cuda" or "opencl". The last two may end in a number, as in "cuda:1". "opencl" takes any
-    /// OpenCL device, GPUs first.
+    /// The device called "cpu", "gpu", "cuda" or "opencl". The last two accept an index, as in "cuda:1". "opencl"
+    /// accepts any OpenCL device, and prefers GPUs.
     static Device named(std::string_view name, const GpuOptions& options = {});
 
-    /// The options, with the machine's choice in place of each zero. A GPU has those of the host's kernels.
+    /// The options, with the defaults filled in. For a GPU, they apply to the kernels that fall back to the CPU.
     const DeviceOptions& options() const { return options_; }
-    /// Whether its work goes through a GPU driver.
+    /// Whether the device runs its work through CUDA or OpenCL.
     bool is_gpu() const { return name() != "cpu"; }
     /// "cpu", or the driver, number and model, as in "cuda:0 (NVIDIA H100)".
     std::string_view name() const;
-    /// Returns once the queued work is done, and throws the error that it has met, if any. Reading a tensor waits
-    /// by itself, so this is for timing.
+    /// Waits until the queued work is done, and throws any error that it caused. Reading a tensor waits
+    /// automatically, so you need this only for timing.
     void wait() const;
 
     /// @cond
     /// A device whose calls go to `backend`, which must outlive it, as far as that supports them.
     Device(DeviceOptions options, const detail::Backend& backend) : Device(options) { backend_ = &backend; }
-    /// Null for the CPU's alone.
+    /// Null for a plain CPU device.
     const detail::Backend* backend() const { return backend_; }
     /// @endcond
 
@@ -75,21 +78,22 @@ private:
     const detail::Backend* backend_ = nullptr;
 };
 
-/// The device that this thread's ops run on. Outside any scope, it is the one that `TILEGRAD_DEVICE` names, with
-/// the tensor cores of `TILEGRAD_TENSOR_CORES` (tf32, float16 or bfloat16), or else the CPU.
+/// The device that this thread's ops run on. Outside any `DeviceScope`, it is the device named by the environment
+/// variable `TILEGRAD_DEVICE`, or else the CPU. `TILEGRAD_TENSOR_CORES` (tf32, float16 or bfloat16) sets that
+/// default device's `TensorCores`.
 const Device& current_device();
 
-/// The copies of tensors between the host and GPUs.
+/// Counts of the tensor copies between the host and GPUs.
 struct Transfers {
-    std::int64_t uploads = 0;           ///< To a GPU.
-    std::int64_t uploaded_bytes = 0;    ///< Their sum.
-    std::int64_t downloads = 0;         ///< To the host. Each waits for the GPU.
-    std::int64_t downloaded_bytes = 0;  ///< Their sum.
+    std::int64_t uploads = 0;           ///< The number of copies to a GPU.
+    std::int64_t uploaded_bytes = 0;    ///< The total size of the uploads.
+    std::int64_t downloads = 0;         ///< The number of copies to the host. Each waits for the GPU.
+    std::int64_t downloaded_bytes = 0;  ///< The total size of the downloads.
 
     friend bool operator==(const Transfers&, const Transfers&) = default;
 };
 
-/// Runs this thread's ops on a device while it lives.
+/// Makes `device` this thread's current device until the end of the scope.
 class DeviceScope {
 public:
     [[nodiscard]] explicit DeviceScope(const Device& device);
@@ -104,7 +108,7 @@ private:
 
 namespace detail {
 
-/// All that this thread has caused.
+/// All the transfers that this thread has caused.
 inline constinit thread_local Transfers thread_transfers;
 
 /// The device of this thread's innermost DeviceScope, if there is one.

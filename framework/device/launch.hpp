@@ -1,4 +1,13 @@
-// How a kernel states its work, and the one point where it is run.
+// Running a kernel of your own. A `Work` describes the iteration space and which part of each tensor a block of
+// that space accesses. `launch` splits the space into blocks and calls the kernel for each. This doubles a float32
+// vector `x`:
+//
+//     const Tensor y = empty_like(x);
+//     launch({.name = "twice", .space = {{x.numel()}}, .operands = {reads(x), writes(y)}}, [](const Block& block) {
+//         for (auto i = block.ranges[0].begin; i < block.ranges[0].end; ++i) {
+//             block.views[1].at<float>(i) = 2 * block.views[0].at<float>(i);
+//         }
+//     });
 #pragma once
 
 #include <functional>
@@ -14,41 +23,43 @@ namespace tilegrad {
 
 /// One axis of an iteration space.
 struct Axis {
-    std::int64_t length = 1;  ///< The number of points.
-    std::int64_t grain = 1;   ///< Pieces are multiples of this, unless isolated tiles need smaller ones.
-    std::int64_t unit = 1;    ///< Pieces are always multiples of this.
-    bool summed = false;      ///< Blocks along it add to the same outputs, in stages: see `Block::first`.
+    std::int64_t length = 1;  ///< The number of points (loop iterations) along the axis.
+    std::int64_t grain = 1;   ///< Blocks start at multiples of this, unless isolated tiles need smaller blocks.
+    std::int64_t unit = 1;    ///< Blocks always start at multiples of this.
+    bool summed = false;  ///< Marks a reduction axis: blocks along it add to the same outputs. See `Block::first`.
 
-    /// An axis that is never cut.
+    /// An axis that is never split between blocks.
     static constexpr Axis whole(std::int64_t length) { return {.length = length, .grain = length, .unit = length}; }
 };
 
-/// Which positions of one axis of an operand a block touches. The planner clips them to the tensor.
+/// Says which indices along one axis of an operand a block accesses, given the block's range along one axis of the
+/// iteration space. The result is clipped to the tensor's bounds.
 class Reach {
 public:
-    /// Answers for a reach that follows no formula.
+    /// An interface for an access pattern that `linear` cannot express. See `by_table`.
     class Table {
     public:
-        /// The positions that the points in `piece` touch.
+        /// The range of indices that the points in `piece` access.
         virtual Range reach(Range piece) const = 0;
 
     protected:
         ~Table() = default;
     };
 
-    /// Every position, in every block.
+    /// Every block accesses the whole axis.
     static constexpr Reach all() { return {}; }
-    /// Point i of the space's `axis` touches position i.
+    /// Point i along `axis` of the iteration space accesses index i.
     static constexpr Reach along(int axis) { return window(axis, 1, 0, 1); }
-    /// Point i touches `extent` positions from `i * stride + offset`.
+    /// Point i accesses `extent` indices, starting at `i * stride + offset`, as in a convolution or a stencil.
     static constexpr Reach window(int axis, std::int64_t stride, std::int64_t offset, std::int64_t extent) {
         return linear(axis, stride, offset, offset + extent - 1, 1);
     }
-    /// The transpose of `window`: point i touches the windows that hold i.
+    /// The transpose of `window`, for its backward kernel: point i accesses every window that contains i.
     static constexpr Reach covering(int axis, std::int64_t stride, std::int64_t offset, std::int64_t extent) {
         return linear(axis, 1, stride - offset - extent, -offset, stride);
     }
-    /// Point i touches floor((i * scale + low) / divisor) to floor((i * scale + high) / divisor), inclusive.
+    /// Point i accesses the indices floor((i * scale + low) / divisor) to floor((i * scale + high) / divisor),
+    /// inclusive.
     static constexpr Reach linear(int axis, std::int64_t scale, std::int64_t low, std::int64_t high,
                                   std::int64_t divisor) {
         Reach reach;
@@ -59,16 +70,16 @@ public:
         reach.divisor_ = divisor;
         return reach;
     }
-    /// Asks `table`, which the kernel must keep alive.
+    /// Looks the indices up in `table`. The kernel must keep the table alive, for example by capturing its owner.
     static constexpr Reach by_table(int axis, const Table& table) {
         Reach reach = along(axis);
         reach.table_ = &table;
         return reach;
     }
 
-    /// The axis of the space that this follows, or -1.
+    /// The axis of the iteration space that this reach depends on, or -1 for `all()`.
     constexpr int axis() const { return axis_; }
-    /// What `piece` of that axis touches of an operand's axis with `length` positions.
+    /// The indices that the points in `piece` access, on an operand axis of the given `length`.
     Range operator()(Range piece, std::int64_t length) const;
 
 private:
@@ -80,59 +91,69 @@ private:
     const Table* table_ = nullptr;
 };
 
-/// One reach per axis of an operand. Empty: the operand's axes are the space's first ones.
+/// The region of an operand that a block accesses, as one `Reach` per axis of the operand. An empty box means that
+/// axis k of the operand follows axis k of the iteration space, as in an elementwise op.
 using Box = SmallVector<Reach>;
 
-/// A tensor that a kernel touches. An empty handle is allowed, and gives a null view.
+/// A tensor that a kernel accesses. Make one with `reads`, `writes`, `updates` or `sums`. An undefined tensor is
+/// allowed, and gives a null view.
 struct Operand {
     /// What a block does with its box: see `reads`, `writes`, `updates` and `sums`.
     enum class Access { Read, Write, Update, Sum };
 
-    const Tensor* tensor = nullptr;  ///< It must live until `launch` returns.
-    Access access = Access::Read;    ///< What a block does with it.
-    Box box;                         ///< Which part of it a block touches.
+    const Tensor* tensor = nullptr;  ///< The tensor, which must live until `launch` returns.
+    Access access = Access::Read;    ///< How a block accesses the tensor.
+    Box box;                         ///< Which part of the tensor a block accesses.
 };
 
-/// An input.
+/// Declares an input.
 inline Operand reads(const Tensor& x, Box box = {}) { return {&x, Operand::Access::Read, std::move(box)}; }
-/// An output. The block writes all of its box, and no other block does, but later stages of a summed axis.
+/// Declares an output. Each block must write every element of its box. The boxes of two blocks must not overlap,
+/// unless the blocks differ only along a summed axis.
 inline Operand writes(const Tensor& y, Box box = {}) { return {&y, Operand::Access::Write, std::move(box)}; }
-/// As `writes`, but the block sees the earlier values and may leave some as they are.
+/// Declares an output that is modified in place. Unlike with `writes`, a block sees the old values and may leave
+/// some unchanged.
 inline Operand updates(const Tensor& y, Box box = {}) { return {&y, Operand::Access::Update, std::move(box)}; }
-/// As `writes`, for a plain sum: its stages may run side by side into partial sums, which are added in a fixed
-/// order. `y` must be float32, float64 or int64.
+/// Declares an output that is a plain sum over the summed axes. Unlike with `writes`, blocks along those axes may
+/// run in parallel into partial sums, which are then added in a fixed order. `y` must be float32, float64 or int64.
 inline Operand sums(const Tensor& y, Box box = {}) { return {&y, Operand::Access::Sum, std::move(box)}; }
 
-/// The text of a kernel for a GPU, in the C that CUDA and OpenCL share. docs/gpu.md lists what it may use.
+/// The source code of a GPU kernel, in the subset of C that CUDA and OpenCL share. docs/gpu.md lists what it may
+/// use.
 struct GpuKernel {
-    /// The statements that each thread runs. Empty: the work runs on the host.
+    /// The statements that each thread runs. If empty, the work runs on the CPU instead.
     std::string_view body;
-    /// What the body calls the operands, in their order. It finds each one's `NAME_shape` and `NAME_strides` too.
+    /// The operands' names in `body`, in order. Each NAME also defines `NAME_shape` and `NAME_strides`.
     std::vector<std::string_view> operands;
-    /// Numbers that the body reads by name, as `T`. A change compiles nothing again.
+    /// Named scalar arguments, which `body` sees with the element type `T`. Changing a value does not recompile the
+    /// kernel.
     std::vector<std::pair<std::string_view, double>> numbers;
-    /// How many groups of threads run. Unset: enough for a thread at each point of the space.
+    /// The number of work groups (CUDA blocks). The default gives one thread per point of the iteration space.
     std::int64_t groups = -1;
-    int group_size = 256;  ///< The threads in a group, from 1 to 256.
+    int group_size = 256;  ///< The number of threads in a group, from 1 to 256.
 };
 
-/// Everything that the planner knows of a kernel.
+/// The description of a kernel that `launch` needs to split it into blocks.
 struct Work {
-    std::string_view name;          ///< For errors and profiles.
-    SmallVector<Axis> space;        ///< Cut from the first axis on, so list the outermost in memory first.
-    std::vector<Operand> operands;  ///< In the order of `Block::views`.
-    double cost = 1;                ///< The time for one point of the space, in copies of one float.
-    std::function<std::size_t(const Shape& block)> scratch;  ///< The bytes for a block with these lengths.
-    GpuKernel gpu;                                           ///< What a GPU runs in place of the kernel.
+    std::string_view name;  ///< The kernel's name in error messages and profiles.
+    /// The iteration space. It is split starting with the first axis, so list the axis that is outermost in memory
+    /// first.
+    SmallVector<Axis> space;
+    std::vector<Operand> operands;  ///< The tensors that the kernel accesses, in the order of `Block::views`.
+    double cost = 1;                ///< The estimated time per point, where copying one float costs 1.
+    /// Returns the bytes of `Block::scratch` that a block of the given shape needs. Optional.
+    std::function<std::size_t(const Shape& block)> scratch;
+    GpuKernel gpu;  ///< The code that a GPU runs instead of the C++ kernel. Optional.
 };
 
-/// Computes one block. It may be kept and run again, so capture by value, and never capture a tensor.
+/// A function that computes one block. A `Program` may keep it and run it again on other memory, so capture by
+/// value, and never capture a tensor.
 using Kernel = std::function<void(const Block&)>;
 
-/// Cuts `work` into blocks, runs them on the current device's tiles, and waits for them.
+/// Splits `work` into blocks, runs `kernel` for each on the current device's tiles, and waits for them.
 ///
-/// Work of one block runs on the calling thread. If only summed axes are empty, the kernel still runs, to
-/// write the empty sum. An exception from the kernel reaches the caller.
+/// If there is only one block, it runs on the calling thread. If the only axes of length 0 are summed ones, the
+/// kernel still runs, so that it can write zeros. An exception from the kernel propagates to the caller.
 void launch(const Work& work, const Kernel& kernel);
 
 }  // namespace tilegrad

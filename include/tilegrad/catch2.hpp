@@ -1,4 +1,4 @@
-// Catch2 matchers, for versions 2 and 3, that print the whole report of a check that fails. Opt in:
+// Matchers for Catch2 2 and 3 that print the whole report when a check fails:
 //
 //     CHECK_THAT(check_grad(f, {x}), Passes());
 //     CHECK_THAT(test.check_output(), Passes());

@@ -1,5 +1,5 @@
-// Sharing tensors with libtorch and others through DLPack, without a copy. Opt in: it needs DLPack's header, or
-// libtorch's copy of it. No tape sees across.
+// Sharing tensors with libtorch and other libraries through DLPack, without copying. It needs DLPack's header, or
+// libtorch's copy of it. Gradients do not flow between the libraries.
 #pragma once
 
 #if __has_include(<ATen/dlpack.h>)
@@ -26,7 +26,8 @@ inline DLDataType dlpack_type(DType dtype) {
 
 }  // namespace detail
 
-/// The data of `x` in the host's memory, as for `at::fromDLPack`. It lives until the receiver calls the `deleter`.
+/// Exports `x` in host memory, for example to pass to `at::fromDLPack`. The data stays alive until the receiver
+/// calls the result's `deleter`.
 inline DLManagedTensor* to_dlpack(const Tensor& x) {
     struct Shared {
         detail::ViewHold hold;
@@ -48,8 +49,9 @@ inline DLManagedTensor* to_dlpack(const Tensor& x) {
     return &shared->managed;
 }
 
-/// A tensor over the data of `managed`, as from `at::toDLPack`. It calls the `deleter` when its last view is gone.
-/// If it fails, `managed` stays the caller's.
+/// Wraps a DLPack tensor in CPU memory, such as the result of `at::toDLPack`, and takes ownership of it. The
+/// `deleter` is called when the last view of the data is destroyed. If this function throws, the caller still owns
+/// `managed`.
 inline Tensor from_dlpack(DLManagedTensor* managed) {
     if (managed == nullptr) throw Error("from_dlpack: the pointer is null");
     const DLTensor& given = managed->dl_tensor;

@@ -1,4 +1,4 @@
-// What it takes to write an op as the library does, with a kernel on tiles or on a GPU.
+// Everything needed to write an op as the library does, with a kernel for the CPU's tiles or for a GPU.
 #pragma once
 
 #include "tilegrad/autograd/op.hpp"

@@ -13,41 +13,42 @@ class Exchange;
 
 namespace tilegrad::mpi {
 
-/// How replicas talk to each other.
+/// Options for `Replicas`.
 struct ReplicasOptions {
-    std::size_t bucket_bytes = 4 << 20;  ///< Gradients travel in messages of about this size.
-    double timeout_seconds = 1800;       ///< The longest wait for the other ranks to reach a call.
+    std::size_t bucket_bytes = 4 << 20;  ///< Gradients are sent in messages of about this size.
+    double timeout_seconds = 1800;       ///< How long a collective call waits for the other ranks.
 };
 
-/// This process's part in a job. Without a launcher such as mpirun it is the only replica, and MPI is not started.
+/// This process's membership in a data-parallel job, in the role of PyTorch's `DistributedDataParallel`. Without a
+/// launcher such as mpirun, there is one replica and MPI is not initialized.
 ///
-/// Every rank must make the same calls in the same order, on one thread. If one does not, or fails, the job ends
-/// with a message that says which.
+/// Every rank must make the same calls in the same order, from one thread. If a rank does not, or fails, the job
+/// ends with a message that names it.
 class Replicas {
 public:
     explicit Replicas(const ReplicasOptions& options = {});
     Replicas(const Replicas&) = delete;
     Replicas& operator=(const Replicas&) = delete;
-    /// Waits for the other ranks, unless an exception is leaving.
+    /// Waits for the other ranks, unless an exception is propagating.
     ~Replicas();
 
-    /// This replica's number, from 0.
+    /// This replica's rank, from 0 to `size() - 1`.
     int rank() const;
     /// The number of replicas.
     int size() const;
     /// Whether this is rank 0, which should be the one to print and to write files.
     bool is_first() const { return rank() == 0; }
 
-    /// `options`, changed to load this replica's share of every step's examples. `batch_size` is that share's.
+    /// Returns `options` set up to load this replica's part of each step's examples. `batch_size` is per replica.
     LoaderOptions shard(LoaderOptions options) const;
 
-    /// Gives every replica rank 0's parameters and buffers, and random numbers of its own that derive from rank
-    /// 0's. Call it before the first step, after any checkpoint is loaded.
+    /// Copies rank 0's parameters and buffers to every replica, and gives each replica its own random sequence,
+    /// derived from rank 0's. Call it before the first step, and after loading any checkpoint.
     void broadcast(nn::Module& model);
 
-    /// Replaces each gradient by its mean over the replicas. `weight` is this replica's part in the mean: pass its
-    /// batch's size where those can differ. A gradient that only some replicas have counts as zeros in the others.
-    /// Inside a Program, all must have the same ones.
+    /// Replaces each gradient by its weighted mean over the replicas. If their batch sizes can differ, pass this
+    /// replica's batch size as `weight`. A gradient that is missing on some replicas counts as zeros there, but
+    /// inside a `Program` all replicas must have the same gradients.
     void average_gradients(const Tensors& parameters, double weight = 1);
 
     /// The weighted mean of a number, such as the loss, over the replicas.

@@ -1,4 +1,4 @@
-// Everything that a training loop needs. Writing ops and kernels takes <tilegrad/extend.hpp> as well.
+// Everything that a training loop needs. To write ops and kernels, also include <tilegrad/extend.hpp>.
 #pragma once
 
 #include "tilegrad/autograd/autocast.hpp"

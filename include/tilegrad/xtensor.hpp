@@ -1,7 +1,8 @@
-// Tensors as xtensor expressions and back, without copying. Opt in: it needs xtensor, and is slow to compile.
+// Viewing tensors as xtensor expressions and back, without copying. This header needs xtensor, and is slow to
+// compile.
 //
-// On tensors, xtensor works on the calling thread and no tape sees it, so wrap such code in `custom_op`. On the
-// views of a kernel, it runs on the tiles.
+// xtensor code on a tensor runs on the calling thread, and tapes do not record it. Wrap it in `custom_op` to give
+// it a gradient. Inside a kernel, xtensor code on a `View` runs on the tiles like the rest of the kernel.
 #pragma once
 
 #if __has_include(<xtensor/containers/xarray.hpp>)
@@ -75,25 +76,28 @@ auto as_xtensor(const Tensor& x) {
     return detail::xtensor_view(x, x.data<T>());
 }
 
-/// An xtensor view that writes to `x`. A tape that saved `x` notices a write through it.
+/// A writable xtensor view of `x`. A tape that has saved `x` for its backward pass detects a write through the
+/// view.
 template <class T>
 auto as_mutable_xtensor(const Tensor& x) {
     return detail::xtensor_view(x, x.mutable_data<T>());
 }
 
-/// In a kernel: the box of an input. Its indices count from the start of the box. `T` must match the dtype.
+/// A read-only xtensor view of an operand's box, for use in a kernel. Indices count from the start of the box. `T`
+/// must match the dtype.
 template <class T>
 auto as_xtensor(const View& box) {
     return detail::xtensor_view<const T>(box);
 }
 
-/// In a kernel: the box of an output.
+/// A writable xtensor view of an output's box, for use in a kernel.
 template <class T>
 auto as_mutable_xtensor(const View& box) {
     return detail::xtensor_view<T>(box);
 }
 
-/// A tensor over the data of an xtensor container, which must outlive it. A temporary is taken over.
+/// Wraps an xtensor container in a tensor without copying. An lvalue container must outlive the tensor; an rvalue
+/// is moved into it.
 template <class Container>
     requires requires(Container container) { container.data_offset(); }
 Tensor as_tensor(Container&& container) {
@@ -105,7 +109,7 @@ Tensor as_tensor(Container&& container) {
     }
 }
 
-/// Evaluates an xtensor expression straight into a new tensor.
+/// Evaluates an xtensor expression directly into a new tensor.
 template <class Expression>
 Tensor to_tensor(const xt::xexpression<Expression>& expression) {
     using T = std::remove_cv_t<typename Expression::value_type>;

@@ -8,8 +8,9 @@
 
 namespace tilegrad {
 
-/// ONNX's automatic padding. The Same modes give ceil(in / stride) outputs, and put an odd cell of padding at
-/// the end (Upper) or at the start (Lower).
+/// ONNX's automatic padding. `NotSet` uses the explicit padding, and `Valid` uses none. `SameUpper` and `SameLower`
+/// pad so that the output length is ceil(input / stride); an odd total puts the extra element at the end or at the
+/// start, respectively.
 enum class AutoPad { NotSet, Valid, SameUpper, SameLower };
 
 /// ONNX's spelling, as in "SAME_UPPER".
@@ -20,9 +21,9 @@ namespace detail {
 /// A window as users state it. Lists have one value per axis or one for all.
 struct WindowRequest {
     Ints kernel;
-    Ints stride;    ///< Empty: 1.
+    Ints stride;    ///< Defaults to 1.
     Ints padding;   ///< The same on both sides, or all begins then all ends. Empty: 0.
-    Ints dilation;  ///< Empty: 1.
+    Ints dilation;  ///< Defaults to 1.
     AutoPad auto_pad = AutoPad::NotSet;
     bool ceil_mode = false;
 };

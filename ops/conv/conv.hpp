@@ -5,23 +5,26 @@
 
 namespace tilegrad {
 
-/// How `conv` slides its window. Lists have one value per spatial axis, or one for all.
+/// Options for `conv`. Each list has one value per spatial axis, or a single value for all.
 struct ConvOptions {
-    Ints stride;                         ///< Empty: 1.
-    Ints padding;                        ///< The same on both sides, or all begins then all ends.
-    Ints dilation;                       ///< Empty: 1.
-    std::int64_t groups = 1;             ///< Runs of channels that are convolved apart.
-    AutoPad auto_pad = AutoPad::NotSet;  ///< In place of `padding`.
+    Ints stride;  ///< Defaults to 1.
+    /// The padding for both sides, or the start padding of every axis followed by the end padding of every axis.
+    Ints padding;
+    Ints dilation;                       ///< Defaults to 1.
+    std::int64_t groups = 1;             ///< The number of channel groups that are convolved separately.
+    AutoPad auto_pad = AutoPad::NotSet;  ///< Chooses the padding automatically, instead of `padding`.
 };
 
-/// Cross-correlates `x` (N, C, ...) with `weight` (out, C / groups, ...) over 1 to 3 spatial axes, and adds
-/// `bias` (out) unless it is an empty handle. The result is channels-last in memory.
+/// Convolution over 1 to 3 spatial axes: PyTorch's `conv1d` to `conv3d`. `x` is (N, C, ...), `weight` is (out, C /
+/// groups, kernel...), and the optional `bias` is (out). The result has shape (N, out, ...), and is channels-last
+/// in memory.
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
 
-/// While it lives, this thread's convolutions sum each window directly, and so do their backward passes.
+/// Turns off Winograd's algorithm for this thread's convolutions, and their backward passes, until the end of the
+/// scope.
 ///
-/// Otherwise float32 3x3 convolutions may use Winograd's method. It is faster, but an output's rounding error
-/// follows the largest values near its window, and not only those in it.
+/// By default, float32 3x3 convolutions may use that algorithm. It is faster, but an output's rounding error then
+/// depends on the largest values near its window, and not only on those inside it.
 class ExactConvolutions {
 public:
     [[nodiscard]] ExactConvolutions() noexcept;
@@ -37,17 +40,19 @@ namespace detail {
 inline constinit thread_local bool exact_convolutions = false;
 }
 
-/// The options of the `conv` that is transposed. Lists have one value per spatial axis, or one for all.
+/// Options for `conv_transpose`. Each list has one value per spatial axis, or a single value for all.
 struct ConvTransposeOptions {
-    Ints stride;              ///< Empty: 1.
-    Ints padding;             ///< Cut from the output: the same on both sides, or all begins then all ends.
-    Ints output_padding;      ///< Added at the end of the output.
-    Ints dilation;            ///< Empty: 1.
-    std::int64_t groups = 1;  ///< Runs of channels that are convolved apart.
-    AutoPad auto_pad = AutoPad::NotSet;  ///< The Same modes give in * stride outputs.
+    Ints stride;          ///< Defaults to 1.
+    Ints padding;         ///< How much is cropped from the output. It has the same form as `ConvOptions::padding`.
+    Ints output_padding;  ///< Extra length added at the end of each spatial axis of the output.
+    Ints dilation;        ///< Defaults to 1.
+    std::int64_t groups = 1;  ///< The number of channel groups that are convolved separately.
+    /// With SameUpper or SameLower, the output length is the input length times the stride.
+    AutoPad auto_pad = AutoPad::NotSet;
 };
 
-/// The transpose of `conv`, with `weight` (C, out / groups, ...). The result is channels-last in memory.
+/// Transposed convolution: PyTorch's `conv_transpose1d` to `conv_transpose3d`. `x` is (N, C, ...), and `weight` is
+/// (C, out / groups, kernel...). The result is channels-last in memory.
 Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                       const ConvTransposeOptions& options = {});
 

@@ -1,15 +1,16 @@
-// Distributions, as in torch.distributions. Their parameters broadcast, and one outside its range is an error, as
-// is a value that the distribution cannot take. A sample has the axes `shape`, and then those of the parameters.
+// Probability distributions, as in torch.distributions. Parameters broadcast against each other. A parameter
+// outside its valid range is an error, and so is a value outside the support. `sample(shape)` returns `shape`
+// followed by the batch shape of the parameters.
 #pragma once
 
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad::distributions {
 
-/// Either `{.probs = p}` or `{.logits = x}`.
+/// The parameter of a `Categorical` or a `Bernoulli`. Give either `{.probs = p}` or `{.logits = x}`.
 struct Chances {
-    Tensor probs;   ///< Probabilities. A Categorical divides them by their sum.
-    Tensor logits;  ///< Their logarithms up to a constant; for a Bernoulli, the log-odds.
+    Tensor probs;   ///< Probabilities. A `Categorical` normalizes them to sum to 1.
+    Tensor logits;  ///< Unnormalized log-probabilities. For a `Bernoulli`, the log-odds.
 };
 
 /// The normal distribution with the mean `loc` and the standard deviation `scale`.
@@ -19,13 +20,13 @@ public:
     Normal(const Tensor& loc, double scale);
     Normal(double loc, double scale);
 
-    /// Random values, which are constants.
+    /// Draws samples that are not differentiable.
     Tensor sample(const Shape& shape = {}) const { return rsample(shape).detach(); }
-    /// Random values, through which gradients reach the parameters.
+    /// Draws reparameterized samples, which are differentiable with respect to the parameters.
     Tensor rsample(const Shape& shape = {}) const;
     /// The logarithm of the density.
     Tensor log_prob(const Tensor& value) const;
-    /// In nats.
+    /// The entropy, in nats.
     Tensor entropy() const;
     /// `loc`, broadcast against `scale`.
     Tensor mean() const { return loc_.to(dtype_).broadcast_to(shape_); }
@@ -39,36 +40,36 @@ private:
     DType dtype_;
 };
 
-/// A choice among the positions of the last axis.
+/// A distribution over the classes along the last axis of its parameter.
 class Categorical {
 public:
     explicit Categorical(const Chances& chances);
 
-    /// Random int64 positions.
+    /// Draws int64 class indices.
     Tensor sample(const Shape& shape = {}) const;
-    /// The logarithm of the probability of integer positions.
+    /// The log-probability of integer class indices.
     Tensor log_prob(const Tensor& value) const;
-    /// In nats.
+    /// The entropy, in nats.
     Tensor entropy() const;
     /// The probabilities, which add up to 1.
     Tensor probs() const { return logits_.exp(); }
-    /// Their logarithms.
+    /// The normalized log-probabilities.
     const Tensor& logits() const { return logits_; }
 
 private:
     Tensor logits_;
 };
 
-/// 1 with some probability, and otherwise 0.
+/// A distribution over 0 and 1.
 class Bernoulli {
 public:
     explicit Bernoulli(const Chances& chances);
 
-    /// Random zeros and ones, in float32 or float64.
+    /// Draws zeros and ones, in float32 or float64.
     Tensor sample(const Shape& shape = {}) const;
-    /// The logarithm of the probability of zeros and ones.
+    /// The log-probability of a tensor of zeros and ones.
     Tensor log_prob(const Tensor& value) const;
-    /// In nats.
+    /// The entropy, in nats.
     Tensor entropy() const { return outcomes_.entropy(); }
     /// The probability of 1.
     Tensor probs() const { return outcomes_.probs().select(-1, 1); }
@@ -79,21 +80,23 @@ private:
     Categorical outcomes_;
 };
 
-/// The distribution on [0, 1] whose density grows as x^(concentration1 - 1) (1 - x)^(concentration0 - 1).
+/// The Beta distribution on [0, 1], with a density proportional to x^(concentration1 - 1) (1 - x)^(concentration0 -
+/// 1).
 class Beta {
 public:
     Beta(const Tensor& concentration1, const Tensor& concentration0);
     Beta(double concentration1, double concentration0);
 
-    /// Random values strictly between 0 and 1, which are constants.
+    /// Draws samples strictly between 0 and 1. They are not differentiable.
     Tensor sample(const Shape& shape = {}) const;
-    /// The same, with first derivatives in the parameters. A second one is an error.
+    /// Draws samples that are differentiable once with respect to the parameters. Taking a second derivative
+    /// throws.
     Tensor rsample(const Shape& shape = {}) const;
     /// The logarithm of the density.
     Tensor log_prob(const Tensor& value) const;
-    /// In nats.
+    /// The entropy, in nats.
     Tensor entropy() const;
-    /// concentration1 over the sum of both.
+    /// concentration1 / (concentration1 + concentration0).
     Tensor mean() const;
 
 private:
@@ -104,7 +107,7 @@ private:
     Tensor b_;
 };
 
-/// The Kullback-Leibler divergence of `q` from `p`: the mean over `p` of log p - log q.
+/// The Kullback-Leibler divergence KL(p || q): the expectation under `p` of log p - log q.
 Tensor kl_divergence(const Normal& p, const Normal& q);
 Tensor kl_divergence(const Categorical& p, const Categorical& q);
 Tensor kl_divergence(const Bernoulli& p, const Bernoulli& q);

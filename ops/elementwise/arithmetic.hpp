@@ -25,28 +25,29 @@ Tensor operator/(const Tensor& a, const Tensor& b);
 Tensor operator/(const Tensor& a, Number b);
 Tensor operator/(Number a, const Tensor& b);
 
-/// Each element with its sign flipped.
+/// The negation, element by element.
 Tensor operator-(const Tensor& x);
 
-/// Overwrites `a` with the sum, and a tape records that. `a` must not be a leaf that the tape tracks.
+/// Adds `b` to `a` in place. A tape records the write. Under a tape, `a` must not be a leaf that requires a
+/// gradient.
 ///
-/// Under a tape, a copy of the handle `a`, or a weight that `a` is a view of, keeps its values, with a warning: `a`
-/// is then pointed at a new tensor.
+/// Under a tape, if `a` has another handle or is a view of a weight, the shared data is not overwritten. Instead
+/// `a` is rebound to a new tensor, with a warning. Write `a = a + b` in that case.
 Tensor& operator+=(Tensor& a, const Tensor& b);
 Tensor& operator+=(Tensor& a, Number b);
 Tensor operator+=(Tensor&& a, const Tensor& b);
 Tensor operator+=(Tensor&& a, Number b);
-/// As `+=`, for the difference.
+/// Subtracts `b` from `a` in place, with the same rules as `+=`.
 Tensor& operator-=(Tensor& a, const Tensor& b);
 Tensor& operator-=(Tensor& a, Number b);
 Tensor operator-=(Tensor&& a, const Tensor& b);
 Tensor operator-=(Tensor&& a, Number b);
-/// As `+=`, for the product.
+/// Multiplies `a` by `b` in place, with the same rules as `+=`.
 Tensor& operator*=(Tensor& a, const Tensor& b);
 Tensor& operator*=(Tensor& a, Number b);
 Tensor operator*=(Tensor&& a, const Tensor& b);
 Tensor operator*=(Tensor&& a, Number b);
-/// As `+=`, for the quotient.
+/// Divides `a` by `b` in place, with the same rules as `+=`.
 Tensor& operator/=(Tensor& a, const Tensor& b);
 Tensor& operator/=(Tensor& a, Number b);
 Tensor operator/=(Tensor&& a, const Tensor& b);

@@ -5,80 +5,81 @@
 
 namespace tilegrad {
 
-/// Where the two are equal. NaN equals nothing.
+/// True where the two are equal. NaN is not equal to anything.
 Tensor operator==(const Tensor& a, const Tensor& b);
 Tensor operator==(const Tensor& a, Number b);
 Tensor operator==(Number a, const Tensor& b);
 
-/// Where the two differ.
+/// True where the two differ.
 Tensor operator!=(const Tensor& a, const Tensor& b);
 Tensor operator!=(const Tensor& a, Number b);
 Tensor operator!=(Number a, const Tensor& b);
 
-/// Where `a` is less than `b`.
+/// True where `a` is less than `b`.
 Tensor operator<(const Tensor& a, const Tensor& b);
 Tensor operator<(const Tensor& a, Number b);
 Tensor operator<(Number a, const Tensor& b);
 
-/// Where `a` is at most `b`.
+/// True where `a` is at most `b`.
 Tensor operator<=(const Tensor& a, const Tensor& b);
 Tensor operator<=(const Tensor& a, Number b);
 Tensor operator<=(Number a, const Tensor& b);
 
-/// Where `a` is greater than `b`.
+/// True where `a` is greater than `b`.
 Tensor operator>(const Tensor& a, const Tensor& b);
 Tensor operator>(const Tensor& a, Number b);
 Tensor operator>(Number a, const Tensor& b);
 
-/// Where `a` is at least `b`.
+/// True where `a` is at least `b`.
 Tensor operator>=(const Tensor& a, const Tensor& b);
 Tensor operator>=(const Tensor& a, Number b);
 Tensor operator>=(Number a, const Tensor& b);
 
-/// Where `x` is NaN.
+/// True where `x` is NaN.
 Tensor isnan(const Tensor& x);
-/// Where `x` is infinite, with either sign.
+/// True where `x` is positive or negative infinity.
 Tensor isinf(const Tensor& x);
-/// Where `x` is neither NaN nor infinite.
+/// True where `x` is neither NaN nor infinite.
 Tensor isfinite(const Tensor& x);
 
-/// Where both are not zero.
+/// True where both inputs are nonzero.
 Tensor logical_and(const Tensor& a, const Tensor& b);
-/// Where either is not zero.
+/// True where at least one input is nonzero.
 Tensor logical_or(const Tensor& a, const Tensor& b);
-/// Where just one is not zero.
+/// True where exactly one input is nonzero.
 Tensor logical_xor(const Tensor& a, const Tensor& b);
-/// Where `x` is zero.
+/// True where `x` is zero.
 Tensor logical_not(const Tensor& x);
 
-/// Where both of two masks hold. Of integers, the bits that both have, in their promoted dtype.
+/// Logical AND of bool tensors, or bitwise AND of integers in their promoted dtype.
 Tensor operator&(const Tensor& a, const Tensor& b);
 Tensor operator&(const Tensor& a, Number b);
 Tensor operator&(Number a, const Tensor& b);
-/// As `&`, for either.
+/// Logical OR of bool tensors, or bitwise OR of integers.
 Tensor operator|(const Tensor& a, const Tensor& b);
 Tensor operator|(const Tensor& a, Number b);
 Tensor operator|(Number a, const Tensor& b);
-/// As `&`, for just one.
+/// Logical XOR of bool tensors, or bitwise XOR of integers.
 Tensor operator^(const Tensor& a, const Tensor& b);
 Tensor operator^(const Tensor& a, Number b);
 Tensor operator^(Number a, const Tensor& b);
-/// Where a mask does not hold. Of integers, each bit flipped.
+/// Logical NOT of a bool tensor, or bitwise NOT of integers.
 Tensor operator~(const Tensor& x);
-/// Overwrites `a` with `a & b`, as `+=` does with a sum.
+/// Overwrites `a` with `a & b`, with the same rules as `+=`.
 Tensor& operator&=(Tensor& a, const Tensor& b);
-/// As `&=`, with `a | b`.
+/// Overwrites `a` with `a | b`.
 Tensor& operator|=(Tensor& a, const Tensor& b);
-/// As `&=`, with `a ^ b`.
+/// Overwrites `a` with `a ^ b`.
 Tensor& operator^=(Tensor& a, const Tensor& b);
 
-/// `a` where the Bool `condition` holds, else `b`, in their promoted dtype.
+/// Takes elements from `a` where the bool tensor `condition` is true, and from `b` elsewhere. The result has their
+/// promoted dtype.
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
 Tensor where(const Tensor& condition, const Tensor& a, Number b);
 Tensor where(const Tensor& condition, Number a, const Tensor& b);
 Tensor where(const Tensor& condition, Number a, Number b);
 
-/// `x` with `value` where the Bool `mask` holds. The result has the dtype of `x`.
+/// A copy of `x` with `value` wherever the bool tensor `mask` is true. The result has the dtype of `x`.
 Tensor masked_fill(const Tensor& x, const Tensor& mask, Number value);
 
 }  // namespace tilegrad

@@ -1,5 +1,5 @@
-// Functions of each element. Two tensors broadcast and promote as in arithmetic. Where a result has fractions,
-// integers give float32.
+// Elementwise math functions. Two tensors broadcast and promote as in arithmetic. If a function's results are not
+// whole numbers, as for `sqrt`, integer inputs give float32.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace tilegrad {
 
-/// The magnitude. Its gradient at 0 is 0.
+/// The absolute value. Its gradient at 0 is 0.
 Tensor abs(const Tensor& x);
 /// -1, 0 or 1. NaN gives 0, as in PyTorch.
 Tensor sign(const Tensor& x);
@@ -55,7 +55,7 @@ Tensor atan(const Tensor& x);
 /// The angle of the point (`x`, `y`), from -pi to pi. Its gradient at the origin is 0.
 Tensor atan2(const Tensor& y, const Tensor& x);
 
-/// The hyperbolic sine. `tanh` is among the activations.
+/// The hyperbolic sine. `tanh` is listed with the activation functions.
 Tensor sinh(const Tensor& x);
 /// The hyperbolic cosine.
 Tensor cosh(const Tensor& x);
@@ -68,7 +68,7 @@ Tensor atanh(const Tensor& x);
 
 /// The error function.
 Tensor erf(const Tensor& x);
-/// The logarithm of the magnitude of the gamma function.
+/// The logarithm of the absolute value of the gamma function.
 Tensor lgamma(const Tensor& x);
 /// The derivative of `lgamma`.
 Tensor digamma(const Tensor& x);
@@ -85,10 +85,10 @@ Tensor trunc(const Tensor& x);
 /// floor(a / b): Python's `//`. An integer divided by 0 is an error, as in `remainder` and `fmod`.
 Tensor floor_divide(const Tensor& a, const Tensor& b);
 Tensor floor_divide(const Tensor& a, Number b);
-/// What `floor_divide` leaves, with the sign of `b`: Python's `%`.
+/// The remainder of `floor_divide`, which has the sign of `b`: Python's `%`.
 Tensor remainder(const Tensor& a, const Tensor& b);
 Tensor remainder(const Tensor& a, Number b);
-/// What a division that rounds toward zero leaves, with the sign of `a`: C's `%`.
+/// The remainder of truncating division, which has the sign of `a`: C's `fmod`.
 Tensor fmod(const Tensor& a, const Tensor& b);
 Tensor fmod(const Tensor& a, Number b);
 
@@ -100,7 +100,7 @@ Tensor maximum(const Tensor& a, const Tensor& b);
 Tensor maximum(const Tensor& a, Number b);
 /// min(max(x, low), high). Either bound may be `std::nullopt`. At a bound itself the gradient is 0.
 Tensor clamp(const Tensor& x, std::optional<Number> low, std::optional<Number> high = std::nullopt);
-/// `clamp` where a bound is a tensor. It is made of `maximum` and `minimum`, and has their gradients.
+/// `clamp` with a tensor as one or both bounds. Its gradients are those of `maximum` and `minimum`.
 Tensor clamp(const Tensor& x, detail::GivenTensor low, std::optional<Number> high = std::nullopt);
 Tensor clamp(const Tensor& x, std::optional<Number> low, detail::GivenTensor high);
 Tensor clamp(const Tensor& x, detail::GivenTensor low, detail::GivenTensor high);
@@ -108,7 +108,8 @@ Tensor clamp(const Tensor& x, detail::GivenTensor low, detail::GivenTensor high)
 /// start + weight * (end - start), which is exact at the weights 0 and 1.
 Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight);
 Tensor lerp(const Tensor& start, const Tensor& end, double weight);
-/// `x` with other values in place of NaN and the infinities, which by default become the dtype's finite ends.
+/// Replaces NaN with `nan`, and the two infinities with `positive` and `negative`. Those default to the dtype's
+/// largest and lowest finite values.
 Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> positive = std::nullopt,
                   std::optional<double> negative = std::nullopt);
 

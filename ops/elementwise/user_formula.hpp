@@ -27,11 +27,13 @@ inline constexpr Formula user_formula = []<int... I>(std::integer_sequence<int, 
 
 }  // namespace detail
 
-/// `formula(arguments...)`, which a GPU runs as one kernel unless a tape has to record its steps.
+/// Applies a formula of your own to each element, as in
+/// `elementwise("mix", [](auto a, auto b) { return a * exp(b); }, x, y)`. A GPU runs it as one fused kernel, unless
+/// a tape has to record its individual ops.
 ///
-/// The arguments are 1 to 7 floating tensors, which broadcast, and then up to 4 numbers. `formula` is a lambda with
-/// `auto` parameters and no captures. It may use `+ - * /`, comparisons inside `where`, and, without a namespace
-/// before them, abs, exp, expm1, log, log1p, log2, log10, sqrt, pow, sin, cos, tan, asin, acos, atan, tanh,
+/// The arguments are 1 to 7 floating-point tensors, which broadcast, followed by up to 4 numbers. `formula` must be
+/// a lambda with `auto` parameters and no captures. It may use `+ - * /`, comparisons inside `where`, and
+/// unqualified calls of abs, exp, expm1, log, log1p, log2, log10, sqrt, pow, sin, cos, tan, asin, acos, atan, tanh,
 /// sigmoid, erf, floor, round and sign.
 template <class F, class... Arguments>
 Tensor elementwise(std::string_view name, F formula, const Arguments&... arguments) {

@@ -1,5 +1,5 @@
-// Ops that find, count and look up values. Where the values decide the shape of the result, the host reads them,
-// which a Program refuses.
+// Ops that find, count and look up values. Those whose result's shape depends on the values have to read them on
+// the host, so they cannot be used in a compiled function.
 #pragma once
 
 #include <optional>
@@ -8,28 +8,29 @@
 
 namespace tilegrad {
 
-/// The coordinates of the elements that are not zero, in row-major order: int64 (count, rank).
+/// The indices of the nonzero elements in row-major order, as an int64 tensor of shape (count, rank).
 Tensor nonzero(const Tensor& x);
-/// The elements at which the Bool `mask` holds, as a vector. The two broadcast.
+/// A vector of the elements of `x` where the bool tensor `mask` is true. `x` and `mask` broadcast.
 Tensor masked_select(const Tensor& x, const Tensor& mask);
 
-/// The different elements of `x` in ascending order, or with an `axis` its different slices. Each NaN differs.
+/// The distinct elements of `x` in ascending order, or its distinct slices along `axis`. Every NaN counts as
+/// distinct.
 Tensor unique(const Tensor& x, std::optional<std::int64_t> axis = std::nullopt);
-/// What `unique_all` finds.
+/// The result of `unique_all`.
 struct UniqueValues {
-    Tensor values;   ///< As `unique` gives them.
-    Tensor inverse;  ///< The int64 position in `values` of each element or slice of the input.
-    Tensor counts;   ///< How often each of `values` comes, as int64.
+    Tensor values;   ///< The distinct values, as `unique` returns them.
+    Tensor inverse;  ///< For each element or slice of the input, its int64 index in `values`.
+    Tensor counts;   ///< How often each of `values` occurs, as int64.
 };
 /// `unique`, with PyTorch's `return_inverse` and `return_counts`.
 UniqueValues unique_all(const Tensor& x, std::optional<std::int64_t> axis = std::nullopt);
 
-/// How often each of 0, 1, 2, ... comes in a vector of integers, or the sum of its `weights`. The result reaches to
-/// the largest, and has at least `min_length` elements.
+/// Counts how often each of 0, 1, 2, ... occurs in the integer vector `x`, or sums the corresponding `weights`. The
+/// result has max(x) + 1 elements, and at least `min_length`.
 Tensor bincount(const Tensor& x, const Tensor& weights = {}, std::int64_t min_length = 0);
 
-/// Where each of `values` would go in the ascending last axis of `sorted`, as int64: before its equals, or after
-/// them if `right`. `sorted` is a vector, or has the leading axes of `values`.
+/// The int64 index at which each of `values` would be inserted into the ascending last axis of `sorted`: before
+/// equal elements, or after them if `right` is set. `sorted` is a vector, or has the same leading axes as `values`.
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right = false);
 
 }  // namespace tilegrad

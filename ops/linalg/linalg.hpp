@@ -1,65 +1,68 @@
-// Linear algebra, as in torch.linalg. Each function takes matrices in the last two axes, and the others broadcast.
-// Eigen factorizes them on the host, in float64; large triangles also take products in their own dtype. NaN or
-// infinity in a matrix that is to be factorized is an error.
+// Linear algebra, as in torch.linalg. The last two axes hold the matrices, and any leading axes are batch axes that
+// broadcast. Factorizations run on the CPU in float64, with Eigen; large triangular problems also use matrix
+// products in the input's dtype. Factorizing a matrix that contains NaN or infinity is an error.
 #pragma once
 
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad::linalg {
 
-/// The lower triangular L with `a` = L L^T, or its transpose if `upper`. `a` must be positive definite.
+/// The Cholesky factor: the lower triangular L with a = L L^T, or its transpose if `upper` is set. `a` must be
+/// positive definite.
 ///
-/// Like `eigh`, it works on (a + a^T) / 2, and refuses a matrix that differs from that by 1% of its largest
-/// element.
+/// Like `eigh`, it factorizes the symmetric part (a + a^T) / 2, and throws if `a` differs from that by more than 1%
+/// of its largest element.
 Tensor cholesky(const Tensor& a, bool upper = false);
 
-/// The X with `a` X = `b`. As in PyTorch, a `b` with the shape of `a` but for the last axis holds vectors.
+/// Solves a X = b for X. As in PyTorch, if the shape of `b` is that of `a` without its last axis, `b` is treated as
+/// a batch of vectors.
 Tensor solve(const Tensor& a, const Tensor& b);
-/// The inverse.
+/// The matrix inverse.
 Tensor inv(const Tensor& a);
 
 /// The arguments of PyTorch's `solve_triangular`.
 struct TriangularOptions {
-    bool upper = false;          ///< Which triangle is read.
-    bool left = true;            ///< Otherwise the equation is X a = b.
-    bool unitriangular = false;  ///< The diagonal is not read, and counts as ones.
+    bool upper = false;          ///< Reads the upper triangle of `a` instead of the lower.
+    bool left = true;            ///< If true, solves a X = b, and otherwise X a = b.
+    bool unitriangular = false;  ///< Assumes that the diagonal is all ones, and does not read it.
 };
-/// `solve` for a triangular `a` and matrices `b`.
+/// Solves a linear system with a triangular matrix `a`. `b` must hold matrices, not vectors.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options);
 
-/// What `slogdet` gives.
+/// The result of `slogdet`.
 struct LogDeterminant {
-    Tensor sign;       ///< -1, 0 or 1.
-    Tensor logabsdet;  ///< The logarithm of the magnitude.
+    Tensor sign;       ///< The sign of the determinant: -1, 0 or 1.
+    Tensor logabsdet;  ///< The logarithm of the determinant's absolute value.
 };
-/// The determinant, in a form that does not overflow.
+/// The determinant as a sign and a logarithm, which does not overflow.
 LogDeterminant slogdet(const Tensor& a);
 
-/// What `qr` gives for matrices (M, N), where K is the smaller of the two.
+/// The result of `qr` for matrices (M, N), where K = min(M, N).
 struct QR {
     Tensor q;  ///< (M, K), with orthonormal columns.
     Tensor r;  ///< (K, N), upper triangular.
 };
-/// The reduced QR decomposition, with LAPACK's signs. Its gradient needs the first K columns to be independent.
+/// The reduced QR decomposition, with LAPACK's sign convention. It is differentiable only if the first K columns
+/// are linearly independent.
 QR qr(const Tensor& a);
 
-/// What `eigh` gives.
+/// The result of `eigh`.
 struct Eigensystem {
-    Tensor eigenvalues;   ///< In ascending order.
-    Tensor eigenvectors;  ///< As columns. The largest element of each is positive.
+    Tensor eigenvalues;   ///< The eigenvalues, in ascending order.
+    Tensor eigenvectors;  ///< The eigenvectors, as columns. The sign of each makes its largest element positive.
 };
-/// The eigenvalues and eigenvectors of symmetric matrices. The vectors have a gradient only where the values
-/// differ.
+/// The eigenvalues and eigenvectors of symmetric matrices. The eigenvectors are differentiable only if the
+/// eigenvalues are distinct.
 Eigensystem eigh(const Tensor& a);
 
-/// What `svd` gives: the input is u diag(s) vh.
+/// The result of `svd`, such that the input equals u diag(s) vh.
 struct SVD {
-    Tensor u;   ///< The left vectors, as columns.
+    Tensor u;   ///< The left singular vectors, as columns.
     Tensor s;   ///< The singular values, in descending order.
-    Tensor vh;  ///< The right vectors, as rows.
+    Tensor vh;  ///< The right singular vectors, as rows.
 };
-/// The singular value decomposition. With `full_matrices`, `u` and `vh` are square. The vectors have a gradient
-/// only where the values differ.
+/// The singular value decomposition. With `full_matrices`, `u` and `vh` are square. The singular vectors are
+/// differentiable only if the singular values are distinct.
 SVD svd(const Tensor& a, bool full_matrices = true);
 
 }  // namespace tilegrad::linalg

@@ -6,23 +6,25 @@
 
 namespace tilegrad {
 
-/// How `scaled_dot_product_attention` works.
+/// Options for `scaled_dot_product_attention`.
 struct AttentionOptions {
-    Tensor mask;  ///< Broadcasts to (..., L, S). Bool: true where a query may look. Floating: added to the scores.
-    double dropout = 0;           ///< The share of the attention weights that is dropped.
-    bool is_causal = false;       ///< Query i sees the keys up to i.
-    std::optional<double> scale;  ///< Of the scores. Empty: 1 / sqrt(E).
-    /// Grouped queries: `key` and `value` may have fewer heads (axis -3) than `query`. Each then serves a run of
-    /// neighbouring query heads.
+    /// PyTorch's `attn_mask`, which broadcasts to (..., L, S). A bool mask is true where a query may attend to a
+    /// key. A floating-point mask is added to the scores.
+    Tensor mask;
+    double dropout = 0;           ///< The dropout probability of the attention weights: PyTorch's `dropout_p`.
+    bool is_causal = false;       ///< Query i attends only to the keys 0 to i.
+    std::optional<double> scale;  ///< The factor of the scores. Defaults to 1 / sqrt(E).
+    /// Grouped-query attention: `key` and `value` may have fewer heads (axis -3) than `query`. Each of their heads
+    /// is then shared by a group of consecutive query heads.
     bool enable_gqa = false;
 };
 
-/// softmax(query key^T * scale) value, for `query` (..., L, E), `key` (..., S, E) and `value` (..., S, V).
+/// Computes softmax(query key^T * scale) value, for `query` (..., L, E), `key` (..., S, E) and `value` (..., S, V).
+/// The result has shape (..., L, V).
 ///
-/// A query that may see no key gives zeros. A key or value that it may not see has no effect on it, even if
-/// that is infinite or NaN. The scores are never held whole, unless the mask needs a gradient or a second
-/// derivative is taken. The result may have the order in memory of `query`, so that joining heads again copies
-/// nothing.
+/// A query whose keys are all masked gives zeros. A masked key or value has no effect, even if it is infinite or
+/// NaN. The full score matrix is not stored, unless the mask needs a gradient or a second derivative is taken. The
+/// result may have the same axis order in memory as `query`, so that merging the heads needs no copy.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

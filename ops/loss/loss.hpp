@@ -1,77 +1,83 @@
-// Losses, with PyTorch's defaults. Where a loss pairs up elements, both tensors must have the same shape:
-// broadcasting (N, 1) against (N) would give a wrong loss and no error.
+// Loss functions, with PyTorch's defaults. Elementwise losses require `input` and `target` to have the same shape,
+// because broadcasting (N, 1) against (N) would silently give a wrong loss.
 #pragma once
 
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad {
 
-/// How the losses of single elements or samples become the result.
+/// How the per-element or per-sample losses are reduced to the result.
 enum class Reduction { None, Mean, Sum };
 /// "none", "mean" or "sum".
 std::string_view to_string(Reduction reduction);
 
-/// The squared difference.
+/// The mean squared error, or with another `reduction` the squared errors or their sum.
 Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
-/// The absolute difference.
+/// The mean absolute error, or with another `reduction` the absolute errors or their sum.
 Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
-/// Half the squared difference up to `delta`, and a straight line beyond.
+/// The Huber loss: half the squared error for errors up to `delta`, and linear beyond that.
 Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean,
                   double delta = 1);
-/// `huber_loss` over `beta`, which makes it `l1_loss` as `beta` goes to 0.
+/// `huber_loss` with delta = `beta`, divided by `beta`. For a `beta` of 0 it is `l1_loss`.
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean,
                       double beta = 1);
 
-/// How `cross_entropy` and `nll_loss` work.
+/// Options for `cross_entropy` and `nll_loss`.
 struct CrossEntropyOptions {
-    Tensor weight;                     ///< One per class. A mean over labels divides by the sum of their weights.
+    /// An optional weight per class. With integer labels, the mean divides by the sum of the labels' weights.
+    Tensor weight;
     std::int64_t ignore_index = -100;  ///< A label that adds nothing to the loss, and does not count in the mean.
-    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
-    double label_smoothing = 0;             ///< The share of each target that is spread evenly over the classes.
+    Reduction reduction = Reduction::Mean;  ///< How the per-element losses are reduced.
+    /// The fraction of each target's probability that is spread evenly over all classes.
+    double label_smoothing = 0;
 };
 
-/// The cross-entropy of `logits` (C), (N, C) or (N, C, ...) with `target`: integer labels, shaped as `logits`
-/// without C, or floating probabilities, shaped as `logits`.
+/// The cross-entropy between `logits` of shape (C), (N, C) or (N, C, ...) and `target`. The target holds either
+/// integer labels, in the shape of `logits` without the class axis, or probabilities, in the shape of `logits`.
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options = {});
-/// As `cross_entropy`, for what `log_softmax` returns.
+/// The negative log-likelihood loss: `cross_entropy` for inputs that have already been through `log_softmax`.
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const CrossEntropyOptions& options = {});
 
-/// How the binary cross-entropies work. The tensors broadcast to the input's shape.
+/// Options for the two binary cross-entropy losses. The tensors broadcast to the input's shape.
 struct BinaryCrossEntropyOptions {
     Tensor weight;                          ///< Scales each element's loss.
-    Reduction reduction = Reduction::Mean;  ///< How single losses become the result.
-    Tensor pos_weight;                      ///< Scales the part that comes from positive targets.
+    Reduction reduction = Reduction::Mean;  ///< How the per-element losses are reduced.
+    Tensor pos_weight;                      ///< Scales the term for positive targets, to balance the classes.
 };
 
-/// The cross-entropy of sigmoid(logits) with `target` probabilities, without overflow.
+/// The binary cross-entropy between sigmoid(logits) and `target` probabilities, computed without overflow.
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options = {});
-/// The cross-entropy of `probabilities` in [0, 1] with `target`. Logarithms stop at -100.
+/// The binary cross-entropy between `probabilities` in [0, 1] and `target`. Logarithms are clamped to at least
+/// -100.
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
                             const BinaryCrossEntropyOptions& options = {});
 
-/// target * (log(target) - log_probabilities), which is 0 where the target is. PyTorch's "batchmean" is the sum
-/// over the batch size.
+/// The Kullback-Leibler divergence loss, target * (log(target) - log_probabilities), which is 0 where `target`
+/// is 0. For PyTorch's "batchmean", use `Reduction::Sum` and divide by the batch size.
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, Reduction reduction = Reduction::Mean);
 
 /// The arguments of torchvision's `sigmoid_focal_loss`.
 struct FocalLossOptions {
-    double alpha = 0.25;  ///< The weight of positive targets, and 1 - alpha that of negative ones. Negative: none.
-    double gamma = 2;     ///< The power of the chance of a mistake that scales each loss.
-    Reduction reduction = Reduction::None;  ///< Unlike in the other losses, none by default.
+    /// The weight of positive targets. Negative targets get 1 - alpha. A value below 0 turns the weighting off.
+    double alpha = 0.25;
+    /// Each loss is scaled by (1 - p)^gamma, where p is the predicted probability of the target.
+    double gamma = 2;
+    Reduction reduction = Reduction::None;  ///< Unlike the other losses, this one is not reduced by default.
 };
-/// `binary_cross_entropy_with_logits`, scaled down where the answer is already right.
+/// The focal loss: `binary_cross_entropy_with_logits`, with less weight on examples that are already classified
+/// well.
 Tensor sigmoid_focal_loss(const Tensor& logits, const Tensor& target, const FocalLossOptions& options = {});
 
 /// The arguments of PyTorch's `ctc_loss`.
 struct CtcOptions {
-    std::int64_t blank = 0;                 ///< The class that stands for no label.
-    Reduction reduction = Reduction::Mean;  ///< The mean is of each loss over the length of its target.
-    bool zero_infinity = false;             ///< A target that is too long for its input costs 0, and not infinity.
+    std::int64_t blank = 0;                 ///< The class index of the blank label.
+    Reduction reduction = Reduction::Mean;  ///< `Mean` divides each loss by its target's length, and then averages.
+    bool zero_infinity = false;  ///< Replaces infinite losses, from targets too long for their input, with 0.
 };
-/// Connectionist temporal classification: minus the log-probability of all paths through `log_probabilities`
-/// (T, N, C) that spell each target. `targets` is (N, S) with any padding, or all targets in a row, whose lengths
-/// the host then reads. The lengths are integers (N). An infinite loss has the gradient 0.
+/// The connectionist temporal classification loss, for `log_probabilities` of shape (T, N, C). `targets` is either
+/// padded to (N, S), or all targets concatenated into a vector, in which case their lengths are read on the host.
+/// Both lengths are integer tensors of shape (N). An infinite loss has a gradient of 0.
 Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
                 const Tensor& target_lengths, const CtcOptions& options = {});
 

@@ -4,11 +4,11 @@
 
 namespace tilegrad {
 
-/// exp(x) over its sum along `axis`.
+/// exp(x) divided by its sum along `axis`.
 Tensor softmax(const Tensor& x, std::int64_t axis);
-/// The logarithm of `softmax`, without its underflow.
+/// The logarithm of `softmax`, computed without underflow.
 Tensor log_softmax(const Tensor& x, std::int64_t axis);
-/// log(sum(exp(x))) over `axes`, without overflow. No axes means all.
+/// log(sum(exp(x))) over `axes`, computed without overflow. An empty list means all axes.
 Tensor logsumexp(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);
 
 namespace detail {

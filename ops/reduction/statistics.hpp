@@ -1,4 +1,5 @@
-// Reductions other than sums and means. Reduced axes stay with length 1 if `keep_axes`, and no axes means all.
+// Reductions other than sums and means. An empty list of axes means all axes. With `keep_axes`
+// (PyTorch's `keepdim`), the reduced axes are kept with length 1.
 #pragma once
 
 #include <concepts>
@@ -8,41 +9,43 @@
 
 namespace tilegrad {
 
-/// Elements picked along an axis, and their int64 positions on it.
+/// Values selected along an axis, and their int64 indices on that axis.
 struct ValuesAndIndices {
-    Tensor values;   ///< The elements.
-    Tensor indices;  ///< Their positions, in the shape of `values`.
+    Tensor values;   ///< The selected values.
+    Tensor indices;  ///< Their indices, in the shape of `values`.
 };
 
-/// The largest element, or NaN if there is one. Ties share the gradient evenly.
+/// The largest element, or NaN if `x` contains one. Ties share the gradient evenly.
 Tensor max(const Tensor& x);
-/// The largest elements along `axis`, and where they are. The first of a tie wins, and gets the gradient.
+/// The largest elements along `axis`, and their indices. In a tie, the first is returned and gets the gradient.
 ValuesAndIndices max(const Tensor& x, std::int64_t axis, bool keep_axis = false);
 /// The largest elements over `axes`. Ties share the gradient evenly.
 Tensor amax(const Tensor& x, const Ints& axes, bool keep_axes = false);
-/// The row-major position of the first largest element.
+/// The index of the first largest element in the flattened tensor.
 Tensor argmax(const Tensor& x);
-/// The positions along `axis` of the first largest elements.
+/// The index along `axis` of the first largest element.
 Tensor argmax(const Tensor& x, std::int64_t axis, bool keep_axis = false);
 
-/// As `max`, for the smallest.
+/// The smallest element, or the smallest elements along `axis` with their indices. NaN and ties are handled as in
+/// `max`.
 Tensor min(const Tensor& x);
 ValuesAndIndices min(const Tensor& x, std::int64_t axis, bool keep_axis = false);
-/// As `amax`, for the smallest.
+/// The smallest elements over `axes`. Ties share the gradient evenly.
 Tensor amin(const Tensor& x, const Ints& axes, bool keep_axes = false);
-/// As `argmax`, for the smallest.
+/// The index of the first smallest element, in the flattened tensor or along `axis`.
 Tensor argmin(const Tensor& x);
 Tensor argmin(const Tensor& x, std::int64_t axis, bool keep_axis = false);
 
-/// Whether any element over `axes` is not zero.
+/// Whether any element over `axes` is nonzero.
 Tensor any(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);
-/// Whether every element over `axes` is not zero.
+/// Whether every element over `axes` is nonzero.
 Tensor all(const Tensor& x, const Ints& axes = {}, bool keep_axes = false);
 
-/// How `var` and `stddev` reduce.
+/// Options for `var` and `stddev`.
 struct VarianceOptions {
-    double correction = 1;   ///< Taken off the count before dividing: 1 is unbiased, 0 the mean square.
-    bool keep_axes = false;  ///< Reduced axes stay, with length 1.
+    /// The divisor is the count minus this: 1 gives the sample variance, 0 the population's.
+    double correction = 1;
+    bool keep_axes = false;  ///< Keeps the reduced axes, with length 1.
 };
 /// The variance over `axes`.
 Tensor var(const Tensor& x, const Ints& axes = {}, const VarianceOptions& options = {});
@@ -68,20 +71,22 @@ Tensor cumprod(const Tensor& x, std::int64_t axis);
 /// log(cumsum(exp(x))) along `axis`, without overflow.
 Tensor logcumsumexp(const Tensor& x, std::int64_t axis);
 
-/// Sorts along `axis`. Equal elements keep their order, and NaN counts as the largest.
+/// Sorts along `axis`. The sort is stable, and NaN counts as the largest value.
 ValuesAndIndices sort(const Tensor& x, std::int64_t axis = -1, bool descending = false);
-/// The first `k` of `sort`: the largest elements unless `largest` is off.
+/// The `k` largest elements along `axis` in sorted order, or the smallest if `largest` is false.
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t axis = -1, bool largest = true);
 
-/// The middle element, or the lower of the two middle ones, or NaN if there is one. Ties share the gradient evenly.
+/// The median of all elements, or NaN if `x` contains one. For an even count it is the lower of the two middle
+/// values. Ties share the gradient evenly.
 Tensor median(const Tensor& x);
-/// The medians along `axis`, and where they are. Of a tie, the one that a stable sort puts in the middle wins.
+/// The medians along `axis`, and their indices. In a tie, the index is that of the element that a stable sort puts
+/// in the middle.
 ValuesAndIndices median(const Tensor& x, std::int64_t axis, bool keep_axis = false);
 
-/// What `quantile` gives between two elements. `Nearest` takes the even position of two that are as near.
+/// What `quantile` returns when `q` falls between two elements. Exactly halfway, `Nearest` takes the even index.
 enum class QuantileInterpolation { Linear, Lower, Higher, Nearest, Midpoint };
-/// The value at the share `q`, from 0 to 1, of the sorted `axis`, or of all elements; NaN if there is one. A vector
-/// `q` adds a first axis.
+/// The `q`-th quantile, for `q` from 0 to 1, along `axis` or of all elements. It is NaN if the values contain one.
+/// If `q` is a vector, the result has an extra first axis.
 Tensor quantile(const Tensor& x, const Tensor& q, std::optional<std::int64_t> axis = std::nullopt,
                 bool keep_axis = false, QuantileInterpolation interpolation = QuantileInterpolation::Linear);
 Tensor quantile(const Tensor& x, double q, std::optional<std::int64_t> axis = std::nullopt, bool keep_axis = false,

@@ -1,15 +1,16 @@
-// The form in which Ascend NPUs keep volumes: channels in blocks, and each block innermost.
+// Conversion to and from NDC1HWC0, the blocked format of Ascend NPUs. It splits the channels into blocks, and makes
+// the channel within a block the last axis.
 #pragma once
 
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad {
 
-/// (N, C, D, H, W) as NDC1HWC0: (N, D, ceil(C / block), H, W, block), with zeros in the spare channels.
-/// Its spatial axes are 1, 3 and 4.
+/// Converts (N, C, D, H, W) to NDC1HWC0, which has shape (N, D, ceil(C / block), H, W, block). The last block is
+/// padded with zeros. The result's spatial axes are 1, 3 and 4.
 Tensor to_blocked(const Tensor& x, std::int64_t block = 16);
 
-/// The (N, C, D, H, W) tensor with `channels` channels that `to_blocked` turns into `x`.
+/// The inverse of `to_blocked`: converts `x` back to (N, channels, D, H, W).
 Tensor from_blocked(const Tensor& x, std::int64_t channels);
 
 }  // namespace tilegrad

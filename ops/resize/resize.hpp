@@ -12,10 +12,10 @@
 
 namespace tilegrad {
 
-/// How values between the input's positions are found. Each works at any rank.
+/// The interpolation mode. Every mode works for any number of spatial axes.
 enum class Interpolation { Nearest, NearestExact, Linear, Cubic, Lanczos, Area };
 
-/// Where an output position lies in the input: ONNX's `coordinate_transformation_mode`.
+/// How an output coordinate maps to an input coordinate: ONNX's `coordinate_transformation_mode`.
 enum class Coordinates {
     HalfPixel,
     HalfPixelSymmetric,
@@ -26,10 +26,10 @@ enum class Coordinates {
     TfCropAndResize
 };
 
-/// Which neighbour is the nearest: ONNX's `nearest_mode`.
+/// How nearest-neighbour mode rounds a coordinate: ONNX's `nearest_mode`.
 enum class Rounding { PreferFloor, PreferCeil, Floor, Ceil };
 
-/// How `sizes` are met: ONNX's `keep_aspect_ratio_policy`.
+/// Whether `sizes` may change the aspect ratio: ONNX's `keep_aspect_ratio_policy`.
 enum class AspectRatio { Stretch, NotLarger, NotSmaller };
 
 /// The name in lower case, as in "nearest-exact".
@@ -43,18 +43,20 @@ std::string_view to_string(AspectRatio policy);
 
 /// The inputs and attributes of ONNX's Resize. Give either `sizes` or `scales`.
 struct ResizeOptions {
-    Ints sizes;                                        ///< The lengths of the result.
-    Reals scales;                                      ///< A length becomes floor(length * scale).
-    Ints axes;                                         ///< What the lists refer to. Empty: every axis.
+    Ints sizes;    ///< The output length of each of `axes`.
+    Reals scales;  ///< A length becomes floor(length * scale).
+    Ints axes;     ///< The axes that `sizes`, `scales` and `roi` refer to. Defaults to all axes.
     Interpolation mode = Interpolation::Nearest;       ///< Nearest, Linear or Cubic.
-    Coordinates coordinates = Coordinates::HalfPixel;  ///< Where an output position lies in the input.
-    Rounding rounding = Rounding::PreferFloor;         ///< Nearest only.
+    Coordinates coordinates = Coordinates::HalfPixel;  ///< How output coordinates map to input coordinates.
+    Rounding rounding = Rounding::PreferFloor;         ///< The rounding of coordinates, for Nearest only.
     bool antialias = false;                            ///< Widens the filter on axes that shrink.
-    double cubic_a = -0.75;                            ///< Cubic only.
-    bool exclude_outside = false;    ///< Drops taps beyond the edge, where the default repeats the edge.
-    Reals roi;                       ///< TfCropAndResize only: all starts, then all ends; 0 to 1 is all.
-    double extrapolation_value = 0;  ///< TfCropAndResize only: the result outside the input.
-    AspectRatio aspect_ratio = AspectRatio::Stretch;  ///< With `sizes` only.
+    double cubic_a = -0.75;                            ///< ONNX's `cubic_coeff_a`, for Cubic only.
+    /// Gives no weight to samples outside the input. By default the edge value is repeated.
+    bool exclude_outside = false;
+    Reals roi;  ///< The crop for TfCropAndResize: all starts and then all ends, as fractions of the length.
+    /// The value of outputs that fall outside the input, for TfCropAndResize only.
+    double extrapolation_value = 0;
+    AspectRatio aspect_ratio = AspectRatio::Stretch;  ///< Applies only together with `sizes`.
 };
 
 /// ONNX's Resize and PopXL's interpolate, over any axes. uint8 results round half to even and saturate.
@@ -64,10 +66,11 @@ Tensor resize(const Tensor& x, const ResizeOptions& options);
 struct InterpolateOptions {
     Ints size;                                    ///< The spatial lengths of the result.
     Reals scale_factor;                           ///< A length becomes floor(length * scale_factor).
-    Interpolation mode = Interpolation::Nearest;  ///< Linear is also PyTorch's bilinear and trilinear.
-    bool align_corners = false;                   ///< Linear and Cubic only.
-    bool recompute_scale_factor = false;          ///< Samples by the ratio of the lengths, not by `scale_factor`.
-    bool antialias = false;                       ///< Linear and Cubic may have it; Lanczos must.
+    Interpolation mode = Interpolation::Nearest;  ///< Linear also covers PyTorch's bilinear and trilinear.
+    bool align_corners = false;  ///< Aligns the centres of the corner pixels, for Linear and Cubic only.
+    /// Maps coordinates by the ratio of the output and input lengths, instead of by `scale_factor`.
+    bool recompute_scale_factor = false;
+    bool antialias = false;  ///< Optional for Linear and Cubic, and required for Lanczos.
 };
 
 /// PyTorch's `interpolate`, over the axes after (N, C). uint8 results round half up and saturate.
@@ -82,14 +85,18 @@ struct InterpolateOptions {
     Ints size;                                    ///< The spatial lengths of the result.
     Reals scale_factor;                           ///< What the lengths are multiplied by.
     Interpolation mode = Interpolation::Nearest;  ///< Nearest, Linear, Cubic or Area.
-    bool align_corners = false;                   ///< The first and last positions stay where they are.
-    int align_mode = 0;              ///< Linear only. 0 lines up the pixels' centres, 1 their first edges.
-    std::string data_format;         ///< What the axes of the shape mean: "NCW", "NHWC", ... Empty: (N, C, ...).
-    std::optional<Tensor> out_size;  ///< Integers, one per spatial axis. Overrides `size` and `scale_factor`.
-    Tensors size_tensor;             ///< One integer each, one per spatial axis. Overrides `out_size`.
-    int version = 2;                 ///< 1: linear_interp and its kin. 2: the *_v2 ops, which Python calls.
-    bool recompute_scale_factor = false;  ///< Samples by the ratio of the lengths, as version 1 always does.
-    bool antialias = false;               ///< Linear and Cubic of version 2 only.
+    bool align_corners = false;  ///< Aligns the centres of the corner pixels of the input and the output.
+    int align_mode = 0;          ///< For Linear only: 0 aligns the pixels' centres, and 1 their leading edges.
+    /// The meaning of the shape's axes, such as "NCW" or "NHWC". Defaults to (N, C, ...).
+    std::string data_format;
+    std::optional<Tensor> out_size;  ///< The size as an integer tensor. It overrides `size` and `scale_factor`.
+    Tensors size_tensor;             ///< The size as one integer tensor per spatial axis. It overrides `out_size`.
+    /// 1 selects the old ops, such as `linear_interp`. 2 selects the `_v2` ops, which Paddle's Python function
+    /// calls.
+    int version = 2;
+    /// Maps coordinates by the ratio of the output and input lengths, as version 1 always does.
+    bool recompute_scale_factor = false;
+    bool antialias = false;  ///< Widens the filter on axes that shrink, for Linear and Cubic of version 2 only.
 };
 
 /// Paddle's `interpolate`, over the spatial axes. uint8 results are truncated and saturate.

@@ -4,15 +4,16 @@
 
 namespace tilegrad {
 
-/// How `rotary_embedding` turns the features.
+/// Options for `rotary_embedding`.
 struct RotaryOptions {
-    double base = 10000;  ///< Pair i of E features turns by base^(-2i / E) radians per position.
-    /// A pair is two neighbours, as in GPT-J. Otherwise it is i and i + E / 2, as in Hugging Face's Llama.
+    double base = 10000;  ///< Pair i of the E features is rotated by base^(-2i / E) radians per position.
+    /// If true, adjacent features form a pair, as in GPT-J. Otherwise features i and i + E / 2 do, as in Hugging
+    /// Face's Llama.
     bool interleaved = false;
 };
 
-/// Turns pairs of the features of `x` (..., L, E) by angles that grow with `positions`, which broadcast to (...,
-/// L). An empty handle stands for 0, 1, ..., L - 1. The angles are worked out in float64.
+/// Rotary position embedding (RoPE): rotates pairs of features of `x` (..., L, E) by angles proportional to
+/// `positions`. Those broadcast to (..., L), and default to 0, 1, ..., L - 1. The angles are computed in float64.
 Tensor rotary_embedding(const Tensor& x, const Tensor& positions = {}, const RotaryOptions& options = {});
 
 }  // namespace tilegrad

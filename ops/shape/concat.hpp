@@ -26,9 +26,11 @@ private:
 
 }  // namespace detail
 
-/// Joins tensors along `axis`, in their promoted dtype. All other lengths must agree.
+/// Concatenates tensors along `axis`: PyTorch's `cat`. All other axes must have equal lengths. The result has the
+/// promoted dtype.
 Tensor concat(const Tensors& parts, std::int64_t axis = 0);
-/// `concat(a, b, c)` or `concat(a, b, c, axis)`. Unlike the form with braces, C++ finds it without a namespace.
+/// Concatenates separate arguments, as in `concat(a, b, c)` or `concat(a, b, c, axis)`. Unlike the form with
+/// braces, argument-dependent lookup finds it, so it needs no namespace prefix.
 template <class... Rest>
 Tensor concat(const Tensor& first, const Tensor& second, const Rest&... rest) {
     const detail::Parts parts(first, second, rest...);

@@ -1,25 +1,26 @@
-// Sliding windows, copied out side by side.
+// Extracting sliding windows from a tensor, and adding them back.
 #pragma once
 
 #include "tilegrad/framework/tensor.hpp"
 
 namespace tilegrad {
 
-/// The windows of `unfold` and `fold`. Lists have one value per spatial axis, or one for all.
+/// Options for `unfold` and `fold`. Each list has one value per spatial axis, or a single value for all.
 struct UnfoldOptions {
-    Ints kernel;    ///< The taps of a window.
-    Ints dilation;  ///< Empty: 1.
-    Ints padding;   ///< Of zeros: the same on both sides, or all begins then all ends.
-    Ints stride;    ///< Empty: 1.
+    Ints kernel;    ///< The size of the window.
+    Ints dilation;  ///< Defaults to 1.
+    Ints padding;   ///< Zero padding, in the same form as `ConvOptions::padding`.
+    Ints stride;    ///< Defaults to 1.
 };
 
-/// Each window over the 1 to 3 spatial axes of `x` (N, C, ...) as a column of (N, C * taps, windows): im2col.
+/// Copies each sliding window of `x` (N, C, ...) into a column (im2col), for 1 to 3 spatial axes. The result has
+/// shape (N, C * K, windows), where K is the number of elements in the kernel.
 Tensor unfold(const Tensor& x, const UnfoldOptions& options);
-/// A copy of the windows of `size` that start every `step` positions of `axis`. That axis then counts the windows,
-/// and a new last one runs through each: PyTorch's `Tensor.unfold`.
+/// Extracts windows of length `size` every `step` positions along `axis`, like PyTorch's `Tensor.unfold`, but as a
+/// copy. In the result, `axis` indexes the windows, and a new last axis indexes the elements of each.
 Tensor unfold(const Tensor& x, std::int64_t axis, std::int64_t size, std::int64_t step);
 
-/// Adds the `columns` of `unfold` back into (N, C, size...).
+/// Sums columns, as `unfold` returns them, back into a tensor of shape (N, C, size...) (col2im).
 Tensor fold(const Tensor& columns, const Ints& size, const UnfoldOptions& options);
 
 }  // namespace tilegrad

@@ -7,29 +7,30 @@ namespace tilegrad {
 
 /// The area of each of `boxes` (..., 4), in float32, float64 or int64.
 Tensor box_area(const Tensor& boxes);
-/// The intersection over the union of each of `a` (..., N, 4) with each of `b` (..., M, 4), as (..., N, M). Two
-/// boxes without area give 0. As in `box_area`, 16-bit floats give float32.
+/// The intersection over union of each box in `a` (..., N, 4) with each in `b` (..., M, 4), as (..., N, M). Two
+/// boxes of zero area give 0. 16-bit floats give float32.
 Tensor box_iou(const Tensor& a, const Tensor& b);
 
-/// Non-maximum suppression: the int64 positions of the `boxes` (N, 4) that stay, by falling `scores` (N). A box
-/// goes if its `box_iou` with a better one that stays is above `iou_threshold`. The host does it, which a Program
-/// refuses.
+/// Non-maximum suppression. Returns the int64 indices of the `boxes` (N, 4) that are kept, by descending `scores`
+/// (N). A box is dropped if its IoU with a kept box of a higher score exceeds `iou_threshold`. It runs on the host,
+/// and cannot be used in a compiled function.
 Tensor nms(const Tensor& boxes, const Tensor& scores, double iou_threshold);
-/// As `nms`, where only boxes with the same integer in `classes` (N) suppress each other.
+/// Non-maximum suppression per class: a box suppresses only boxes with the same integer in `classes` (N).
 Tensor batched_nms(const Tensor& boxes, const Tensor& scores, const Tensor& classes, double iou_threshold);
 
 /// The arguments of torchvision's `roi_align`.
 struct RoiAlignOptions {
-    double spatial_scale = 1;  ///< What the boxes are multiplied by, to count in the pixels of the input.
-    /// The samples along each side of a bin. Below 1, about one for each pixel that it covers. The host then reads
-    /// the boxes, which a Program refuses.
+    double spatial_scale = 1;  ///< The factor that converts box coordinates to pixels of the input.
+    /// The number of samples along each side of a bin. Below 1, it is about one per pixel that the bin covers. The
+    /// boxes are then read on the host, so set a positive value in a compiled function.
     std::int64_t sampling_ratio = -1;
-    bool aligned = false;  ///< The centre of the first pixel is at 0.5, and not at 0.
+    bool aligned = false;  ///< Puts the centre of the first pixel at 0.5 instead of 0.
 };
-/// Cuts each of `boxes` (K, 5), which is the number of an image of `x` (N, C, H, W) and then a box, into `size`
-/// bins. The result (K, C, size...) has the mean of each bin's bilinear samples. The boxes get no gradient.
+/// Region-of-interest pooling of `x` (N, C, H, W). Each row of `boxes` (K, 5) is an image index followed by a box.
+/// Each box is divided into `size` bins, and the result (K, C, size...) holds the mean of each bin's bilinear
+/// samples. The boxes get no gradient.
 Tensor roi_align(const Tensor& x, const Tensor& boxes, const Ints& size, const RoiAlignOptions& options = {});
-/// `roi_align` for a tensor (K, 4) of boxes per image.
+/// `roi_align` with one (K, 4) tensor of boxes per image.
 Tensor roi_align(const Tensor& x, const Tensors& boxes, const Ints& size, const RoiAlignOptions& options = {});
 inline Tensor roi_align(const Tensor& x, std::initializer_list<Tensor> boxes, const Ints& size,
                         const RoiAlignOptions& options = {}) {
