@@ -1,4 +1,4 @@
-// Tools to debug a backward pass: gradient hooks, a stop at the first NaN, and a graph of the recorded ops.
+// Tools for inspecting and debugging a backward pass.
 #pragma once
 
 #include <functional>
@@ -28,8 +28,8 @@ struct NanOptions {
     bool infinity = false;  ///< Also stops at infinite values.
 };
 
-/// While this object exists, the first op or backward rule on this thread that produces a NaN throws an Error with
-/// the op's name. It reads every result, so it is slow.
+/// Until the end of the scope, the first op or backward rule on this thread that produces a NaN throws an `Error`
+/// that names it, like PyTorch's `detect_anomaly`. It reads every result, so it is slow.
 class StopAtNan {
 public:
     [[nodiscard]] explicit StopAtNan(NanOptions options = {});
@@ -41,8 +41,8 @@ private:
     std::unique_ptr<detail::NanWatch> watch_;
 };
 
-/// Returns the ops that `tape` holds as a Graphviz graph. Call it before the backward pass, which frees them. A
-/// tensor that is in `names`, such as a module's `named_parameters()`, is labelled with its name.
+/// Returns the ops recorded on `tape` as a Graphviz graph. Call it before the backward pass, which frees them.
+/// Tensors that appear in `names`, such as a module's `named_parameters()`, are labelled with their names.
 std::string to_dot(const Tape& tape, const NamedTensors& names = {});
 
 }  // namespace tilegrad

@@ -1,3 +1,9 @@
+// Reverse-mode automatic differentiation. Make a `Tape` before the forward pass:
+//
+//     const Tensor w = randn({3}).set_requires_grad();
+//     Tape tape;
+//     const Tensor loss = sum(w * w);
+//     tape.backward(loss);  // w.grad() is now 2 * w
 #pragma once
 
 #include <cstddef>
@@ -34,21 +40,21 @@ public:
     Tape& operator=(const Tape&) = delete;
     ~Tape();
 
-    /// Computes the gradient of `loss`, which must have one element, and adds it to `grad()` of every tensor that
-    /// requires a gradient and that the loss depends on.
+    /// Computes the gradient of the one-element tensor `loss` with respect to every leaf that it depends on, and
+    /// adds it to that leaf's `grad()`. This is PyTorch's `loss.backward()`.
     void backward(const Tensor& loss);
-    /// Like `backward(loss)`, for an output `y` of any shape. `dy` is the gradient of the loss with respect to `y`.
+    /// Runs the backward pass from a `y` of any shape, given its upstream gradient `dy`.
     void backward(const Tensor& y, const Tensor& dy);
 
-    /// Returns the gradient of `y`, which must have one element, with respect to each of `inputs`. An input that
-    /// `y` does not depend on gets zeros. No `grad()` changes.
+    /// Returns the gradient of the one-element tensor `y` with respect to each of `inputs`, like
+    /// `torch.autograd.grad`. It does not change `grad()`. An input that `y` does not depend on gets zeros.
     Tensors gradient(const Tensor& y, const Tensors& inputs);
-    /// Like `gradient(y, inputs)`, for a `y` of any shape. `dy` is the gradient of the loss with respect to `y`.
+    /// Returns the gradients for a `y` of any shape, given its upstream gradient `dy`.
     Tensors gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy);
 
-    /// Whether `y` is the result of an op that this tape holds.
+    /// Whether `y` is the result of an op that is still on this tape.
     bool recorded(const Tensor& y) const;
-    /// The number of ops that this tape holds.
+    /// The number of ops on this tape.
     std::size_t size() const;
 
 private:
@@ -59,8 +65,8 @@ private:
     TapeOptions options_;
 };
 
-/// Pauses recording on this thread while the object exists. A tape that is made during the pause records
-/// independently of the paused one.
+/// Pauses recording on this thread until the end of the scope, like `torch.no_grad`. A tape that is made during the
+/// pause still records, independently of the paused one.
 class NoGrad {
 public:
     [[nodiscard]] NoGrad() noexcept;
@@ -73,8 +79,7 @@ private:
     std::uint64_t paused_id_;
 };
 
-/// Whether an op on `x` would be recorded now. That is so if a tape is recording, and `x` requires a gradient or
-/// was computed under a tape from a tensor that does.
+/// Whether an op on `x` would be recorded now: a tape is recording, and `x` is a leaf or was computed from one.
 bool is_tracked(const Tensor& x);
 
 }  // namespace tilegrad

@@ -1,4 +1,4 @@
-// Modules that hold a list or a dictionary of other modules.
+// Modules that contain other modules.
 #pragma once
 
 #include <concepts>
@@ -18,12 +18,12 @@ std::size_t checked_child_index(std::int64_t index, std::size_t count);
 
 namespace tilegrad::nn {
 
-/// A list of child modules, each of class `Item` or of a class derived from it. The list has no `forward`: the
-/// module that owns it calls the children.
+/// A list of child modules of type `Item`, or derived from it. It has no `forward`: call the children from your
+/// own.
 template <std::derived_from<Module> Item = Module>
 class ModuleList : public Module {
 public:
-    /// Iterates over the children in order, for a range-based `for`.
+    /// An iterator over the children, for a range-based `for`.
     class Iterator {
     public:
         /// @cond
@@ -49,12 +49,12 @@ public:
         for (std::int64_t i = 0; i < count; ++i) push_back(Item(arguments...));
     }
 
-    /// Moves `child` to the end of the list, and returns a reference to it. Its position becomes its name.
+    /// Moves `child` to the end of the list, with its index as its name, and returns a reference to it.
     template <std::derived_from<Item> Child>
     Child& push_back(Child child) {
         return push_back(std::to_string(items_.size()), std::move(child));
     }
-    /// Like `push_back(child)`, but gives the child `name`.
+    /// Moves `child` to the end of the list under `name`, and returns a reference to it.
     template <std::derived_from<Item> Child>
     Child& push_back(std::string name, Child child) {
         Child& placed = add(std::move(name), std::move(child));
@@ -79,12 +79,12 @@ private:
     std::vector<Item*> items_;
 };
 
-/// A dictionary of child modules, each of class `Item` or of a class derived from it. The dictionary has no
-/// `forward`: the module that owns it calls the children.
+/// A map from names to child modules of type `Item`, or derived from it. It has no `forward`: call the children
+/// from your own.
 template <std::derived_from<Module> Item = Module>
 class ModuleDict : public Module {
 public:
-    /// Moves `child` into the dictionary under `key`, which must be new, and returns a reference to it.
+    /// Moves `child` into the map under `key`, which must be new, and returns a reference to it.
     template <std::derived_from<Item> Child>
     Child& insert(const std::string& key, Child child) {
         Child& placed = add(key, std::move(child));
@@ -110,7 +110,7 @@ private:
     std::map<std::string, Item*> items_;
 };
 
-/// Calls its children in order, and passes the output of each to the next.
+/// Runs its children in order, feeding each one's output to the next.
 class Sequential : public ModuleList<> {
 public:
     TILEGRAD_ASSIGNABLE(Sequential);

@@ -20,11 +20,11 @@
 #include "tilegrad/framework/state.hpp"
 #include "tilegrad/framework/tensor.hpp"
 
-/// Declares a member `name` of a module and registers it as a child. The second argument is the expression that
-/// makes the child, and may use the members that are declared above it.
+/// Declares a member `name`, constructs it from the given expression, and registers it as a child module. The
+/// expression may use members that are declared above it.
 #define TILEGRAD_CHILD(name, ...) decltype(__VA_ARGS__)& name = this->add(#name, __VA_ARGS__)
 
-/// Put this inside the class of a module to allow `model.child = Class(...)`. The assignment calls `nn::replace`.
+/// Put this inside a module's class to allow `model.child = Class(...)`, which then works like `nn::replace`.
 #define TILEGRAD_ASSIGNABLE(Class)                                                        \
     Class(Class&&) noexcept = default;                                                    \
     Class& operator=(Class&& other) { /* NOLINT(performance-noexcept-move-constructor) */ \
@@ -50,19 +50,20 @@ void copy_module(const nn::Module& source, nn::Module& target);
 
 namespace tilegrad::nn {
 
-/// Whether a buffer is part of `state_dict`, and whether `load_state_dict` requires it.
+/// Whether a buffer is part of `state_dict`.
 enum class Persistence {
-    Required,  ///< It is saved, and loading fails without it.
-    Optional,  ///< It is saved, but a state without it also loads.
-    None,      ///< It is not saved.
+    Required,  ///< It is saved, and must be present when loading.
+    Optional,  ///< It is saved, but may be missing when loading.
+    None,      ///< It is not saved: PyTorch's `persistent=False`.
 };
 
-/// How `Module::load_state_dict` treats keys that do not match.
+/// Options for `Module::load_state_dict`.
 struct LoadOptions {
-    bool strict = true;  ///< If false, missing and extra keys are only reported. A wrong shape always fails.
+    /// If false, missing and extra keys are returned instead of thrown. A wrong shape always throws.
+    bool strict = true;
 };
 
-/// Refers to a hook of a module, so that the hook can be removed. Destroying the handle leaves the hook in place.
+/// A handle for removing a module's hook. Destroying the handle does not remove the hook.
 class HookHandle {
 public:
     /// Removes the hook.
@@ -73,24 +74,24 @@ private:
     std::weak_ptr<detail::ModuleHook> hook_;
 };
 
-/// The base class of layers and models. A module owns its children, parameters and buffers. References to them stay
-/// valid when the module is moved.
+/// The base class of layers and models. A module owns its children, parameters and buffers, and references to them
+/// stay valid when the module is moved. To copy one, use `nn::clone`.
 class Module {
 public:
     Module() = default;
     Module(Module&&) noexcept = default;
     virtual ~Module();
 
-    /// Calls `forward` and the module's hooks. If a layer throws an Error, the layer's path is added to the
-    /// message.
+    /// Runs `forward` and the hooks. The message of an `Error` from inside gets the path of the layer that threw
+    /// it.
     Tensor operator()(Tensor x);
-    /// Computes the module's output. `x` is passed by value, so that the memory of a temporary can be reused. A
-    /// module with other inputs or outputs defines a function of its own instead.
+    /// Override this to define what the module computes. `x` is passed by value, so that a temporary's memory can
+    /// be reused. A module with other inputs or outputs defines its own function instead; see `call`.
     virtual Tensor forward(Tensor x);
-    /// The text for this module in summaries and error messages. By default it is the name of the class.
+    /// The module's description in summaries and error messages. Defaults to the name of its class.
     virtual std::string describe() const;
 
-    /// The parameters of this module and its descendants, in PyTorch's order. A shared parameter appears once.
+    /// The parameters of this module and all its descendants, in PyTorch's order. A shared parameter appears once.
     Tensors parameters() const;
     /// The parameters that are not frozen.
     Tensors trainable_parameters() const;
@@ -98,44 +99,46 @@ public:
     NamedTensors named_parameters() const;
     /// The buffers by path.
     NamedTensors named_buffers() const;
-    /// Calls `visitor` for this module, whose path is empty, and for each descendant, parents first.
+    /// Calls `visitor` for this module, with an empty path, and for each descendant, parents first. It takes the
+    /// place of PyTorch's `named_modules` and `apply`.
     void visit(const std::function<void(const std::string& path, Module& module)>& visitor);
 
     /// The parameters and persistent buffers under PyTorch's keys. The tensors share their data with the module.
     NamedTensors state_dict() const;
-    /// Copies the values of `state` into the module, and converts their dtypes. If keys or shapes do not match, it
-    /// changes nothing and throws an Error that lists them all. A shared parameter needs only one of its keys.
+    /// Copies the tensors of `state` into the module, converting dtypes. On a mismatch it throws an error that
+    /// lists every affected key, and changes nothing. A shared parameter needs only one of its keys.
     StateMismatch load_state_dict(const NamedTensors& state, const LoadOptions& options = {});
 
-    /// Sets this module and its descendants to training mode, or to eval mode. Modules start in training mode.
+    /// Puts this module and its descendants into training mode, or into eval mode if `training` is false. Modules
+    /// start in training mode.
     void train(bool training = true);
     /// Short for `train(false)`: dropout is off, and batch norm uses its running statistics.
     void eval() { train(false); }
     /// Whether the module is in training mode.
     bool is_training() const;
 
-    /// Stops the parameters of this module and its descendants from getting gradients and updates. It does not
-    /// change the mode.
+    /// Stops the parameters of this module and its descendants from getting gradients and updates, like PyTorch's
+    /// `requires_grad_(False)`. It does not change the training mode.
     void freeze();
     /// Undoes `freeze`.
     void unfreeze();
-    /// Drops the parameters' gradients.
+    /// Clears the parameters' gradients.
     void zero_grad();
-    /// Converts the floating-point parameters and buffers to `dtype`. Every handle to them sees the change. Call it
-    /// before making an optimizer.
+    /// Converts the floating-point parameters and buffers to `dtype`. Existing handles to them see the change. Call
+    /// it before making an optimizer.
     void to(DType dtype);
 
-    /// Calls `hook(module, input, output)` after each call of this module. If the hook returns a tensor, that
-    /// replaces the output. For a call with several inputs, `input` is an empty `Tensor`. Calling `forward`
-    /// directly runs no hooks.
+    /// Registers `hook(module, input, output)` to run after each call of this module. If the hook returns a tensor,
+    /// that replaces the output. For a module with several inputs, `input` is undefined. Calling `forward` directly
+    /// runs no hooks.
     template <std::invocable<Module&, const Tensor&, const Tensor&> Function>
     HookHandle register_forward_hook(Function hook) {
         return add_hook(false, [hook](Module& module, const Tensor& input, const Tensor& output) mutable {
             return result_of([&] { return hook(module, input, output); });
         });
     }
-    /// Calls `hook(module, input)` before each call of this module with one tensor. If the hook returns a tensor,
-    /// that replaces the input.
+    /// Registers `hook(module, input)` to run before each call of this module with a single tensor. If the hook
+    /// returns a tensor, that replaces the input.
     template <std::invocable<Module&, const Tensor&> Function>
     HookHandle register_forward_pre_hook(Function hook) {
         return add_hook(true, [hook](Module& module, const Tensor& input, const Tensor& /*output*/) mutable {
@@ -144,20 +147,21 @@ public:
     }
 
 protected:
-    /// Moves `child` into this module under `name`, and returns a reference to it.
+    /// Registers `child` under `name`, takes ownership of it, and returns a reference to it: PyTorch's
+    /// `add_module`. `TILEGRAD_CHILD` calls this.
     template <std::derived_from<Module> Child>
     Child& add(std::string name, Child child) {
         return static_cast<Child&>(adopt(std::move(name), std::make_unique<Child>(std::move(child))));
     }
-    /// Registers `value` as a parameter, and returns a reference to it. Pass an empty `Tensor` for an optional
-    /// parameter that is left out, such as a bias. Assigning another parameter to the reference shares that
-    /// parameter. Assigning any other tensor makes that tensor the parameter.
+    /// Registers `value` as a trainable parameter, and returns a reference to it. An undefined tensor stands for an
+    /// omitted one, such as a bias. Assign another parameter to the reference to tie the two, or any other tensor
+    /// to train that one instead.
     Tensor& add_parameter(std::string name, Tensor value);
-    /// Registers `value` as a buffer, which is a tensor of this module that is not trained.
+    /// Registers `value` as a buffer, which is state that is not trained: PyTorch's `register_buffer`.
     Tensor& add_buffer(std::string name, Tensor value, Persistence persistence = Persistence::Required);
 
-    /// Runs `compute` as `operator()` runs `forward`. Use it in a function with other inputs, so that the module
-    /// appears in error messages and summaries, and its forward hooks run.
+    /// Runs `compute` as a call of this module, so that error messages, summaries and forward hooks see it. Wrap
+    /// the body of a function that takes the place of `forward` in this.
     Tensor call(const std::function<Tensor()>& compute);
 
 private:
@@ -208,8 +212,8 @@ private:
     std::vector<std::shared_ptr<void>> replaced_;
 };
 
-/// Replaces `child` with `fresh`, which must be of the same class. The name stays, and references to `child` now
-/// refer to the new module. Make optimizers and Programs after replacing.
+/// Replaces `child` with `fresh`, which must have the same class. The name stays the same, and references to
+/// `child` now refer to the new module. Make optimizers and Programs after this call.
 template <std::derived_from<Module> Child>
 Child& replace(Child& child, std::type_identity_t<Child>&& fresh) {
     detail::require_replaceable(child, fresh, typeid(Child));
@@ -222,9 +226,9 @@ Child& replace(Child& child, std::type_identity_t<Child>&& fresh) {
     return placed;
 }
 
-/// Returns an independent copy of `source`, with the same values, dtypes and modes, and without hooks. C++ cannot
-/// copy a model's members automatically, so the copy is first constructed from `arguments`. Pass either the
-/// arguments of the model's constructor, or a new model of the same kind.
+/// A deep copy of `source`, with its values, dtypes and training modes, but without its hooks. C++ cannot copy a
+/// model's members automatically, so the copy is first constructed from `arguments`. Pass the constructor's
+/// arguments, or a new model of the same architecture.
 template <std::derived_from<Module> Model, class... Arguments>
 Model clone(const Model& source, Arguments&&... arguments) {
     const SeedScope keeps_the_stream(0);

@@ -1,4 +1,4 @@
-// Optimizers, with PyTorch's formulas and defaults. Each reads and writes a parameter and its state in one pass.
+// Optimizers, with PyTorch's formulas and defaults. Each updates a parameter and its state in one pass over memory.
 #pragma once
 
 #include <array>
@@ -16,27 +16,27 @@ struct UpdateRule;
 
 namespace tilegrad::optim {
 
-/// The base class of optimizers. Parameters are given in groups, and each group has its own options. The
-/// constructor's parameters are group 0.
+/// The base class of optimizers. Parameters belong to groups, each with its own options; the constructor's
+/// parameters are group 0. To write an optimizer, derive from `CustomOptimizer`.
 ///
-/// For 16-bit parameters, the optimizer keeps its state in float32. It also keeps a float32 copy of each (the
-/// master weights), in which updates add up that are too small for 16 bits. To write an optimizer, derive from
-/// `CustomOptimizer`.
+/// For 16-bit parameters, the optimizer keeps its state and a master copy of the weights in float32, so that
+/// updates too small for 16 bits still accumulate.
 class Optimizer {
 public:
     Optimizer(Optimizer&& other) noexcept;
     Optimizer& operator=(Optimizer&& other) noexcept;
     virtual ~Optimizer();
 
-    /// Updates every parameter that has a gradient and is not frozen. Fails if there is none.
+    /// Updates every parameter that has a gradient and is not frozen. Throws if there is no such parameter.
     void step();
-    /// Drops the gradients. Without this call, each `Tape::backward` adds to them, so several small batches can
-    /// make one step.
+    /// Clears the gradients. Without this call, each `Tape::backward` adds to them, which gives gradient
+    /// accumulation.
     void zero_grad();
 
     /// The learning rate of a group.
     double lr(std::size_t group = 0) const;
-    /// Sets the learning rate of every group. Schedules continue from the new rate, and compiled steps use it too.
+    /// Sets the learning rate of every group. Schedules continue from the new rate, and a compiled step uses it
+    /// too.
     void set_lr(double lr);
     /// Sets the learning rate of one group.
     void set_lr(double lr, std::size_t group);
@@ -48,10 +48,9 @@ public:
     /// The parameters of all groups, in the order given.
     Tensors parameters() const;
 
-    /// The learning rates, momenta, step counts and running averages. The tensors share their data with the
-    /// optimizer.
+    /// The learning rates, momenta, step counts and running averages. The tensors share the optimizer's data.
     NamedTensors state_dict() const;
-    /// Restores the state from a `state_dict`. If a key or shape differs, it fails and changes nothing.
+    /// Restores a state that `state_dict` returned. If a key or shape differs, it throws and changes nothing.
     void load_state_dict(const NamedTensors& state);
 
 private:
@@ -77,18 +76,18 @@ private:
 
 /// The arguments of PyTorch's SGD.
 struct SGDOptions {
-    double lr = 1e-3;         ///< The learning rate.
-    double momentum = 0;      ///< The fraction of the momentum buffer that each step keeps.
-    double dampening = 0;     ///< The fraction of each gradient that is left out of the momentum buffer.
-    double weight_decay = 0;  ///< Adds `weight_decay * parameter` to the gradient.
-    bool nesterov = false;    ///< Uses Nesterov momentum. It needs a momentum above 0, and no dampening.
+    double lr = 1e-3;      ///< The learning rate.
+    double momentum = 0;   ///< The momentum factor.
+    double dampening = 0;  ///< The dampening of the momentum: a gradient enters it with the weight 1 - dampening.
+    double weight_decay = 0;  ///< L2 penalty: this times the parameter is added to the gradient.
+    bool nesterov = false;    ///< Uses Nesterov momentum. It requires a momentum above 0, and no dampening.
 };
 
 /// Stochastic gradient descent, with or without momentum.
 class SGD : public Optimizer {
 public:
     explicit SGD(const Tensors& parameters, const SGDOptions& options = {}) { add_group(parameters, options); }
-    /// Adds a group of parameters with its own options.
+    /// Adds a parameter group with its own options, like PyTorch's `add_param_group`.
     void add_group(const Tensors& parameters, const SGDOptions& options);
 };
 
@@ -97,16 +96,16 @@ struct AdamOptions {
     double lr = 1e-3;  ///< The learning rate.
     /// The decay rates of the running averages of the gradient and of its square.
     std::array<double, 2> betas = {0.9, 0.999};
-    double eps = 1e-8;        ///< Added to the square root in the denominator of the update.
-    double weight_decay = 0;  ///< Adds `weight_decay * parameter` to the gradient.
-    bool amsgrad = false;     ///< Uses the largest average of the squared gradient so far.
+    double eps = 1e-8;        ///< Added to the denominator for numerical stability.
+    double weight_decay = 0;  ///< L2 penalty: this times the parameter is added to the gradient.
+    bool amsgrad = false;     ///< Uses the AMSGrad variant, which divides by the largest second moment so far.
 };
 
 /// The Adam optimizer.
 class Adam : public Optimizer {
 public:
     explicit Adam(const Tensors& parameters, const AdamOptions& options = {}) { add_group(parameters, options); }
-    /// Adds a group of parameters with its own options.
+    /// Adds a parameter group with its own options, like PyTorch's `add_param_group`.
     void add_group(const Tensors& parameters, const AdamOptions& options);
 };
 
@@ -115,16 +114,17 @@ struct AdamWOptions {
     double lr = 1e-3;  ///< The learning rate.
     /// The decay rates of the running averages of the gradient and of its square.
     std::array<double, 2> betas = {0.9, 0.999};
-    double eps = 1e-8;           ///< Added to the square root in the denominator of the update.
-    double weight_decay = 1e-2;  ///< Each step multiplies the parameter by `1 - lr * weight_decay`.
-    bool amsgrad = false;        ///< Uses the largest average of the squared gradient so far.
+    double eps = 1e-8;  ///< Added to the denominator for numerical stability.
+    /// Decoupled decay: each step multiplies the parameter by `1 - lr * weight_decay`.
+    double weight_decay = 1e-2;
+    bool amsgrad = false;  ///< Uses the AMSGrad variant, which divides by the largest second moment so far.
 };
 
 /// Adam with decoupled weight decay.
 class AdamW : public Optimizer {
 public:
     explicit AdamW(const Tensors& parameters, const AdamWOptions& options = {}) { add_group(parameters, options); }
-    /// Adds a group of parameters with its own options.
+    /// Adds a parameter group with its own options, like PyTorch's `add_param_group`.
     void add_group(const Tensors& parameters, const AdamWOptions& options);
 };
 
@@ -132,19 +132,19 @@ public:
 struct RMSpropOptions {
     double lr = 1e-2;         ///< The learning rate.
     double alpha = 0.99;      ///< The decay rate of the running average of the squared gradient.
-    double eps = 1e-8;        ///< Added to the square root in the denominator of the update.
-    double weight_decay = 0;  ///< Adds `weight_decay * parameter` to the gradient.
-    double momentum = 0;      ///< The fraction of the momentum buffer that each step keeps.
-    bool centered = false;    ///< Divides by the gradient's standard deviation, not its root mean square.
+    double eps = 1e-8;        ///< Added to the denominator for numerical stability.
+    double weight_decay = 0;  ///< L2 penalty: this times the parameter is added to the gradient.
+    double momentum = 0;      ///< The momentum factor.
+    bool centered = false;    ///< Divides by the gradient's standard deviation instead of its root mean square.
 };
 
-/// RMSprop, with `eps` added outside the square root.
+/// RMSprop. As in PyTorch, `eps` is added after the square root.
 class RMSprop : public Optimizer {
 public:
     explicit RMSprop(const Tensors& parameters, const RMSpropOptions& options = {}) {
         add_group(parameters, options);
     }
-    /// Adds a group of parameters with its own options.
+    /// Adds a parameter group with its own options, like PyTorch's `add_param_group`.
     void add_group(const Tensors& parameters, const RMSpropOptions& options);
 };
 
