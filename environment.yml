@@ -1,4 +1,4 @@
-# The newest versions of everything that ./run test needs, for machines without apt.
+# What ./run test and ./run lint need, for machines without apt. The libraries are the newest versions.
 name: tilegrad
 channels:
   - conda-forge
@@ -28,3 +28,9 @@ dependencies:
   - openmpi
   - pocl
   - libonnx
+  # The lint tools. Another major version of LLVM would format and warn differently from CI.
+  - clang-format=19
+  - clang-tools=19
+  - clang-19  # Clang's own headers, such as stddef.h, which clang-tidy reads.
+  - llvm-openmp  # omp.h in a form that Clang can read.
+  - doxygen
