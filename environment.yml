@@ -6,6 +6,7 @@ channels:
 dependencies:
   - cxx-compiler
   - c-compiler
+  - binutils  # The compilers bring ar and nm only under longer names, which CMake does not find.
   - cmake>=3.25
   - ninja
   - ccache
