@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds and runs a training loop outside the checkout, against tilegrad as a user would get it.
+# Builds and runs a program outside the checkout, against tilegrad as a user would get it. The program trains, loads a
+# model folder and uses an OpenCL device, so the machine needs a runtime such as PoCL.
 #
 #   check.sh installed BUILD         an install of BUILD, moved to another prefix
 #   check.sh examples BUILD COMMIT   as installed, and builds the examples of that commit too, unchanged
@@ -18,6 +19,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -r "$root/tests/package/consumer" "$work/source"
+cp -r "$root/tests/models/files/llama" "$work/model"
 cd "$work"
 
 case $way in
@@ -52,6 +54,6 @@ fi
 [[ $way == unobtrusive ]] && exit
 
 cmake --build build --parallel "$(getconf _NPROCESSORS_ONLN)"
-build/train
+build/train model
 [[ ! -e build/components ]] || build/components
 if [[ $* == *BUILD_SHARED_LIBS=ON* ]]; then ldd build/train | grep libtilegrad.so; fi
