@@ -85,7 +85,7 @@ def clamp(draw: Draw) -> Call:
 
 
 def nan_to_num(draw: Draw) -> Call:
-    x = draw.rng.choice([0, 1.5, np.inf, -np.inf, np.nan], draw.shape()).astype(draw.dtype)
+    x: np.ndarray = draw.rng.choice([0, 1.5, np.inf, -np.inf, np.nan], draw.shape()).astype(draw.dtype)
     return Call(
         "nan_to_num", torch.nan_to_num, x, draw.pick([0.0, 2.5]), draw.maybe(7.0), draw.maybe(-3.0), twice=False
     )

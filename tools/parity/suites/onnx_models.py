@@ -155,7 +155,8 @@ def run(context: Context) -> None:
     phonemes = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
     folder = published(context, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
     without_noise = np.array([0, 1, 0], np.float32)
-    speech = {"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": without_noise}
+    lengths = np.array([phonemes.size])
+    speech: dict[str, np.ndarray] = {"input": phonemes, "input_lengths": lengths, "scales": without_noise}
     compare_outputs(context, "piper", folder, speech)
 
     compare_padded(context, "LSTM", 4, ["h", "c"])

@@ -67,14 +67,13 @@ def random_case(rng: np.random.Generator) -> Case:
     starts = [rng.standard_normal(shape).astype(dtype) for shape in shapes]
     gradients = [rng.standard_normal((STEPS, *shape)).astype(dtype) for shape in shapes]
     chosen = random_optimizer(rng)
-    options = {
+    options: Options = {
         "optimizer": chosen,
         "schedule": random_schedule(rng, "Adam" in chosen["name"] or "momentum" in chosen),
         "second_joins_at": int(rng.integers(0, 4)),
-        **[{}, {"max_norm": rng.uniform(0.5, 4), "norm_type": rng.choice([1, 2])}, {"clip_value": 1.5}][
-            rng.integers(3)
-        ],
     }
+    by_norm: Options = {"max_norm": rng.uniform(0.5, 4), "norm_type": rng.choice([1, 2])}
+    options |= [{}, by_norm, {"clip_value": 1.5}][rng.integers(3)]
 
     parameters = [torch.tensor(start, requires_grad=True) for start in starts]
     arguments = {key: value for key, value in chosen.items() if key != "name"}
