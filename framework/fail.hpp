@@ -31,6 +31,15 @@ const T& as_lvalue(const T& value) {
 template <class... Args>
 using Message = fmt::format_string<decltype(shown(std::declval<const Args&>()))...>;
 
+/// The text of a Message. fmt 9 has only the conversion, which fmt 12 deprecates.
+fmt::string_view format_text(const auto& message) {
+    if constexpr (requires { message.get(); }) {
+        return message.get();
+    } else {
+        return message;
+    }
+}
+
 /// "subject: message", with the arguments filled in. Out of line, since there are hundreds of messages to compile.
 std::string message_text(std::string_view subject, fmt::string_view message, fmt::format_args arguments);
 [[noreturn]] void throw_error(std::string_view subject, fmt::string_view message, fmt::format_args arguments);
@@ -39,7 +48,7 @@ std::string message_text(std::string_view subject, fmt::string_view message, fmt
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view subject, Message<Args...> message,
                                                  const Args&... args) {
-    throw_error(subject, message, fmt::make_format_args(as_lvalue(shown(args))...));
+    throw_error(subject, format_text(message), fmt::make_format_args(as_lvalue(shown(args))...));
 }
 
 /// Fails unless `condition` holds. The arguments are turned into text only then.

@@ -14,8 +14,9 @@ void report_warning(const std::string& message);
 template <class... Args>
 [[gnu::cold, gnu::noinline]] void warn_at(const void* caller, std::string_view subject, Message<Args...> message,
                                           const Args&... args) {
-    if (should_warn(caller, subject, message))
-        report_warning(message_text(subject, message, fmt::make_format_args(as_lvalue(shown(args))...)));
+    if (should_warn(caller, subject, format_text(message)))
+        report_warning(
+            message_text(subject, format_text(message), fmt::make_format_args(as_lvalue(shown(args))...)));
 }
 
 /// Warns "subject: message", once for each subject and format. Say what happened, and the cure.

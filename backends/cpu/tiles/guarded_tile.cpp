@@ -16,7 +16,7 @@ constexpr std::size_t least_margin = 1024;
 
 struct OutsideBox : Error {
     OutsideBox(const std::int64_t* view_origin, std::initializer_list<std::int64_t> index)
-        : Error(fmt::format("[{}]", fmt::join(index, ", "))), origin(view_origin) {}
+        : Error(fmt::format("[{}]", fmt::join(index.begin(), index.end(), ", "))), origin(view_origin) {}
 
     const std::int64_t* origin;
 };
