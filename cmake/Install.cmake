@@ -38,8 +38,8 @@ if(PROJECT_IS_TOP_LEVEL)
   # A static library names none of its dependencies itself. These are what its CMake package looks for.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
       "libfmt-dev, zlib1g-dev, libpng-dev, libjpeg-dev, libzip-dev")
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-      "libxtensor-dev, libonnx-dev, libprotobuf-dev, libopenmpi-dev, libpcre2-dev, pocl-opencl-icd | opencl-icd")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libxtensor-dev, libonnx-dev, libprotobuf-dev, libopenmpi-dev, libpcre2-dev, \
+ocl-icd-libopencl1 | libopencl1, pocl-opencl-icd | opencl-icd")
   set(CPACK_PACKAGE_CONTACT "The tilegrad developers")
   include(CPack)
 endif()

@@ -35,7 +35,9 @@ struct OpenClApi {
     using Transfer = Imported<int(void*, void*, unsigned, size_t, size_t, const void*, unsigned, void*, void*)>;
     using Query = Imported<int(void*, unsigned, size_t, void*, size_t*)>;
 
-    SharedLibrary library{{"libOpenCL.so.1"}, "install an OpenCL runtime, such as Debian's pocl-opencl-icd"};
+    SharedLibrary library{
+        {"libOpenCL.so.1"},
+        "install an OpenCL loader and runtime, such as Debian's ocl-icd-libopencl1 and pocl-opencl-icd"};
     Imported<int(unsigned, void**, unsigned*)> platforms{library, "clGetPlatformIDs"};
     Imported<int(void*, Flags, unsigned, void**, unsigned*)> devices{library, "clGetDeviceIDs"};
     Query device_info{library, "clGetDeviceInfo"};
