@@ -111,6 +111,12 @@ def compile_commands(only: list[Path]) -> dict[str, dict[str, str]]:
     return commands
 
 
+def conda_flags(entry: dict[str, str]) -> list[str]:
+    """conda's GCC searches its environment's headers without a flag, so the compile command does not name them."""
+    prefix = Path(shlex.split(entry["command"])[0]).parent.parent
+    return [f"--extra-arg=-isystem{prefix / 'include'}"] if (prefix / "conda-meta").is_dir() else []
+
+
 def check_tidy(only: list[Path]) -> bool:
     entries = compile_commands(only)
     database = BUILD / "tidy"
@@ -122,7 +128,7 @@ def check_tidy(only: list[Path]) -> bool:
 
     def is_clean(file: str) -> bool:
         stamp = CACHE / fingerprint(entries[file], version)
-        if not stamp.exists() and passes(tidy, "--quiet", "-p", database, file):
+        if not stamp.exists() and passes(tidy, "--quiet", "-p", database, *conda_flags(entries[file]), file):
             stamp.touch()
         return stamp.exists()
 
