@@ -28,6 +28,8 @@ struct TensorSubscript {
 namespace {
 
 constexpr std::string_view subscript_name = "operator[]";
+/// Each subscript makes a view, which copies the shape.
+constexpr std::size_t most_subscripts = 64;
 
 int axes_taken_by(const Tensor& index) {
     require(index.dtype() != DType::UInt8, subscript_name,
@@ -125,6 +127,8 @@ struct Indexed::Selection {
 
 Indexed::Selection Indexed::select_from(const Tensor& base, const Subscript* first, std::size_t count) {
     using Kind = Subscript::Kind;
+    require(count <= most_subscripts, subscript_name, "got {} subscripts, and the limit is {}", count,
+            most_subscripts);
     const std::span subscripts(first, count);
     int taken = 0;
     for (const Subscript& subscript : subscripts) {

@@ -19,6 +19,10 @@ namespace {
 /// A letter for each axis. Those under an ellipsis count down to -1 at its last.
 using Labels = Ints;
 
+/// Choosing the order of the products takes time with the cube of the operands, and the square of their axes.
+constexpr std::size_t most_einsum_operands = 64;
+constexpr int most_einsum_axes = 64;
+
 bool has_label(const Labels& labels, std::int64_t label) { return std::ranges::count(labels, label) > 0; }
 
 std::int64_t axis_of(const Labels& labels, std::int64_t label) {
@@ -34,6 +38,8 @@ struct Term {
 class Equation {
 public:
     Equation(std::string_view text, const Tensors& operands) : text_(text) {
+        require(operands.size() <= most_einsum_operands, "einsum", "got {} operands, and the limit is {}",
+                operands.size(), most_einsum_operands);
         std::string compact(text);
         std::erase(compact, ' ');
         const std::size_t arrow = compact.find("->");
@@ -72,6 +78,8 @@ private:
     }
 
     void add_term(std::string_view part, const Tensor& operand) {
+        require(operand.rank() <= most_einsum_axes, "einsum", "operand {} has {} axes, and the limit is {}",
+                terms.size(), operand.rank(), most_einsum_axes);
         const std::int64_t spare = operand.rank() - std::ssize(parse(part, 0));
         const Labels labels = parse(part, spare);
         require(std::ssize(labels) == operand.rank(), "einsum",
@@ -194,15 +202,12 @@ Term contract(const Term& a, const Term& b, const Labels& needed, const Equation
     return {product.reshape(lengths_of(labels, equation)), labels};
 }
 
-/// The labels that the product of terms `i` and `j` must keep.
-Labels still_needed(const Equation& equation, std::size_t i, std::size_t j) {
+/// The labels that the product of `a` and `b` must keep. `uses` counts each in the terms and the output.
+Labels still_needed(const Term& a, const Term& b, const std::map<std::int64_t, int>& uses) {
     Labels needed;
-    for (const auto& entry : equation.lengths) {
-        const auto has = [&](const Term& term) { return has_label(term.labels, entry.first); };
-        const int own = (has(equation.terms[i]) ? 1 : 0) + (has(equation.terms[j]) ? 1 : 0);
-        if (own > 0 &&
-            (has_label(equation.output, entry.first) || std::ranges::count_if(equation.terms, has) > own))
-            needed.push_back(entry.first);
+    for (const auto& [label, count] : uses) {
+        const int own = (has_label(a.labels, label) ? 1 : 0) + (has_label(b.labels, label) ? 1 : 0);
+        if (own > 0 && count > own) needed.push_back(label);
     }
     return needed;
 }
@@ -210,16 +215,22 @@ Labels still_needed(const Equation& equation, std::size_t i, std::size_t j) {
 /// Replaces the two terms whose product is the smallest by that product.
 void contract_cheapest(Equation& equation) {
     std::vector<Term>& terms = equation.terms;
+    std::map<std::int64_t, int> uses;
+    for (const std::int64_t label : equation.output) ++uses[label];
+    for (const Term& term : terms) {
+        for (const std::int64_t label : term.labels) ++uses[label];
+    }
     std::tuple<double, std::size_t, std::size_t> best{HUGE_VAL, 0, 1};
     for (std::size_t j = 1; j < terms.size(); ++j) {
         for (std::size_t i = 0; i < j; ++i) {
             double size = 1;
-            for (const std::int64_t length : lengths_of(still_needed(equation, i, j), equation)) size *= length;
+            for (const std::int64_t length : lengths_of(still_needed(terms[i], terms[j], uses), equation))
+                size *= length;
             best = std::min(best, {size, i, j});
         }
     }
     const auto [size, i, j] = best;
-    terms[i] = contract(terms[i], terms[j], still_needed(equation, i, j), equation);
+    terms[i] = contract(terms[i], terms[j], still_needed(terms[i], terms[j], uses), equation);
     terms.erase(terms.begin() + static_cast<std::int64_t>(j));
 }
 

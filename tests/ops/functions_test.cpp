@@ -105,6 +105,14 @@ TEST_CASE("einsum multiplies the cheapest pair first") {
     CHECK(memory_stats().peak_bytes - before < 1'000'000);
 }
 
+TEST_CASE("einsum takes 64 operands of 64 axes, and refuses more") {
+    const Tensor two = full({}, 2, DType::Float64);
+    CHECK(has_values(einsum(std::string(63, ','), Tensors(64, two)), {0x1p64}));
+    CHECK_FAILS(einsum(std::string(64, ','), Tensors(65, two)), "einsum", "65 operands", "limit is 64");
+    CHECK(einsum("...", {ones(Shape(64, 1))}).rank() == 64);
+    CHECK_FAILS(einsum("...", {ones(Shape(65, 1))}), "einsum", "65 axes", "limit is 64");
+}
+
 TEST_CASE("bad input to products and quantiles is named") {
     const Tensor x = ones({2, 3});
     CHECK_FAILS(einsum("ij,jk", {x}), "einsum", "ij,jk", "2 operands", "1");

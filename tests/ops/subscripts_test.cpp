@@ -177,6 +177,8 @@ TEST_CASE("bad subscripts are named") {
     CHECK_FAILS((x[{arange(3), arange(2)}]), "operator[]", "(3)", "(2)");
     CHECK_FAILS((x[{0, 0, 0}]), "3 axes", "(3, 2)");
     CHECK_FAILS((x[{Ellipsis, Ellipsis}]), "Ellipsis");
+    CHECK(x[std::vector<Subscript>(64, NewAxis)].rank() == 66);
+    CHECK_FAILS(x[std::vector<Subscript>(65, NewAxis)], "65 subscripts", "limit is 64");
     CHECK_FAILS(x[Slice(2, 0, -1)], "step");
     CHECK_FAILS(x[rows] = ones({3, 2}), "=", "(3, 2)", "(2, 2)");
     const Tensor integers = arange(3);
