@@ -36,6 +36,9 @@ public:
             }
         } catch (const Unsupported& error) {
             for (const std::string& what : error.needs) node.refuse_inside(what);
+        } catch (const Error& error) {
+            // The error starts with the attribute's name. As a refusal, it gains those of the file and the node.
+            node.refuse(fmt::format("a malformed {}", error.what()));
         }
     }
 
@@ -70,6 +73,33 @@ Tensor empty_stack(const Port& port, std::int64_t axis) {
     for (const std::int64_t length : *port.shape) shape.push_back(std::max<std::int64_t>(length, 0));
     return movedim(zeros(shape, port.dtype), 0, axis);
 }
+
+/// Counts the iterations of a Loop or Scan together with those of all inside it, which would otherwise multiply.
+class Iterations {
+public:
+    explicit Iterations(std::int64_t limit) : limit_(limit) {}
+    Iterations(const Iterations&) = delete;
+    Iterations& operator=(const Iterations&) = delete;
+    ~Iterations() {
+        if (is_outermost_) done = 0;
+    }
+
+    /// Refuses a number of iterations that is known before the first.
+    void require_room_for(std::int64_t count) const {
+        require(count <= limit_, "body", "it would run {} times, and the limit is {}; {}", count, limit_, cure);
+    }
+    void count_one() {
+        require(done++ < limit_, "body", "it has run {} times without an end, nested loops included; {}", limit_,
+                cure);
+    }
+
+private:
+    static constexpr std::string_view cure = "raise max_loop_iterations of LoadOptions";
+    static inline thread_local std::int64_t done = 0;
+
+    std::int64_t limit_;
+    bool is_outermost_ = done == 0;
+};
 
 /// What a loop carries from one iteration to the next, and what it has collected from each.
 struct LoopState {
@@ -109,11 +139,12 @@ Step import_loop(NodeReader& node) {
             limit = node.loop_limit()](Arguments& x) {
         const std::int64_t count =
             x[0].defined() ? x[0].item<std::int64_t>() : std::numeric_limits<std::int64_t>::max();
+        Iterations iterations(limit);
+        if (!x[1].defined()) iterations.require_room_for(count);
         LoopState state{{x.begin() + 2, x.begin() + 2 + carried}, std::vector<Tensors>(collected)};
         Tensor goes_on = x[1].defined() ? x[1] : ones({}, DType::Bool);
         for (std::int64_t i = 0; i < count && (!x[1].defined() || goes_on.item<bool>()); ++i) {
-            require(i < limit, "body",
-                    "it has run {} times without an end; raise max_loop_iterations of LoadOptions", limit);
+            iterations.count_one();
             Tensors inputs{from_vector({i}, {}), goes_on};
             inputs.insert(inputs.end(), state.carried.begin(), state.carried.end());
             const Tensors outputs = body(inputs, x);
@@ -147,9 +178,12 @@ Step import_scan(NodeReader& node) {
             input_axes = for_each_of(scanned, "scan_input_axes"),
             reads_backward = for_each_of(scanned, "scan_input_directions"),
             output_axes = for_each_of(collected, "scan_output_axes"),
-            writes_backward = for_each_of(collected, "scan_output_directions")](Arguments& x) {
+            writes_backward = for_each_of(collected, "scan_output_directions"),
+            limit = node.loop_limit()](Arguments& x) {
+        Iterations iterations(limit);
         std::vector<Tensors> slices;
         for (std::int64_t i = 0; i < scanned; ++i) {
+            iterations.require_room_for(x[carried + i].size(input_axes[i]));
             slices.push_back(unbind(x[carried + i], input_axes[i]));
             if (reads_backward[i] != 0) std::ranges::reverse(slices[i]);
             require(slices[i].size() == slices[0].size(), "scan inputs", "they have the lengths {} and {}",
@@ -157,6 +191,7 @@ Step import_scan(NodeReader& node) {
         }
         LoopState state{{x.begin(), x.begin() + carried}, std::vector<Tensors>(collected)};
         for (std::size_t step = 0; step < slices[0].size(); ++step) {
+            iterations.count_one();
             Tensors inputs = state.carried;
             for (const Tensors& input : slices) inputs.push_back(input[step]);
             state.advance(body(inputs, x));

@@ -69,6 +69,28 @@ TEST_CASE("settings and statistics that a subgraph reads are no weights") {
     CHECK(model.named_parameters().contains("g"));
 }
 
+TEST_CASE("nested loops share the limit, and each run has all of it") {
+    const char* const graph = R"((float[1] x, int64 n) => (float[] y) {
+        go = Constant<value = bool {1}>()
+        y = Loop(n, go, x) <body = outer (int64 i, bool p, float[1] a) => (bool p, float[1] b) {
+            b = Loop(n, go, a) <body = inner (int64 j, bool q, float[1] c) => (bool q, float[1] d) {
+                d = Add(c, x) }> }> })";
+    onnx::Model model = model_of(17, graph, "", {.max_loop_iterations = 12});
+    CHECK_FAILS(model.run(with_count(4)), "Loop 'y'", "12 times", "nested");
+    for (int run = 0; run < 2; ++run) CHECK(has_values(model.run(with_count(3)).at("y"), {30}));
+}
+
+TEST_CASE("a Scan that is longer than the limit is refused before it starts") {
+    onnx::Model model = model_of(17, R"((float[n, m] x) => (float[] y) {
+        y = Scan(x) <num_scan_inputs = 1, body = body (float[m] a) => (float[m] b) { b = Neg(a) }> })");
+    CHECK_FAILS(model(zeros({std::int64_t{1} << 36U, 0})), "Scan 'y'", "68719476736 times", "max_loop_iterations");
+}
+
+TEST_CASE("a malformed subgraph is refused in the name of the file") {
+    CHECK_FAILS(model_of(17, nested_ifs(2, "v0 = Neg(x)  v0 = Abs(x)")), "model.onnx", "If 'v2'",
+                "'v0' is defined twice");
+}
+
 TEST_CASE("branches read values from any graph around them") {
     onnx::Model model = model_of(17, nested_ifs(16, "v0 = Neg(x)"));
     CHECK(has_values(model.run({{"x", row({2})}, {"c", ones({}, DType::Bool)}}).at("v16"), {-2}));
