@@ -92,8 +92,9 @@ std::string InputFile::read_string(std::uint64_t offset, std::uint64_t count, st
 
 fs::path companion_file(std::string_view subject, std::string_view role, const fs::path& owner,
                         const std::string& location) try {
-    require(!location.empty() && location.find('\0') == std::string::npos, subject, "its {} has no valid location",
-            role);
+    constexpr std::size_t longest_path = 4096;
+    require(!location.empty() && location.size() <= longest_path && location.find('\0') == std::string::npos,
+            subject, "its {} has no valid location; expected a path of 1 to {} bytes", role, longest_path);
     const fs::path folder = fs::canonical(fs::absolute(owner).parent_path());
     const fs::path named = (folder / location).lexically_normal();
     const auto require_inside = [&](bool inside) {

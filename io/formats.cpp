@@ -69,9 +69,16 @@ Format zip_kind(std::string_view start) {
             "with safetensors.torch.save_file"};
 }
 
+/// Without a byte order mark, the brace and the ASCII character after it each have a zero byte.
+bool is_utf16_json(std::string_view start) {
+    if (start.starts_with('\0')) start.remove_prefix(1);
+    return start.starts_with("{\0"sv) && has_at(start, 3, "\0"sv) && start[2] != '\0';
+}
+
 Format text_kind(std::string_view start) {
     if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
     start.remove_prefix(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
+    if (is_utf16_json(start)) return {"UTF-16 text", "save it as UTF-8"};
     if (start.starts_with('{')) return {json_format, "if it is an index of shards, read it with load_safetensors"};
     if (start.starts_with("<!") || start.starts_with("<html"))
         return {"a web page", "download the file itself, and not the page about it"};

@@ -2,12 +2,12 @@
 #include "tilegrad/io/safetensors.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <tuple>
 #include <utility>
 
 #include "tilegrad/framework/warn.hpp"
 #include "tilegrad/io/formats.hpp"
+#include "tilegrad/io/json_file.hpp"
 #include "tilegrad/io/shard_index.hpp"
 #include "tilegrad/io/stored.hpp"
 
@@ -100,8 +100,10 @@ void require_exact_cover(const detail::InputFile& file, Header& header) {
 }
 
 Json parse_header(const detail::InputFile& file, std::uint64_t length) {
+    const std::string text = file.read_string(prefix_bytes, length, "the header");
+    detail::require_json_limits(file, text);
     try {
-        return Json::parse(file.read_string(prefix_bytes, length, "the header"));
+        return Json::parse(text);
     } catch (const Json::exception& error) {
         fail(file.name(), "the header is not valid JSON: {:.200}", error.what());
     }

@@ -87,7 +87,8 @@ TEST_CASE("damaged safetensors are refused") {
     CHECK(refuses(read, "PK\3\4 and so on", "torch.save"));
     CHECK(refuses(read, "version https://git-lfs", "Git LFS"));
     CHECK(refuses(read, safetensors_file("{", 0), "JSON"));
-    CHECK(refuses(read, safetensors_file(std::string(100'000, '[') + std::string(100'000, ']'), 0), "object"));
+    CHECK(refuses(read, safetensors_file("[]", 0), "object"));
+    CHECK(refuses(read, safetensors_file(std::string(100'000, '[') + std::string(100'000, ']'), 0), "limit of 64"));
     CHECK(refuses(read, safetensors_file(R"({"w":3})", 0), "no dtype"));
     CHECK(refuses(read, safetensors_file(R"({"__metadata__":{"a":1}})", 0), "strings"));
     CHECK(refuses(read, one_tensor("F8_E4M3", "[8]", "[0,8]"), "F8_E4M3"));

@@ -26,6 +26,24 @@ inline std::filesystem::path write_bytes(const std::filesystem::path& path, cons
     return path;
 }
 
+/// `text` with a byte order mark and CRLF, as Windows saves it.
+inline std::string as_on_windows(const std::string& text) {
+    std::string saved = "\xEF\xBB\xBF";
+    for (const char letter : text) saved += letter == '\n' ? "\r\n" : std::string(1, letter);
+    return saved;
+}
+
+/// Latin-1 `text` as UTF-16 in both byte orders, each with and without a byte order mark.
+inline std::vector<std::string> in_utf16(const std::string& text) {
+    std::string little;
+    std::string big;
+    for (const char letter : text) {
+        little += {letter, '\0'};
+        big += {'\0', letter};
+    }
+    return {"\xFF\xFE" + little, "\xFE\xFF" + big, little, big};
+}
+
 using Reader = std::function<void(const std::filesystem::path&)>;
 
 /// `read` refuses a file of `bytes` with its name and `cause`, and allocates no large tensor first.

@@ -51,6 +51,19 @@ TEST_CASE("a split takes its classes from another") {
     CHECK_FAILS(ImageFolder(folder / "test", {.classes = {"fox", "cat", "fox"}}), "'fox' twice");
 }
 
+TEST_CASE("a folder reads as a desktop leaves it, under names with spaces and in any encoding") {
+    const TemporaryFolder folder;
+    const fs::path root = folder / "Meine Fotos, März";
+    add_files(root, {"Eisbär/Bild 1 (Kopie).JPG", "caf\xE9/a.jpg", "猫/一.jpeg"});
+    for (const char* name : {".DS_Store", "Eisbär/._Bild 1 (Kopie).JPG", "Eisbär/Thumbs.db", "猫/desktop.ini"})
+        write_bytes(root / name, "\xFF\xFE");
+    for (const fs::path& spelling : {root, root / "", root / "."}) {
+        const ImageFolder images(spelling);
+        CHECK(images.classes() == Names{"Eisbär", "caf\xE9", "猫"});
+        CHECK(labels_of(images) == Labels{0, 1, 2});
+    }
+}
+
 TEST_CASE("JPEG files are read under each of their endings") {
     const TemporaryFolder folder;
     add_files(folder.path(), {"cat/a.JFIF", "dog/a.jpe", "fox/a.jpeg"});

@@ -100,6 +100,29 @@ TEST_CASE("damaged and oversized indexes are refused") {
     CHECK_FAILS(read(folder / index_name), "the limit is 100000000");
 }
 
+TEST_CASE("an index reads as an editor saved it, or the error names the cause") {
+    const TemporaryFolder folder;
+    const fs::path index = folder / "meine Modelle, größer" / index_name;
+    fs::copy(fixture("sharded"), index.parent_path());
+    const std::string text = read_bytes(index);
+    check_sharded_weights(load_safetensors(write_bytes(index, as_on_windows(text))));
+    for (const std::string& wide : in_utf16(text)) CHECK(refuses(load_safetensors, wide, "UTF-16"));
+    save_safetensors(index.parent_path() / "Teil 1 – groß", {{"x", ones({1})}});
+    CHECK(load_index(index.parent_path(), R"("x": "Teil 1 \u2013 groß")").size() == 1);
+}
+
+TEST_CASE("JSON past a limit is refused before it is parsed") {
+    // The brackets never close, so a parser would call these truncated.
+    CHECK(refuses(load_safetensors, R"({"weight_map": )" + std::string(64, '['), "limit of 64"));
+    CHECK(refuses(load_safetensors, std::string("{").append(16'000'000, ','), "limit of 16000000"));
+
+    const TemporaryFolder folder;
+    const std::string brackets = "\\\"" + std::string(100, '[');
+    const std::string index = R"({"weight_map": {}, "metadata": {"a\\": ")" + brackets + R"("}})";
+    CHECK(load_safetensors_metadata(write_bytes(folder / index_name, index)).at("a\\") == brackets.substr(1));
+    CHECK_FAILS(load_index(folder.path(), R"("x": ")" + std::string(4097, 'a') + '"'), "1 to 4096 bytes");
+}
+
 TEST_CASE("NumPy's archives load, stored or compressed") {
     const NamedTensors arrays = load_npz(fixture(GENERATE("stored.npz", "compressed.npz")));
     std::vector<std::int64_t> counting = arange(24).to_vector<std::int64_t>();
