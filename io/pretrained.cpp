@@ -6,6 +6,7 @@
 #include "tilegrad/framework/record/trace.hpp"
 #include "tilegrad/io/file.hpp"
 #include "tilegrad/io/safetensors.hpp"
+#include "tilegrad/io/shard_index.hpp"
 #include "tilegrad/io/stored.hpp"
 #include "tilegrad/nn/layer_support.hpp"
 #include "tilegrad/nn/module_tree.hpp"
@@ -60,10 +61,27 @@ bool is_in_head(const Architecture& architecture, const std::string& key) {
     return !architecture.head.empty() && key.starts_with(architecture.head + '.');
 }
 
+/// A weight takes a byte or more. A small excess passes, since a later check then names the tensor at fault.
+void require_room_for(const std::filesystem::path& folder, double weights) {
+    constexpr double small_excess = 1e6;
+    std::uint64_t bytes = 0;
+    if (is_there(folder / single_file)) {
+        bytes = detail::InputFile(folder / single_file).size();
+    } else {
+        const detail::ShardIndex index = detail::read_shard_index(detail::InputFile(folder / index_file));
+        for (const auto& [shard, names] : index.shards) bytes += detail::InputFile(shard).size();
+    }
+    detail::require(weights <= static_cast<double>(bytes) + small_excess, folder.string(),
+                    "config.json asks for {:.0f} weights or more, but the files of weights have only {} bytes",
+                    weights, bytes);
+}
+
 /// In a trace no kernel runs, and large tensors take no memory.
-std::unique_ptr<nn::Module> without_weights(const Architecture& architecture) {
+std::unique_ptr<nn::Module> without_weights(const std::string& folder, const Architecture& architecture) try {
     const detail::Trace discarded;
     return architecture.make();
+} catch (const Error& error) {
+    detail::fail(folder, "the model of config.json cannot be built: {}", error.what());
 }
 
 /// Reads the tensor of `shape` that is published in this way.
@@ -125,7 +143,8 @@ Pretrained::Pretrained(const std::filesystem::path& folder, ModelConfig config, 
     const NoGrad untracked;
     const DeviceScope on_host((Device()));
     const Readers readers = readers_for(folder, architecture_.prefix);
-    model_ = without_weights(architecture_);
+    require_room_for(folder, architecture_.least_weights);
+    model_ = without_weights(name, architecture_);
     for (const std::string& key : match_keys(name, *model_, architecture_, readers))
         carried_[key] = readers.at(key)();
 

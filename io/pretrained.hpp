@@ -38,6 +38,8 @@ struct Architecture {
     std::map<std::string, std::string> tied;
     /// Suffixes of keys in the file that the model does not use, but that `Pretrained::save` writes back.
     std::vector<std::string> carried;
+    /// The folder must hold at least this many weights. One that is far too small is refused before `make` runs.
+    double least_weights = 0;
 };
 
 /// The input normalization that an image model was trained with: (image - mean) / stddev, for pixel values from 0

@@ -36,6 +36,11 @@ Architecture architecture_of(const Options& options, const char* head = "") {
     return {.make = [options] { return std::make_unique<Model>(options); }, .head = head};
 }
 
+/// The weights of a matrix, as a double so that a config's sizes cannot overflow it.
+inline double matrix_weights(std::int64_t rows, std::int64_t columns) {
+    return static_cast<double>(rows) * static_cast<double>(columns);
+}
+
 inline Architecture timm_model(ModelConfig& config, Classes new_classes) {
     using namespace models;
     const std::int64_t classes = new_classes.value_or(config.count("num_classes"));
@@ -95,7 +100,10 @@ inline Architecture timm_model(ModelConfig& config, Classes new_classes) {
                                 "pretrained_cfg.label_descriptions"})
             config.set(key, "null");
     }
-    return known.at(name);
+    constexpr std::int64_t narrowest_head = 192;
+    Architecture architecture = known.at(name);
+    if (!new_classes) architecture.least_weights = matrix_weights(classes, narrowest_head);
+    return architecture;
 }
 
 inline PublishedTensor vit_tensor(std::string key, bool is_dinov2) {
@@ -162,6 +170,10 @@ inline Architecture vision_transformer(ModelConfig& config, Classes new_classes,
         config.set("architectures", classifier);
     }
     Architecture architecture = architecture_of<models::ViT>(options, "head");
+    const std::int64_t side = options.image_size / std::max<std::int64_t>(options.patch_size, 1);
+    const std::int64_t embedding_rows = side * side + 3 * options.patch_size * options.patch_size;
+    architecture.least_weights = matrix_weights(
+        embedding_rows + 12 * options.depth * options.width + (new_classes ? 0 : classes), options.width);
     architecture.published = [is_dinov2](const std::string& key) { return vit_tensor(key, is_dinov2); };
     if (options.classes > 0) architecture.prefix = is_dinov2 ? "dinov2." : "vit.";
     architecture.carried = {"mask_token"};
@@ -192,6 +204,8 @@ inline Architecture gpt2_model(ModelConfig& config) {
                    "summary_proj_to_labels", "summary_type", "summary_use_proj"});
 
     Architecture architecture = architecture_of<models::Gpt2>(options);
+    architecture.least_weights =
+        matrix_weights(options.vocabulary + options.positions + 12 * options.depth * options.width, options.width);
     architecture.published = [](const std::string& key) {
         return PublishedTensor{{key}, key.find(".c_") != std::string::npos && key.ends_with(".weight")};
     };
@@ -225,6 +239,8 @@ inline Architecture llama_model(ModelConfig& config) {
     config.ignore({"max_position_embeddings", "pretraining_tp", "is_llama_config"});
 
     Architecture architecture = architecture_of<models::Llama>(options);
+    architecture.least_weights = matrix_weights(
+        options.vocabulary + options.depth * (2 * options.width + 3 * options.hidden), options.width);
     architecture.dropped = {"rotary_emb.inv_freq"};
     if (options.tied) architecture.tied = {{"lm_head.weight", "model.embed_tokens.weight"}};
     return architecture;

@@ -149,8 +149,7 @@ TEST_CASE("an unknown architecture or option is refused by its name") {
 TEST_CASE("weights that do not fit the config are refused, and masks and a missing prefix are not") {
     CHECK_FAILS(load_pretrained(Copy("gpt2").with_option("n_layer", 3)), "lacks the tensor 'h.2.ln_1.weight'");
     CHECK_FAILS(load_pretrained(Copy("gpt2").with_option("n_layer", 1)), "'h.1.", "no place");
-    CHECK_FAILS(load_pretrained(Copy("gpt2").with_option("vocab_size", 1 << 24)),
-                "'wte.weight' has shape (300, 8)");
+    CHECK_FAILS(load_pretrained(Copy("gpt2").with_option("vocab_size", 301)), "'wte.weight' has shape (300, 8)");
     const auto quantize = [](NamedTensors& all) { all["transformer.wte.weight"] = zeros({300, 8}, DType::Int8); };
     CHECK_FAILS(load_pretrained(Copy("gpt2").with_tensors(quantize)), "int8", "Quantized");
     const auto as_first_published = [](NamedTensors& all) {
@@ -165,6 +164,46 @@ TEST_CASE("weights that do not fit the config are refused, and masks and a missi
     const Copy pickled("gpt2");
     fs::rename(pickled / "model.safetensors", pickled / "pytorch_model.bin");
     CHECK_FAILS(load_pretrained(pickled.path()), "pytorch_model.bin is a pickle");
+}
+
+TEST_CASE("a config that is far larger than its weights is refused before the model is built") {
+    const auto [name, key] = GENERATE(table<std::string, std::string>({{"gpt2", "vocab_size"},
+                                                                       {"gpt2", "n_positions"},
+                                                                       {"gpt2", "n_embd"},
+                                                                       {"llama", "intermediate_size"},
+                                                                       {"dinov2", "hidden_size"}}));
+    CAPTURE(name, key);
+    const Copy copy(name);
+    CHECK_FAILS(load_pretrained(copy.with_option(key, 1 << 24)), copy.path().string(), "weights or more",
+                "have only");
+    CHECK_FAILS(load_pretrained(copy.with_option(key, 1'000'000'000)), "config.json", key, "0 to 16777216");
+}
+
+TEST_CASE("sizes that no model can have are refused in the name of the folder") {
+    const Copy copy("gpt2");
+    CHECK_FAILS(load_pretrained(copy.with_option("n_head", 3)), copy.path().string(), "config.json", "3 heads");
+    write_bytes(copy / "config.json", R"({"architecture": "resnet50", "num_classes": 16777216})");
+    CHECK_FAILS(load_pretrained(copy.path()), copy.path().string(), "weights or more");
+}
+
+TEST_CASE("a folder reads as an editor saved its files, or the error names the cause") {
+    const TemporaryFolder home;
+    const fs::path folder = home / "meine Modelle, größer";
+    fs::copy(files / "llama", folder);
+    const std::string config = read_bytes(folder / "config.json");
+    for (const char* name : {"config.json", "generation_config.json", "model.safetensors.index.json"})
+        write_bytes(folder / name, as_on_windows(read_bytes(folder / name)));
+    Pretrained pretrained = load_pretrained(folder, {.dtype = DType::Float32});
+    CHECK(gives_answers(pretrained, "llama"));
+    pretrained.save(home / "saved");
+    CHECK(read_bytes(home / "saved/generation_config.json") == read_bytes(folder / "generation_config.json"));
+
+    const auto load_with = [&](const std::string& text) {
+        load_pretrained(write_bytes(folder / "config.json", text).parent_path());
+    };
+    for (const std::string& wide : in_utf16(config)) CHECK_FAILS(load_with(wide), "config.json", "UTF-16");
+    CHECK_FAILS(load_with("{\"_name_or_path\": \"gr\xF6\xDF\"}"), "config.json", "UTF-8");
+    CHECK_FAILS(load_with("<!DOCTYPE html>"), "config.json", "a web page");
 }
 
 TEST_CASE("greedy generation gives Python's tokens, and stops where it is told or must") {
