@@ -12,8 +12,14 @@ namespace tilegrad::detail {
 
 class Pattern {
 public:
-    /// Errors name `subject`. With `is_literal`, no character of `expression` is special.
-    Pattern(std::string subject, std::string_view expression, bool is_literal = false);
+    enum class Kind {
+        BuiltIn,   ///< One of ours, which is known to take linear time.
+        FromFile,  ///< Its steps are counted, and limited in proportion to the text.
+        Literal,   ///< No character is special.
+    };
+
+    /// Errors name `subject`.
+    Pattern(std::string subject, std::string_view expression, Kind kind = Kind::BuiltIn);
 
     /// Calls `visit` with each match and each stretch between matches, in order. `text` is valid UTF-8.
     void split(std::string_view text, const std::function<void(std::string_view)>& visit) const;

@@ -22,6 +22,7 @@ using Tokens = std::vector<std::int64_t>;
 
 constexpr std::uint64_t most_file_bytes = 256'000'000;
 constexpr std::size_t most_split_steps = 16;
+constexpr std::size_t most_tokens_around_text = 16;
 constexpr std::size_t longest_added_token = 1024;
 /// How GPT-2 cuts words.
 constexpr std::string_view gpt2_words =
@@ -151,7 +152,7 @@ struct Tokenizer::Rules {
         } else if (type == "Split" && step.at("behavior") == "Isolated") {
             const bool is_literal = step.at("pattern").contains("String");
             own.pattern.emplace(file, step["pattern"].at(is_literal ? "String" : "Regex").get<std::string>(),
-                                is_literal);
+                                is_literal ? Pattern::Kind::Literal : Pattern::Kind::FromFile);
         } else {
             refuse("pre_tokenizer", step, "ByteLevel, Digits, or Split with the behavior Isolated");
         }
@@ -162,18 +163,22 @@ struct Tokenizer::Rules {
         if (type == "Sequence") {
             for (const Json& part : step.at("processors")) read_post_processor(part);
         } else if (type == "TemplateProcessing") {
+            const Json& pieces = step.at("single");
+            const auto is_text = [](const Json& piece) { return piece.contains("Sequence"); };
+            if (std::count_if(pieces.begin(), pieces.end(), is_text) != 1)
+                refuse("post_processor's template", pieces, "one Sequence in it");
             Tokens before;
             Tokens* side = &before;
-            for (const Json& piece : step.at("single")) {
-                if (piece.contains("Sequence")) {
+            for (const Json& piece : pieces) {
+                if (is_text(piece)) {
                     side = &after_text;
                     continue;
                 }
                 for (const Json& token :
                      step.at("special_tokens").at(piece.at("SpecialToken").at("id").get<std::string>()).at("ids"))
                     side->push_back(checked_token(token));
-                require(side->size() <= most_split_steps, file, "its post_processor adds more than {} tokens",
-                        most_split_steps);
+                require(before.size() + before_text.size() + after_text.size() <= most_tokens_around_text, file,
+                        "its post_processor adds more than {} tokens", most_tokens_around_text);
             }
             before_text.insert(before_text.begin(), before.begin(), before.end());
         } else if (type != "ByteLevel") {
