@@ -18,6 +18,8 @@ std::string read_text(const std::filesystem::path& path) {
         throw tilegrad::Error(path.string() +
                               " is UTF-16; save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");
     }
+    if (text.find('\0') != std::string::npos)
+        throw tilegrad::Error(path.string() + " has zero bytes, so it is UTF-16 or not text; save it as UTF-8");
     if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
     if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
     std::erase(text, '\r');

@@ -5,7 +5,7 @@
 
 namespace examples {
 
-/// A file's text, without a byte order mark or carriage returns. UTF-16 with such a mark is refused.
+/// A file's text, without a byte order mark or carriage returns. UTF-16 is refused.
 std::string read_text(const std::filesystem::path& path);
 
 }  // namespace examples

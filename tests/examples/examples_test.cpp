@@ -187,6 +187,19 @@ TEST_CASE("finetune_text lowers the held-out loss, and a kill and a resume chang
         CHECK((read_bytes(folder / "parts" / file) == read_bytes(folder / "whole" / file)));
 }
 
+TEST_CASE("finetune_text names the encoding of a text that is not UTF-8") {
+    const TemporaryFolder folder;
+    std::filesystem::copy(TILEGRAD_TESTS_FOLDER "/models/files/gpt2", folder / "gpt2");
+    std::filesystem::copy(TILEGRAD_TESTS_FOLDER "/tokenizer/files/plain.json", folder / "gpt2/tokenizer.json");
+    const auto message_for = [&](const std::string& text) {
+        write_bytes(folder / "mein Tagebuch/März.txt", text);
+        return run(folder, {"finetune_text", "--model", "gpt2", "--text", "mein Tagebuch/März.txt"}, 1);
+    };
+    for (const std::string& text : in_utf16("An ordinary day.\r\n"))
+        CHECK(message_for(text).find("UTF-16") != std::string::npos);
+    CHECK(message_for("M\xE4rz").find("not UTF-8 at byte 1") != std::string::npos);
+}
+
 TEST_CASE("fit_curve comes close to the noise") {
     const TemporaryFolder folder;
     CHECK(number_after(run(folder, {"fit_curve"}), "mean squared error ") < 0.015);
