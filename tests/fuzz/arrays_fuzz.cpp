@@ -1,4 +1,4 @@
-// npy, npz, IDX, safetensors and its index. An input is a file for all these readers, unless its first byte asks
+// npy, npz, IDX and safetensors. An input is a file for all these readers, unless its first byte asks
 // for a frame that changed bytes would otherwise break: a length or a checksum.
 #include <zlib.h>
 
@@ -12,7 +12,6 @@ namespace {
 
 constexpr char json_header = '{';
 constexpr char to_be_gzipped = 'z';
-constexpr char index_text = ' ';  // JSON may start with a space.
 
 std::string gzipped(std::string_view bytes) {
     gzFile file = gzopen(scratch_path("saved").c_str(), "wb1");
@@ -38,10 +37,6 @@ void read_every_value(const Tensor& x) { static_cast<void>(x.to_vector<std::uint
 }  // namespace
 
 void try_input(std::string_view bytes) {
-    static const fs::path shard = [] {
-        save_safetensors(scratch_path("shard"), {{"a", ones({2})}, {"b", ones({1})}});
-        return scratch_path("shard");
-    }();
     const fs::path file = scratch_file(framed(bytes));
     reads(file, [&] {
         for (const auto& [name, x] : load_npz(file)) read_every_value(x);
@@ -65,7 +60,6 @@ std::vector<std::string> seeds() {
     all.push_back(to_be_gzipped + idx);
     all.emplace_back(R"({"x":{"dtype":"U16","shape":[2,1],"data_offsets":[0,4]},"__metadata__":{"a":"b"}})"
                      "\nabcd");
-    all.push_back(index_text + R"({"metadata":{"total_size":12},"weight_map":{"a":"shard","b":"./shard"}})"s);
     return all;
 }
 

@@ -1,5 +1,6 @@
 // ONNX models: read, imported, run and differentiated. An input that starts as a model does is a file. Any other
-// chooses the nodes of a graph, since few changes to a protobuf's bytes get as far as an op's attributes.
+// chooses the nodes of a graph, since few changes to a protobuf's bytes get as far as an op's attributes. One
+// that starts with 'g' chooses a file with If, Loop and Scan nodes.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 
 #include "fuzz/choices.hpp"
 #include "fuzz/harness.hpp"
+#include "fuzz/onnx_subgraphs.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/onnx.hpp"
@@ -18,6 +20,8 @@ namespace {
 
 /// The tag of `ir_version`, a model's first field.
 constexpr char start_of_file = '\x08';
+constexpr char start_of_subgraphs = 'g';
+constexpr std::int64_t most_iterations = 50;
 
 const std::map<std::string, Names> text_attributes{
     {"approximate", {"none", "tanh"}},
@@ -147,11 +151,6 @@ void run_and_differentiate(Graph graph) {
     }
 }
 
-/// A protobuf field that holds up to 127 bytes.
-std::string field(char number, const std::string& bytes) {
-    return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
-}
-
 /// Appended to a model, these bytes add initializers of the kinds that our own writer never makes.
 std::string foreign_initializers() {
     const auto entry = [](const char* key, const char* value) {
@@ -166,14 +165,16 @@ std::string foreign_initializers() {
 }  // namespace
 
 void try_input(std::string_view bytes) {
-    if (!bytes.starts_with(start_of_file)) {
+    const bool has_subgraphs = bytes.starts_with(start_of_subgraphs);
+    if (!has_subgraphs && !bytes.starts_with(start_of_file)) {
         computes([&] { run_and_differentiate(chosen_graph(Choices(bytes))); });
         return;
     }
     static const auto external_data = scratch_file(noise(0, 16), "data");
-    const auto file = scratch_file(bytes);
+    const auto file =
+        scratch_file(has_subgraphs ? model_with_subgraphs(Choices(bytes.substr(1))) : std::string(bytes));
     if (reads(file, [&] { onnx::load(file).save("/dev/null"); })) {
-        computes([&] { run_and_differentiate(read_model(file)); });
+        computes([&] { run_and_differentiate(read_model(file, {}, most_iterations)); });
     }
 }
 
@@ -188,6 +189,10 @@ std::vector<std::string> seeds() {
             write_model(scratch_path("saved"), graph);
             all.push_back(contents(scratch_path("saved")) + (op % 8 == 0 ? foreign_initializers() : ""));
         });
+    }
+    for (std::uint64_t i = 0; i < 48; ++i) {
+        all.push_back(start_of_subgraphs + noise(i, 200));
+        if (i % 8 == 0) all.push_back(model_with_subgraphs(Choices(noise(i, 200))));
     }
     return all;
 }
