@@ -28,6 +28,7 @@ void require_json_limits(const InputFile& file, std::string_view text) {
 }
 
 nlohmann::json read_json(const InputFile& file, std::string_view role, std::uint64_t most_bytes) {
+    require(file.size() > 0, file.name(), "the file is empty");
     require(file.size() <= most_bytes, file.name(), "{} has {} bytes, and the limit is {}", role, file.size(),
             most_bytes);
     const std::string text = file.read_string(0, file.size(), role);

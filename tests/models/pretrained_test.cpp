@@ -203,6 +203,7 @@ TEST_CASE("a folder reads as an editor saved its files, or the error names the c
     };
     for (const std::string& wide : in_utf16(config)) CHECK_FAILS(load_with(wide), "config.json", "UTF-16");
     CHECK_FAILS(load_with("{\"_name_or_path\": \"gr\xF6\xDF\"}"), "config.json", "UTF-8");
+    CHECK_FAILS(load_with(""), "config.json", "is empty");
     CHECK_FAILS(load_with("<!DOCTYPE html>"), "config.json", "a web page");
 }
 
