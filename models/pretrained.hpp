@@ -1,4 +1,4 @@
-// Which of our models a published config.json describes, and where its tensors lie in the published file.
+// Loading published timm and transformers models into the networks of `tilegrad::models`.
 #pragma once
 
 #include <algorithm>
@@ -13,12 +13,13 @@
 
 namespace tilegrad::models {
 
-/// How `load_pretrained` changes a model.
+/// Options for `load_pretrained`.
 struct PretrainedOptions {
-    /// Gives an image model a new head with this many classes, and random weights.
+    /// Replaces an image model's head with a randomly initialized one that has this many classes.
     std::optional<std::int64_t> classes;
-    std::optional<DType> dtype;  ///< Of the weights. Unset: that of the file.
-    /// Options of config.json that are unknown here, and that you know not to change what the model computes.
+    std::optional<DType> dtype;  ///< The dtype to convert the weights to. Defaults to that of the file.
+    /// Keys of config.json to accept although tilegrad does not know them. List only keys that do not change what
+    /// the model computes.
     std::vector<std::string> ignored_options;
 };
 
@@ -296,9 +297,10 @@ inline Architecture transformers_model(ModelConfig& config, Classes classes) {
 
 namespace tilegrad::models {
 
-/// Loads a folder as timm or transformers publish it, or a model of the Hugging Face cache by its name.
+/// Loads a model from a folder in the format of timm or transformers, or by its name from the local Hugging Face
+/// cache.
 ///
-/// An architecture or an option that the models here do not have is refused by its name.
+/// An unsupported architecture or config option gives an error that names it.
 inline Pretrained load_pretrained(const std::filesystem::path& name, const PretrainedOptions& options = {}) {
     if (options.classes && (*options.classes < 1 || *options.classes > 1 << 24))
         throw Error("load_pretrained: classes is " + std::to_string(*options.classes) + "; expected 1 to 2^24");

@@ -1,4 +1,4 @@
-// ONNX models in and out. Programs that include this link tilegrad::onnx.
+// Loading and exporting ONNX models. Link the CMake target tilegrad::onnx.
 #pragma once
 
 #include <filesystem>
@@ -15,30 +15,33 @@ struct Interpreter;
 
 namespace tilegrad::onnx {
 
-/// How a model is loaded. Files rarely say which floating initializers are weights, so their names can be given.
+/// Options for `load`. ONNX files rarely say which floating-point initializers are trainable, so `load` infers
+/// that. `parameters` and `buffers` override its choice.
 struct LoadOptions {
-    std::vector<std::string> parameters;  ///< Train these too.
-    std::vector<std::string> buffers;     ///< Do not train these.
-    /// Cut the model at these tensors, which become its outputs. What they do not need is left out.
+    std::vector<std::string> parameters;  ///< The names of initializers to treat as trainable.
+    std::vector<std::string> buffers;     ///< The names of initializers to treat as not trainable.
+    /// The names of tensors to use as the model's outputs. Nodes that they do not depend on are dropped.
     std::vector<std::string> outputs;
-    std::int64_t max_loop_iterations = 100'000;  ///< A Loop that would run longer is an error.
+    std::int64_t max_loop_iterations = 100'000;  ///< A Loop node that runs for more iterations throws.
 };
 
-/// A module made from an ONNX graph. Its weights are parameters, and its other floating initializers buffers.
+/// A module that runs an ONNX graph. The graph's weights are its parameters, and the other floating-point
+/// initializers are its buffers.
 class Model : public nn::Module {
 public:
-    /// Runs the graph. Tapes record it like any other ops.
+    /// Runs the graph on named inputs, and returns its named outputs. A tape records the ops, so the model can be
+    /// trained.
     NamedTensors run(const NamedTensors& inputs);
-    /// Runs a graph that has one input, and gives its first output.
+    /// Runs a graph that has one input, and returns its first output.
     Tensor forward(Tensor x) override;
     std::string describe() const override;
 
-    /// The inputs that `run` needs, in the file's order.
+    /// The names of the inputs that `run` needs, in the file's order.
     std::vector<std::string> input_names() const;
-    /// The outputs, in the file's order.
+    /// The names of the outputs, in the file's order.
     std::vector<std::string> output_names() const;
 
-    /// Writes the graph as it was loaded, with its opset and dynamic axes, and the weights as they are now.
+    /// Writes the graph that was loaded, with its opset and dynamic axes, and with the current weights.
     void save(const std::filesystem::path& path) const;
 
 private:
@@ -49,11 +52,13 @@ private:
     std::vector<const Tensor*> initializers_;  ///< In the interpreter's order.
 };
 
-/// Reads a model, and its external data. If ops or attributes are not supported, the error lists all of them.
+/// Reads an ONNX model and its external data. If any ops or attributes are unsupported, the error lists all of
+/// them.
 Model load(const std::filesystem::path& path, const LoadOptions& options);
 inline Model load(const std::filesystem::path& path) { return load(path, {}); }
 
-/// The ops that `load` accepts, sorted. Those of other domains are spelled as in "ai.graphcore.DepthToSpace".
+/// The sorted names of the ops that `load` supports. Ops outside the default domain have a prefix, as in
+/// "ai.graphcore.DepthToSpace".
 std::vector<std::string> supported_ops();
 
 /// An axis of an input that may have any length in the exported model, as in `{"tokens", 1, "sequence"}`.
