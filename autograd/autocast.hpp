@@ -29,7 +29,7 @@ namespace detail {
 /// The dtype of the Autocast that applies here, if one does.
 std::optional<DType> autocast_dtype();
 
-/// An operand of a product under an Autocast. It may be an empty handle.
+/// An operand of a product under an Autocast. It may be an undefined tensor.
 Tensor autocast_narrow(const Tensor& x);
 /// An operand of a loss, under an Autocast or not.
 Tensor autocast_wide(const Tensor& x);

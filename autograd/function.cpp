@@ -60,7 +60,7 @@ struct CustomOp : detail::CustomOpTag {
         Tensors tensors;
         Tensors outputs = definition->forward(inputs, tensors);
         require(std::ranges::all_of(outputs, &Tensor::defined), name,
-                "its forward function returned an empty handle; expected a tensor");
+                "its forward function returned an undefined tensor; expected a tensor");
         saved.clear();
         for (const Tensor& x : tensors) {
             const auto is_same = [&](const Tensor& other) { return x.defined() && &other.body() == &x.body(); };
@@ -139,10 +139,11 @@ struct CustomOp : detail::CustomOpTag {
         Tensors gradients = step.is_recorded()
                                 ? recorded_gradients(dy, inputs, outputs)
                                 : definition->backward(dy, inputs, outputs, saved_tensors(inputs, outputs));
-        require(gradients.size() == inputs.size(), name,
-                "its backward rule returned {} gradients; expected {}, one per input. An empty Tensor() stands for "
-                "an input that has none",
-                gradients.size(), inputs.size());
+        require(
+            gradients.size() == inputs.size(), name,
+            "its backward rule returned {} gradients; expected {}, one per input. An undefined Tensor() stands for "
+            "an input that has none",
+            gradients.size(), inputs.size());
         for (int i = 0; i < step.input_count(); ++i) step.give(i, std::move(gradients[i]));
     }
 };

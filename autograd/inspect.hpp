@@ -13,7 +13,7 @@ namespace detail {
 class NanWatch;
 }
 
-/// Receives a tensor's gradient. It returns a replacement for the gradient, or an empty `Tensor` to keep it.
+/// Receives a tensor's gradient. It returns a replacement for the gradient, or an undefined tensor to keep it.
 using GradientHook = std::function<Tensor(const Tensor& gradient)>;
 
 /// Registers `hook` with the running tape. Each backward pass calls the hook with the gradient of `x`, after that

@@ -23,7 +23,8 @@ OpObserver::~OpObserver() {
 
 void fail_on_empty_input(std::string_view op, std::size_t position) {
     fail(op,
-         "input {} is an empty handle; expected a tensor. A default-constructed or moved-from Tensor is empty, and "
+         "input {} is an undefined tensor; expected a tensor. A default-constructed or moved-from Tensor is "
+         "undefined, and "
          "so is grad() until Tape::backward reaches that leaf",
          position);
 }

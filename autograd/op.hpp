@@ -182,7 +182,7 @@ public:
     virtual void before_backward(std::string_view /*name*/) {}
     virtual void after_backward(std::string_view /*name*/) {}
 
-    /// Called as `target` is overwritten with `source`, which is an empty handle for a number.
+    /// Called as `target` is overwritten with `source`, which is an undefined tensor for a number.
     virtual void on_write(const Tensor& /*target*/, const Tensor& /*source*/) {}
     /// Whether it holds on to the handles that it is shown, so that their counts say nothing of the user's.
     virtual bool keeps_tensors() const { return false; }

@@ -87,7 +87,8 @@ std::uint32_t bit_for(std::size_t position) { return 1U << std::min<std::size_t>
 [[noreturn, gnu::noinline]] void fail_on_gradient(const Entry& entry, int position, const Tensor& gradient) {
     fail(entry.name(),
          "its backward rule gave input {} a gradient that is {} with shape {}; expected a floating one "
-         "with the input's shape {}. sum_to() undoes broadcasting",
+         "with the input's shape {}. Give the gradients in the order of the inputs, and undo broadcasting with "
+         "sum_to()",
          position, gradient.dtype(), gradient.shape(), entry.inputs[position].slot->shape);
 }
 

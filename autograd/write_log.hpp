@@ -34,8 +34,8 @@ public:
 
     /// Whether a write to the storage of `x` has been logged.
     bool covers(const Tensor& x) const { return histories_.contains(x.body().storage); }
-    /// Logs the write that has just raised the version of `target`. `value` has its shape, or is an empty handle
-    /// for a constant.
+    /// Logs the write that has just raised the version of `target`. `value` has its shape, or is an undefined
+    /// tensor for a constant.
     void add(const Tensor& target, const Tensor& value);
     /// Records the writes that have changed `x` since an op last made or took it.
     void catch_up(const Tensor& x);

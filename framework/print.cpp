@@ -65,7 +65,7 @@ private:
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
-    if (!tensor.defined()) return out << "(empty handle)";
+    if (!tensor.defined()) return out << "(undefined tensor)";
     Printer(tensor).write(out);
     return out << ' ' << tensor.dtype() << ' ' << tensor.shape();
 }

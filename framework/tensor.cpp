@@ -13,7 +13,7 @@ using detail::require;
 
 void detail::fail_on_empty_handle() {
     fail("Tensor",
-         "this handle is empty; expected a tensor. A default-constructed or moved-from Tensor is empty, and so is "
+         "this tensor is undefined. A default-constructed or moved-from Tensor is undefined, and so is "
          "grad() until Tape::backward reaches that leaf. Ask defined() first");
 }
 

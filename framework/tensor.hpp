@@ -47,7 +47,7 @@ void note_assignment(const Tensor& target, const Tensor& value) noexcept;
 /// writes.
 class Tensor : public detail::methods::Methods {
 public:
-    /// Makes an undefined tensor, which plays the role of Python's `None`. Error messages call it an empty handle.
+    /// Makes an undefined tensor, which plays the role of Python's `None`.
     /// Test for it with `defined()`; using it as a tensor throws.
     Tensor() noexcept = default;
     Tensor(const Tensor& other) noexcept;

@@ -26,7 +26,7 @@ constexpr std::string_view loader_name = "DataLoader";
 constexpr int max_workers = 1024;
 
 std::string describe(const Tensor& x) {
-    return x.defined() ? fmt::format("{} {}", to_string(x.dtype()), to_string(x.shape())) : "an empty handle";
+    return x.defined() ? fmt::format("{} {}", to_string(x.dtype()), to_string(x.shape())) : "an undefined tensor";
 }
 
 /// Copies `x` into a row of `stacked`, which has one for each of `indices`. The first decides shape and dtype.
@@ -160,7 +160,8 @@ struct detail::EpochPlan {
         for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
             const SeedScope seeded(seed_of(rows[row]));
             const Example example = dataset->get(rows[row]);
-            require(example.input.defined(), loader_name, "the input of example {} is an empty handle", rows[row]);
+            require(example.input.defined(), loader_name, "the input of example {} is an undefined tensor",
+                    rows[row]);
             put_row(batch.input, row, rows, example.input, "input");
             put_row(batch.target, row, rows, example.target, "target");
         }

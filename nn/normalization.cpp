@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view batch_norm_names[] = {"", "BatchNorm1d", "BatchNorm2d", "BatchNorm3d"};
 
-/// `value` everywhere if `wanted`, else an empty handle.
+/// `value` everywhere if `wanted`, else an undefined tensor.
 Tensor filled_if(bool wanted, std::string_view layer, const Shape& shape, double value) {
     detail::require(!shape.empty(), layer, "got no lengths to normalize over");
     for (const std::int64_t length : shape) detail::checked_count(layer, "the number of features", length);

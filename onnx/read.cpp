@@ -67,7 +67,7 @@ Tensor read_field(const std::string& subject, const Field& field, const Shape& s
     });
 }
 
-/// An empty handle if no tensor has its type.
+/// An undefined tensor if no tensor has its type.
 Tensor read_tensor(const fs::path& model, const pb::TensorProto& proto) {
     const std::optional<DType> dtype = dtype_from_code(proto.data_type());
     if (!dtype) return {};

@@ -65,7 +65,10 @@ std::string cause(GradPattern pattern, const InputReport& input) {
         case GradPattern::FlippedSign: return "a flipped sign";
         case GradPattern::WrongPlaces:
             return "right values in wrong places: check the order of axes and the indexing";
-        case GradPattern::Zeros: return "zeros where a gradient should be: a term or an index is left out";
+        case GradPattern::Zeros:
+            return fmt::format(
+                "zeros where a gradient should be: {}a term or an index is left out",
+                input.order > 1 ? "the backward rule runs a kernel, which no tape can differentiate, or " : "");
         case GradPattern::OnlyAtBorders: break;
     }
     return "wrong only at the borders: check padding and clamping";

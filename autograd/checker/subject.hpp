@@ -27,7 +27,7 @@ struct Argument {
     };
 
     std::string name;
-    Tensor given;  ///< The caller's, or an empty handle.
+    Tensor given;  ///< The caller's, or an undefined tensor.
     Kind kind = Kind::Input;
     bool checked = false;
 
@@ -48,7 +48,7 @@ struct Run {
     Tensors arguments;  ///< The copies that it was given, as it left them.
     Values outputs;     ///< The floating ones, end to end.
     Tensors upstream;   ///< As the backward pass left them; one per output.
-    Tensors gradients;  ///< One per argument; empty handles for those that are not checked.
+    Tensors gradients;  ///< One per argument; undefined tensors for those that are not checked.
 
     Values gradient(std::size_t argument) const { return gradients[argument].to_vector<double>(); }
 };

@@ -11,7 +11,7 @@
 namespace tilegrad::detail::gpu {
 namespace {
 
-/// `x` as (head, row, column), or an empty handle if its leading axes do not join.
+/// `x` as (head, row, column), or an undefined tensor if its leading axes do not join.
 Tensor joined_heads(const Tensor& x) {
     Shape heads(x.shape().begin(), x.shape().end() - 2);
     Ints strides[] = {Ints(x.strides().begin(), x.strides().end() - 2)};

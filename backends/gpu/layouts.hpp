@@ -14,7 +14,7 @@ struct NamedOperand {
 using NamedOperands = SmallVector<NamedOperand, 8>;
 
 /// Runs `launch` with a thread for each element of the last operand, or for each pack of `W`, in its order in
-/// memory. The others broadcast to it. Empty handles are allowed. See FOR_ELEMENTS in prelude.cl.
+/// memory. The others broadcast to it. Undefined tensors are allowed. See FOR_ELEMENTS in prelude.cl.
 void run_elementwise(Launch& launch, std::string_view op, const NamedOperands& operands);
 
 /// Threads that share the lines of (outer, length, inner): a few lanes for each. See lanes.cl.

@@ -57,7 +57,7 @@ private:
         if (values.defined()) launch.indices(name, values.strides(), "_step");
     }
 
-    /// `dy` and `statistics` are empty handles going forward.
+    /// `dy` and `statistics` are undefined tensors going forward.
     Tensor sum(const Tensor& dy, const Tensor& statistics) const {
         const std::int64_t inner = shape_[3] == 1 ? shape_[2] : 1;
         const Lanes lanes(all_channels() / inner, channel_size(), inner, true);

@@ -45,7 +45,7 @@ struct SortedLines {
 SortedLines sort_lines(const Task& task, const Tensor& x, bool descending);
 
 /// c = a b + bias, with any strides. The leading axes of the others broadcast to those of `c`. The bias is
-/// (..., 1, n), or an empty handle.
+/// (..., 1, n), or an undefined tensor.
 void multiply(const Task& task, const Tensor& a, const Tensor& b, const Tensor& c, const Tensor& bias = {},
               StrongZeros zeros = {});
 /// `x` with its last two axes swapped.

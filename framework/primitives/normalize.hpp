@@ -18,7 +18,7 @@ struct ChannelNorm {
 
 namespace primitive {
 
-/// Batch or group normalization of an x that is not empty. Parameters have shape (C), and may be empty handles.
+/// Batch or group normalization of an x that is not empty. Parameters have shape (C), and may be undefined tensors.
 /// They and the results have the compute dtype of x, and y and dx have its layout.
 ///
 /// The statistics are (2, sets, C) in float64: each channel's mean, and one over its standard deviation.
@@ -28,7 +28,8 @@ struct Normalize {
         /// x, weight, bias, running mean, running variance; y, statistics. With `measures`, the running statistics
         /// are also outputs, after those.
         Forward,
-        /// x, weight, statistics, dy; dx or an empty handle, the gradients (sets, C) of the weight and the bias.
+        /// x, weight, statistics, dy; dx or an undefined tensor, the gradients (sets, C) of the weight and the
+        /// bias.
         Gradient,
     };
 

@@ -82,7 +82,7 @@ struct PoolGeometry {
     bool is_global() const;
 };
 
-/// `x`, which is contiguous in `layout`, as (plane, depth, height, width, channel). An empty handle stays one.
+/// `x`, which is contiguous in `layout`, as (plane, depth, height, width, channel). An undefined tensor stays one.
 Tensor by_axes(const Tensor& x, Layout layout);
 /// As `by_axes`, with the spatial axes joined: (plane, position, channel).
 Tensor by_positions(const Tensor& x, Layout layout);

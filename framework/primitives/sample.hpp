@@ -8,7 +8,7 @@ namespace tilegrad::detail::primitive {
 /// The rows and their weights, or taps, come from one of two sources:
 /// - a list: int64 positions (N, P, T), which all lie in the table, and their weights, both contiguous. The table
 ///   and the picks are then contiguous along C;
-/// - a grid: points (N, P, axes) and an empty handle. The table is then an image, as in `grid_sample`.
+/// - a grid: points (N, P, axes) and an undefined tensor. The table is then an image, as in `grid_sample`.
 struct Sample {
     /// The inputs after the two of the source; the output.
     enum class Pass {

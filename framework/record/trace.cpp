@@ -139,7 +139,7 @@ void Trace::note_flag(const std::shared_ptr<const bool>& flag, std::string warni
                       [warning = std::move(warning)] { warn("Program", "{}", warning); }});
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): only an empty handle would throw, and none is asked
+// NOLINTNEXTLINE(bugprone-exception-escape): only an undefined tensor would throw, and none is asked
 void Trace::note_assignment(const Tensor& target, const Tensor& value) noexcept {
     const auto captured_data = [this](const Tensor& x) {
         return x.defined() && is_outside(x) ? reinterpret_cast<std::uintptr_t>(x.body().data) : 0;

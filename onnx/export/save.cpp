@@ -75,7 +75,7 @@ Tensors checked_samples(std::string_view file, const Tensors& samples, const Nam
             input_names.size(), samples.size());
     Tensors detached;
     for (const Tensor& sample : samples) {
-        require(sample.defined(), file, "sample {} is an empty handle", detached.size());
+        require(sample.defined(), file, "sample {} is an undefined tensor", detached.size());
         detached.push_back(sample.detach());
     }
     return detached;
@@ -93,7 +93,7 @@ public:
           probes_(file_, samples_, input_names_, options),
           weights_(std::move(weights)) {
         for (const auto& [name, value] : options.parameters) {
-            require(value.defined(), file_, "the parameter '{}' is an empty handle", name);
+            require(value.defined(), file_, "the parameter '{}' is an undefined tensor", name);
             weights_.push_back({name, value, Role::Parameter});
         }
     }

@@ -88,7 +88,7 @@ public:
         require(!outputs.empty(), file_, "the function returned no tensors");
         std::set<int> needed;
         for (const Tensor& output : outputs) {
-            require(output.defined(), file_, "the function returned an empty handle");
+            require(output.defined(), file_, "the function returned an undefined tensor");
             needed.insert(trace_.outputs.emplace_back(value_of(output)).id);
             trace_.results.push_back(output.detach());
         }

@@ -15,7 +15,7 @@ struct CallGraph {
 
     struct Call;
     struct Value {
-        /// An empty handle for an optional input that is left out. Only a constant keeps its elements.
+        /// An undefined tensor for an optional input that is left out. Only a constant keeps its elements.
         Tensor tensor;
         int id = constant;
         std::shared_ptr<const Call> origin;  ///< The op that made a constant, if it has an ONNX form.

@@ -20,7 +20,7 @@ struct Results {
     Tensors tensors;
 };
 
-/// What a step is given. Optional inputs that the node leaves out are empty handles.
+/// What a step is given. Optional inputs that the node leaves out are undefined tensors.
 struct Arguments : Tensors {
     bool training = false;  ///< The model's mode.
     unsigned varying = 0;   ///< One bit per input that follows from the graph's inputs or weights.

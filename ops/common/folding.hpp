@@ -55,7 +55,7 @@ private:
 /// Whether the device holds whole lines along `axis` of `x`. If not, the op takes several passes of simpler ops.
 bool lines_fit(const Tensor& x, int axis);
 
-/// `values` as an operand with one value for each position of a line. An empty handle stays one.
+/// `values` as an operand with one value for each position of a line. An undefined tensor stays one.
 Tensor per_position(const Tensor& values, DType dtype);
 
 }  // namespace tilegrad::detail

@@ -30,7 +30,7 @@ struct Variables {
         }
     }
 
-    /// `results`, which has one per floating input, with empty handles for the others.
+    /// `results`, which has one per floating input, with undefined tensors for the others.
     template <class Result>
     std::vector<Result> by_input(const std::vector<Result>& results) const {
         std::vector<Result> spread;
@@ -46,7 +46,7 @@ struct Variables {
 Tensor output_of(std::string_view op, const Function& function, const Variables& variables) {
     require(function != nullptr, op, "the function is empty");
     Tensor y = function(variables.all);
-    require(y.defined(), op, "the function returned an empty handle; expected a tensor");
+    require(y.defined(), op, "the function returned an undefined tensor; expected a tensor");
     detail::require_floating(op, "function's output", y);
     return y;
 }
@@ -150,8 +150,8 @@ JvpResult jvp(const Function& function, const Tensors& inputs, const Tensors& ta
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (has_gradient(inputs[i])) directions.push_back(tangents[i]);
         if (!tangents[i].defined()) continue;
-        require(has_gradient(inputs[i]), "jvp", "input {} is not floating; expected an empty handle as its tangent",
-                i);
+        require(has_gradient(inputs[i]), "jvp",
+                "input {} is not floating; expected an undefined tensor as its tangent", i);
         detail::require_floating("jvp", "tangent", tangents[i]);
         require(tangents[i].shape() == inputs[i].shape(), "jvp",
                 "tangent {} has shape {}; expected its input's, {}", i, tangents[i].shape(), inputs[i].shape());

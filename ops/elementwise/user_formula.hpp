@@ -8,7 +8,7 @@
 namespace tilegrad {
 namespace detail {
 
-/// `formula` as one kernel, or an empty handle if it has to run as ops.
+/// `formula` as one kernel, or an undefined tensor if it has to run as ops.
 Tensor map_if_fused(std::string_view name, const Formula& formula, std::span<const Tensor* const> inputs,
                     const Constants& constants);
 

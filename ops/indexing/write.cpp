@@ -15,7 +15,7 @@ namespace tilegrad {
 namespace detail {
 namespace {
 
-/// Whether a write of `source`, or of a constant if that is an empty handle, matters to the running tape.
+/// Whether a write of `source`, or of a constant if that is an undefined tensor, matters to the running tape.
 bool is_recorded_write(std::string_view op, const Tensor& target, const Tensor& source) {
     if (active_recording == nullptr || !is_floating(target.dtype())) return false;
     const Recording& recording = *active_recording;

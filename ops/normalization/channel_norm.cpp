@@ -20,7 +20,7 @@ namespace {
 
 using primitive::Normalize;
 
-/// Tensors of shape (C). Each may be an empty handle.
+/// Tensors of shape (C). Each may be an undefined tensor.
 struct ChannelParameters {
     Tensor weight;
     Tensor bias;

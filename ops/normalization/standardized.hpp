@@ -24,7 +24,7 @@ private:
     Tensor values_;
 };
 
-/// Fails in the name of `op` unless `parameter` is an empty handle or is floating and of `shape`.
+/// Fails in the name of `op` unless `parameter` is an undefined tensor or is floating and of `shape`.
 void check_parameter(std::string_view op, std::string_view role, const Tensor& parameter, const Shape& shape);
 /// Fails in the name of `op` if `eps` is negative or NaN.
 void check_eps(std::string_view op, double eps);

@@ -104,7 +104,7 @@ int first_spatial_axis(const Tensor& x, const paddle::InterpolateOptions& option
 }
 
 void append_lengths(std::string_view option, const Tensor& tensor, std::int64_t count, Ints& lengths) {
-    require(tensor.defined(), paddle_op, "{} holds an empty handle", option);
+    require(tensor.defined(), paddle_op, "{} holds an undefined tensor", option);
     require(tensor.dtype() == DType::Int32 || tensor.dtype() == DType::Int64, paddle_op,
             "{} must be int32 or int64, but is {}", option, tensor.dtype());
     require(tensor.rank() <= 1 && tensor.numel() == count, paddle_op, "{} must have shape ({}), but has {}", option,

@@ -12,7 +12,7 @@ constexpr std::int64_t gate_count(CellKind kind) {
     return kind == CellKind::Lstm ? 4 : (kind == CellKind::Gru ? 3 : 1);
 }
 
-/// PyTorch's weight_ih, weight_hh, bias_ih and bias_hh. The biases may be empty handles.
+/// PyTorch's weight_ih, weight_hh, bias_ih and bias_hh. The biases may be undefined tensors.
 struct CellWeights {
     Tensor input;
     Tensor hidden;

@@ -12,8 +12,8 @@ public:
 
     const Graph& graph() const { return graph_; }
 
-    /// `inputs` has one tensor per port, with its shape and dtype. An empty handle skips the kernels that take it.
-    /// The result has one tensor per output port. With `has_aliases`, it first looks for kernels that would go
+    /// `inputs` has one tensor per port, with its shape and dtype. An undefined tensor skips the kernels that take
+    /// it. The result has one tensor per output port. With `has_aliases`, it first looks for kernels that would go
     /// wrong.
     Tensors run(const Tensors& inputs, bool has_aliases);
 

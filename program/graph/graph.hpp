@@ -63,7 +63,7 @@ struct Step {
     bool is_recomputed = false;
     std::shared_ptr<const Chain> chain;  ///< If steps have been fused into it.
 
-    /// The launch's operands, without the empty handles.
+    /// The launch's operands, without the undefined tensors.
     auto operands() { return launch.operands | std::views::filter(is_defined); }
     auto operands() const { return launch.operands | std::views::filter(is_defined); }
     /// The primitive of its call, if that is a `What`.

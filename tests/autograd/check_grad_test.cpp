@@ -152,7 +152,7 @@ TEST_CASE("an op that exists only in float32 is checked at that precision") {
           DType::Float64);
 }
 
-TEST_CASE("several outputs, integer inputs, empty handles and skipped inputs") {
+TEST_CASE("several outputs, integer inputs, undefined tensors and skipped inputs") {
     const auto function = [](double factor) {
         return [=](const Tensors& x) { return Tensors{x[1], x[0] * x[1] + x[3].detach(), sine(factor)({x[0]})}; };
     };

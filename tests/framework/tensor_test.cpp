@@ -53,7 +53,7 @@ TEST_CASE("bad shapes and handles are errors that say what came") {
     CHECK_FAILS(ones({1LL << 40, 1LL << 40}), "ones", "too large");
     CHECK_FAILS(ones({2}).item<float>(), "item", "(2)");
     CHECK_FAILS(ones({2}).data<double>(), "float32", "float64");
-    CHECK_FAILS(ones({2}).grad().shape(), "empty", "grad()");
+    CHECK_FAILS(ones({2}).grad().shape(), "undefined", "grad()");
     CHECK_FAILS(arange(2).set_requires_grad(), "set_requires_grad", "int64");
     CHECK_FAILS(broadcast_to(ones({1}), {4}).fill(2), "fill", "broadcast");
 }
@@ -143,7 +143,7 @@ TEST_CASE("printing lines the values up and abridges long axes") {
     CHECK(printed(full({}, 3, DType::Int64)) == "3 int64 ()");
     CHECK(printed(zeros({0, 2})) == "[] float32 (0, 2)");
     CHECK(printed(arange(2000)) == "[   0,    1,    2, ..., 1997, 1998, 1999] int64 (2000)");
-    CHECK(printed(Tensor()) == "(empty handle)");
+    CHECK(printed(Tensor()) == "(undefined tensor)");
 }
 
 TEST_CASE("random numbers follow the seed alone") {

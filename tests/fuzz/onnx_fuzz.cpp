@@ -146,7 +146,7 @@ void run_and_differentiate(Graph graph) {
     }
     Tape tape({.keep = true});
     for (const auto& [name, y] : interpreter.run(initializers, inputs, true)) {
-        if (!y.defined()) report_finding("an output is an empty handle");
+        if (!y.defined()) report_finding("an output is an undefined tensor");
         if (is_small(y) && tape.recorded(y)) tape.backward(y, ones_like(y));
     }
 }

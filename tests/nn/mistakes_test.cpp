@@ -46,8 +46,8 @@ TEST_CASE("mistakes with the tape") {
 
     SECTION("no tape") {
         CHECK_FAILS(optimizer.step(), "no parameter has a gradient", "Tape", "backward(loss)");
-        CHECK_FAILS(model.head.weight.grad().shape(), "empty", "grad()", "Tape::backward");
-        CHECK_FAILS(model.head.weight - 0.1 * model.head.weight.grad(), "empty", "grad()", "Tape::backward");
+        CHECK_FAILS(model.head.weight.grad().shape(), "undefined", "grad()", "Tape::backward");
+        CHECK_FAILS(model.head.weight - 0.1 * model.head.weight.grad(), "undefined", "grad()", "Tape::backward");
     }
     SECTION("the tape comes after the forward pass") {
         Tape tape;
@@ -98,7 +98,7 @@ TEST_CASE("mistakes with the tape") {
 
 TEST_CASE("mistakes with inputs") {
     Classifier model;
-    CHECK_FAILS(model(Tensor()), "empty", "default-constructed");
+    CHECK_FAILS(model(Tensor()), "undefined", "default-constructed");
     CHECK_FAILS(model(images().to(DType::UInt8)), "uint8", "to(DType::Float32) / 255", "[in features");
     CHECK_FAILS(model(rand({5, 8, 8, 3})), "(5, 8, 8, 3)", "permute(x, {0, 3, 1, 2})");
     CHECK_FAILS(nn::BatchNorm2d(3)(rand({5, 8, 8, 3})), "(5, 8, 8, 3)", "permute(x, {0, 3, 1, 2})");

@@ -57,7 +57,7 @@ TEST_CASE("arithmetic broadcasts over any layouts and dtypes") {
         CHECK(close((a - b) * b + a, as_tensor(Array((left - right) * right + left)), 0));
     }
     CHECK_FAILS(ones({2, 3}) + ones({2}), "add", "(2, 3)", "(2)");
-    CHECK_FAILS(ones({2}) * Tensor(), "multiply", "input 1", "empty");
+    CHECK_FAILS(ones({2}) * Tensor(), "multiply", "input 1", "undefined");
 }
 
 TEST_CASE("dtypes promote as in PyTorch") {

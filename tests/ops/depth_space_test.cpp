@@ -139,6 +139,6 @@ TEST_CASE("bad blocks and shapes name the op and the values") {
     CHECK_FAILS(pixel_shuffle(x, -2), "pixel_shuffle", "got -2");
     CHECK_FAILS(pixel_shuffle(zeros({4, 4}), 2), "pixel_shuffle", "(4, 4)");
     CHECK_FAILS(pixel_shuffle(zeros({1, 4, 0, 2}), 2), "pixel_shuffle", "empty");
-    CHECK_FAILS(pixel_shuffle(Tensor(), 2), "pixel_shuffle", "empty");
+    CHECK_FAILS(pixel_shuffle(Tensor(), 2), "pixel_shuffle", "undefined");
     CHECK_FAILS(depth_to_space(x, std::int64_t{1} << 32), "depth_to_space", "4294967296", "overflow");
 }

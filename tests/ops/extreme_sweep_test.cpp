@@ -142,7 +142,7 @@ Tensors in_dtype(const Tensors& inputs, DType dtype) {
     return changed(inputs, [=](const Tensor& x) { return x.to(dtype).clone(); });
 }
 
-/// The output, or an empty handle if the op refuses these values.
+/// The output, or an undefined tensor if the op refuses these values.
 Tensor output_for(const Sample& sample, const Tensors& inputs) {
     const SeedScope seed(2);
     try {

@@ -235,7 +235,7 @@ TEST_CASE("every pooling takes empty batches and strided views") {
         }
         CHECK_FAILS(pool(zeros({1, 2, 0, 3})), "pool", "(1, 2, 0, 3)");
         CHECK_FAILS(pool(zeros({4, 4})), "pool", "(4, 4)");
-        CHECK_FAILS(pool(Tensor()), "pool", "empty");
+        CHECK_FAILS(pool(Tensor()), "pool", "undefined");
     }
 }
 
@@ -318,5 +318,5 @@ TEST_CASE("max_unpool checks its indices and size") {
     CHECK_FAILS(max_unpool(x, indices, {}), "max_unpool", "kernel");
     CHECK_FAILS(max_unpool(x, x, halving), "max_unpool", "float32");
     CHECK_FAILS(max_unpool(x, transpose(indices, 0, 1), halving), "max_unpool", "(2, 1, 2)", "(1, 2, 2)");
-    CHECK_FAILS(max_unpool(x, Tensor(), halving), "max_unpool", "empty");
+    CHECK_FAILS(max_unpool(x, Tensor(), halving), "max_unpool", "undefined");
 }

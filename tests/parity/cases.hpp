@@ -14,7 +14,7 @@ struct Case {
     Tensors inputs;
     Tensors outputs;
     Tensor dy;
-    Tensors grads;  ///< By input; an empty handle where the peer has none.
+    Tensors grads;  ///< By input; an undefined tensor where the peer has none.
 };
 
 struct Answer {

@@ -43,7 +43,7 @@ public:
     std::int64_t length() const { return length_; }
     /// The lines now in the buffers.
     std::int64_t count() const { return count_; }
-    /// The first element of `operand`, or null for an empty handle.
+    /// The first element of `operand`, or null for an undefined tensor.
     const T* data(int operand) const { return block_.views[operand].data<T>(); }
     Buffer buffer(int slot) const { return {reinterpret_cast<V*>(block_.scratch) + slot * steps_, size()}; }
 

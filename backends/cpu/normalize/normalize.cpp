@@ -46,7 +46,7 @@ public:
         return converted(first, dtype_of<T>, Layout::ChannelsFirst);
     }
 
-    /// The first pass. `dy` is folded, or an empty handle going forward.
+    /// The first pass. `dy` is folded, or an undefined tensor going forward.
     Tensor sum(const Tensor& centers, const Tensor& dy) const {
         Tensor totals = per_channel(2, DType::Float64);
         const auto& table = kernels<ChannelKernels<T>>();

@@ -16,7 +16,7 @@ decltype(auto) visit_pooling_dtype(DType dtype, const Visitor& visitor) {
 
 /// Whether a `pass` of means or maxima in `dtype` can be swept.
 bool can_sweep(const PoolGeometry& pooling, PoolPass pass, DType dtype);
-/// Such a pass. `taps` is an empty handle unless it asks for them.
+/// Such a pass. `taps` is an undefined tensor unless it asks for them.
 void sweep_windows(const PoolGeometry& pooling, PoolPass pass, const Tensor& x, const Tensor& y,
                    const Tensor& taps);
 

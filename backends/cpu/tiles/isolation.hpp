@@ -11,7 +11,7 @@ Shape distinct_shape(const View& view);
 Ints copy_strides(const Placed& operand, const View& view);
 /// The bytes that it takes.
 std::size_t box_bytes(const View& view);
-/// The bytes that a copy of the whole operand takes; 0 for an empty handle.
+/// The bytes that a copy of the whole operand takes; 0 for an undefined tensor.
 std::size_t whole_bytes(const Placed& operand);
 
 /// Whether a block needs the earlier values of an operand.

@@ -14,7 +14,7 @@ inline constexpr double min_block_cost = 16384;
 
 /// An operand without its handle. It points into the tensor and the Work that it was made from.
 struct Placed {
-    std::byte* data = nullptr;  ///< Null for an empty handle.
+    std::byte* data = nullptr;  ///< Null for an undefined tensor.
     DType dtype = DType::Float32;
     Operand::Access access = Operand::Access::Read;
     const Shape* shape = nullptr;

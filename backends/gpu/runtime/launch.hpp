@@ -29,7 +29,7 @@ public:
     /// `KERNEL(kernel)` of kernels/FILE.cl, which computes in `dtype` and knows that as `T`.
     Launch(const Task& task, std::string_view file, std::string_view kernel, DType dtype);
 
-    // Operands. An empty handle is allowed, and makes `has_NAME` 0.
+    // Operands. An undefined tensor is allowed, and makes `has_NAME` 0.
     Launch& operand(std::string_view name, const Tensor& x, Operand::Access access);
     Launch& reads(std::string_view name, const Tensor& x) { return operand(name, x, Operand::Access::Read); }
     /// The kernel must write every element.
@@ -98,7 +98,7 @@ private:
 
 /// How many bytes, up to `gpu_alignment`, the first element of `x` is aligned to on a GPU.
 std::int64_t alignment_of(const Tensor& x);
-/// Whether a pack of elements may be loaded from the start of `x`. An empty handle passes.
+/// Whether a pack of elements may be loaded from the start of `x`. An undefined tensor passes.
 bool starts_pack(const Tensor& x);
 /// `x` as integers or float16 of the same size, so that one kernel moves every dtype.
 Tensor as_bits(const Tensor& x);

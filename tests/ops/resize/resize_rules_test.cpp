@@ -315,5 +315,5 @@ TEST_CASE("paddle::interpolate refuses what is wrong or would be ignored") {
     CHECK_FAILS(with({.out_size = ints({6, -6})}), "above zero", "-6");
     CHECK_FAILS(with({.out_size = ones({2})}), "out_size", "float32");
     CHECK_FAILS(with({.size_tensor = {ints({6})}}), "size_tensor", "2 spatial axes");
-    CHECK_FAILS(with({.size_tensor = {ints({6}), Tensor()}}), "size_tensor", "empty handle");
+    CHECK_FAILS(with({.size_tensor = {ints({6}), Tensor()}}), "size_tensor", "undefined tensor");
 }
