@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "tilegrad/onnx/export/trace.hpp"
+#include "tilegrad/onnx/export/translation.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {
@@ -19,6 +19,25 @@ std::set<std::int64_t> dynamic_axes(const std::vector<CallGraph::Call>& calls) {
         if (call.outputs[0].tensor.defined()) compare(call.outputs[0].tensor, calls[0].outputs[0].tensor);
     }
     return axes;
+}
+
+std::int64_t unreached_bound(const std::vector<CallGraph::Call>& calls, const std::set<std::int64_t>& dynamic) {
+    if (calls[0].op != "slice" || calls[0].is_custom) return 0;
+    const auto integer = [](const CallGraph::Call& call, std::string_view name) {
+        return std::get<std::int64_t>(attribute_of(call.attributes, name));
+    };
+    const std::int64_t axis = integer(calls[0], "axis");
+    // Beyond this, a bound only stands for "to the end".
+    constexpr std::int64_t endless = 1 << 30;
+    for (const char* name : {"begin", "end"}) {
+        const std::int64_t bound = integer(calls[0], name);
+        if (bound >= endless || bound <= -endless || !dynamic.contains(axis)) continue;
+        const auto lies_beyond = [&](const CallGraph::Call& call) {
+            return integer(call, name) == bound && std::abs(bound) >= call.inputs[0].tensor.size(axis);
+        };
+        if (std::ranges::all_of(calls, lies_beyond)) return std::abs(bound);
+    }
+    return 0;
 }
 
 /// Rebuilds the lists of calls side by side. Its vectors hold the same thing in each trace.
@@ -50,8 +69,12 @@ private:
             unfold(values);
         }
         const std::set<std::int64_t> axes = dynamic_axes(calls);
-        for (std::size_t k = 0; k < calls.size(); ++k)
-            traces_[k]->calls.emplace_back(std::move(calls[k])).dynamic_axes = axes;
+        const std::int64_t bound = unreached_bound(calls, axes);
+        for (std::size_t k = 0; k < calls.size(); ++k) {
+            calls[k].dynamic_axes = axes;
+            calls[k].unreached_bound = bound;
+            traces_[k]->calls.push_back(std::move(calls[k]));
+        }
     }
 
     void unfold(const std::vector<Value*>& values) {

@@ -2,9 +2,6 @@
 // comparing traces at several sizes.
 #pragma once
 
-#include <array>
-#include <deque>
-
 #include "tilegrad/onnx/export/translation.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -12,51 +9,67 @@ namespace tilegrad::detail::onnx {
 /// A number as it was in each trace.
 using Series = std::vector<double>;
 
+/// What a set of traces can confirm. Each kind includes those before it.
+enum class Evidence {
+    Products,  ///< Three traces: lengths and their products.
+    Sums,      ///< Many scattered lengths: sums, differences and exact quotients.
+    Rounding,  ///< Consecutive lengths too: rounded quotients and remainders.
+};
+
 /// Finds formulas for numbers in terms of the lengths of a graph's values, and writes the nodes that compute them.
 class LengthFormulas : public GraphWriter {
 public:
-    /// Three traces can confirm only lengths and their products. With more, it also tries sums and quotients.
-    LengthFormulas(Graph& graph, std::size_t traces) : GraphWriter(graph, "/lengths/"), is_thorough_(traces > 3) {}
+    LengthFormulas(Graph& graph, Evidence evidence) : GraphWriter(graph, "/lengths/"), evidence_(evidence) {}
 
-    /// Makes the lengths of the value `name` available to later formulas. It had `shapes` in the traces.
-    void learn(const std::string& name, const std::vector<Shape>& shapes);
+    /// Makes the lengths of the value `name` available. Of lengths that agree in all traces, the latest is used.
+    void learn(const std::string& name, const std::vector<Series>& lengths);
+    /// The values that are learnt from now on are tried first. They are the inputs of the next call.
+    void start_call() { local_.clear(); }
+    /// Forbids formulas that use a length, because it stands for two that the traces cannot tell apart.
+    void distrust(const Series& length, std::string reason) { distrusted_.emplace_back(length, std::move(reason)); }
+    /// Why the last search found no formula, if `distrust` was the cause.
+    const std::string& objection() const { return objection_; }
+
     bool has_formula(const Series& numbers, DType dtype) { return formula_for(numbers, dtype).has_value(); }
     /// Computes a tensor with one of `elements` in each place. Gives nothing if one of them has no formula.
     std::optional<std::string> compute(const std::vector<Series>& elements, const Shape& shape, DType dtype);
 
 private:
-    /// An integer that one node computes from a value's shape or from other terms.
+    struct Term;
+    using TermPointer = std::shared_ptr<const Term>;
+    using Terms = std::vector<TermPointer>;
+    /// An integer that a node computes from a value's shape or from other terms.
     struct Term {
         Series values;
         std::string op;  ///< "Gather" takes the axis `number` from the shape of `tensor`.
         std::string tensor;
-        const Term* left = nullptr;
-        const Term* right = nullptr;  ///< If it is null, "Div" gives (left + bias) / number.
+        TermPointer left;
+        TermPointer right;  ///< If it is null, the operands are `left + bias` and `number`.
         std::int64_t number = 0;
         std::int64_t bias = 0;
     };
     /// slope * (term + shift)^power + offset. Without a term, it is the offset.
     struct Formula {
-        const Term* term = nullptr;
+        TermPointer term;
         double slope = 0;
         double offset = 0;
         double shift = 0;
         double power = 1;
     };
-    /// Simpler kinds of terms are tried first.
-    enum Kind { Length, Product, Sum, Quotient };
+    class Search;
 
-    const Term* add_term(Kind kind, Term term);
-    void add_quotients(const Term& term, std::int64_t largest_divisor);
     std::optional<Formula> formula_for(const Series& numbers, DType dtype);
-    std::optional<Formula> search(const Series& numbers, DType dtype) const;
+    bool is_trusted(const Term& term);
     std::string write(const Term& term);
 
-    bool is_thorough_;
-    std::array<std::deque<Term>, 4> terms_;
-    std::map<Series, const Term*> simplest_;  ///< Among the lengths and their products.
-    std::map<std::pair<Series, DType>, Formula> found_;
-    std::map<const Term*, std::string> written_;
+    Evidence evidence_;
+    Terms lengths_;  ///< The latest first, and no two with the same values.
+    Terms products_;
+    Terms local_;
+    std::vector<std::pair<Series, std::string>> distrusted_;
+    std::string objection_;
+    /// The results of the long searches, by the numbers and by how many lengths were known.
+    std::map<std::tuple<Series, DType, std::size_t>, std::optional<Formula>> searched_;
 };
 
 }  // namespace tilegrad::detail::onnx

@@ -1,10 +1,7 @@
 #include "tilegrad/onnx/export/merge.hpp"
 
-#include <set>
-
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
-#include "tilegrad/onnx/export/lengths.hpp"
 #include "tilegrad/ops/shape/views.hpp"
 
 namespace tilegrad::detail::onnx {
@@ -44,24 +41,24 @@ bool is_evenly_spaced(const Tensor& x) {
 /// Its vectors hold the same thing in each trace.
 class Merger {
 public:
-    Merger(std::string_view file, const std::vector<const TracedGraph*>& graphs)
-        : file_(file), graphs_(graphs), merged_(graphs[0]->graph), formulas_(merged_, graphs.size()) {}
+    Merger(std::string_view file, const std::vector<const TracedGraph*>& graphs, Evidence evidence)
+        : file_(file),
+          graphs_(graphs),
+          evidence_(evidence),
+          merged_(graphs[0]->graph),
+          formulas_(merged_, evidence) {}
 
     Graph run() {
         std::vector<Node> nodes = std::exchange(merged_.nodes, {});
         for (const Port& input : merged_.inputs) learn(input.name);
-        for (std::size_t i = 0; i < nodes.size(); ++i) {
-            Node& node = nodes[i];
-            const Tensors values = node.op == "Constant" ? values_of(i) : Tensors();
-            if (std::ranges::all_of(values, [&](const Tensor& x) { return is_same(x, values[0]); })) {
-                merged_.nodes.push_back(node);
-            } else {
-                Node& reader = nodes[i + 1];
-                const bool is_target = reader.op == "Reshape" && reader.inputs[1] == node.outputs[0];
-                const std::string computed = is_target ? reshape_target(values, reader) : tensor_like(values);
-                merged_.nodes.push_back({.op = "Identity", .inputs = {computed}, .outputs = node.outputs});
-            }
-            for (const std::string& output : node.outputs) learn(output);
+        std::size_t next = 0;
+        for (const TracedGraph::Part& part : graphs_[0]->parts) {
+            reader_ = part.call != nullptr ? part.call->op : "an output";
+            formulas_.start_call();
+            for (const std::string& input : part.inputs) learn(input);
+            for (; next < part.end; ++next) add_node(nodes, next);
+            if (part.call != nullptr) check_result_length(part);
+            for (const std::string& output : part.outputs) learn(output);
         }
         free_changing_axes(&Graph::inputs);
         free_changing_axes(&Graph::outputs);
@@ -69,6 +66,17 @@ public:
     }
 
 private:
+    void add_node(std::vector<Node>& nodes, std::size_t i) {
+        const Tensors values = nodes[i].op == "Constant" ? values_of(i) : Tensors();
+        if (std::ranges::all_of(values, [&](const Tensor& x) { return is_same(x, values[0]); })) {
+            merged_.nodes.push_back(nodes[i]);
+            return;
+        }
+        const bool is_target = nodes[i + 1].op == "Reshape" && nodes[i + 1].inputs[1] == nodes[i].outputs[0];
+        const std::string name = is_target ? reshape_target(values, nodes[i + 1]) : tensor_like(values);
+        merged_.nodes.push_back({.op = "Identity", .inputs = {name}, .outputs = nodes[i].outputs});
+    }
+
     Tensors values_of(std::size_t node) const {
         Tensors values;
         for (const TracedGraph* traced : graphs_)
@@ -76,30 +84,50 @@ private:
         return values;
     }
 
-    void learn(const std::string& name) {
-        if (!graphs_[0]->shapes.contains(name)) return;
+    std::vector<Series> lengths_of(const std::string& name) const {
         std::vector<Shape> shapes;
         for (const TracedGraph* traced : graphs_) shapes.push_back(traced->shapes.at(name));
-        if (const auto counted = graphs_[0]->counts.find(name); counted != graphs_[0]->counts.end()) {
-            // A count that looks like something else would be written as that wherever the function uses it.
-            const Series count = by_position(shapes)[0];
-            require(counts_.contains(count) || !formulas_.has_formula(count, DType::Int64), file_,
-                    "nothing was written, as the number of results of {} did not follow the values in any trace; "
-                    "give samples for which it keeps some elements and drops others",
-                    counted->second);
-            counts_.insert(count);
+        return by_position(shapes);
+    }
+
+    void learn(const std::string& name) {
+        if (graphs_[0]->shapes.contains(name)) formulas_.learn(name, lengths_of(name));
+    }
+
+    /// A length that looks like another one in all traces could be mistaken for it wherever the function uses it.
+    void check_result_length(const TracedGraph::Part& part) {
+        const CallGraph::Call& call = *part.call;
+        if (call.unreached_bound != 0 && evidence_ != Evidence::Products) {
+            formulas_.distrust(
+                lengths_of(part.inputs[0]).at(std::get<std::int64_t>(attribute_of(call.attributes, "axis"))),
+                fmt::format("no trace was longer than the slice to {0}, so the lengths before and after it "
+                            "look alike; give a sample of about {0}",
+                            call.unreached_bound));
         }
-        formulas_.learn(name, shapes);
+        if (!counts_values(call)) return;
+        const Series count = lengths_of(part.outputs[0])[0];
+        const std::string advice = "give samples for which it keeps some elements and drops others";
+        const auto [first, is_new] = counted_inputs_.try_emplace(count, part.inputs);
+        require(!is_new || (!formulas_.has_formula(count, DType::Int64) && formulas_.objection().empty()), file_,
+                "nothing was written, as the number of results of {} did not follow the values in any trace; {}",
+                call.op, advice);
+        if (first->second != part.inputs)
+            formulas_.distrust(
+                count, fmt::format("{} gave as many results as an earlier op in every trace; {}", call.op, advice));
     }
 
     void require_possible(bool possible, const Tensors& values) const {
         if (possible) return;
-        fail(
-            file_,
-            "nothing was written, as a constant of shape {} changed from one trace to the next: the function draws "
-            "random numbers, reads a tensor's values into C++, or computes it from a dynamic length by an unknown "
-            "formula (for that, compute it with ops from arange, turn dynamic_batch off or drop the dynamic axis)",
-            values[0].shape());
+        require(formulas_.objection().empty(), file_, "nothing was written, as {}", formulas_.objection());
+        throw NoFormula(
+            fmt::format("{}: nothing was written, as a constant of shape {} for {} changed from one trace to the "
+                        "next: the function "
+                        "draws random numbers, reads a tensor's values into C++, writes into a tensor, or computes "
+                        "it from a dynamic "
+                        "length by an unknown formula (for that, compute it with ops from arange, turn "
+                        "dynamic_batch off or drop the "
+                        "dynamic axis)",
+                        file_, to_string(values[0].shape()), reader_));
     }
 
     std::string computed(const std::vector<Series>& elements, const Shape& shape, DType dtype,
@@ -197,9 +225,11 @@ private:
 
     std::string_view file_;
     const std::vector<const TracedGraph*>& graphs_;
+    Evidence evidence_;
     Graph merged_;
     LengthFormulas formulas_;
-    std::set<Series> counts_;
+    std::string reader_;                      ///< The op whose nodes are being merged.
+    std::map<Series, Names> counted_inputs_;  ///< Of the first call that gave each count.
 };
 
 }  // namespace
@@ -209,8 +239,8 @@ bool have_one_form(const Node& a, const Node& b) {
            (a.op == "Constant" || std::ranges::equal(a.attributes, b.attributes, is_same_attribute));
 }
 
-Graph merge(std::string_view file, const std::vector<const TracedGraph*>& graphs) {
-    return Merger(file, graphs).run();
+Graph merge(std::string_view file, const std::vector<const TracedGraph*>& graphs, Evidence evidence) {
+    return Merger(file, graphs, evidence).run();
 }
 
 }  // namespace tilegrad::detail::onnx

@@ -12,35 +12,9 @@
 #include "tilegrad/ops/elementwise/compare.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
 #include "tilegrad/ops/indexing/indexing.hpp"
+#include "tilegrad/ops/reduction/statistics.hpp"
 
 namespace tilegrad::detail::onnx {
-namespace {
-
-/// However short a sample is, some probes are this much longer.
-constexpr std::int64_t least_reach = 24;
-
-Ints divisors_of(std::int64_t length) {
-    Ints divisors;
-    for (std::int64_t divisor = 1; divisor <= length; ++divisor) {
-        if (length % divisor == 0) divisors.push_back(divisor);
-    }
-    return divisors;
-}
-
-/// `length`, moved by a multiple of `step`. Half are shorter, for a model whose longest input is the sample.
-std::int64_t length_near(std::int64_t length, std::int64_t step) {
-    const auto share = rand({}, DType::Float64).item<double>();
-    // Length 1 would broadcast.
-    const std::int64_t steps_down = (length - std::max<std::int64_t>(length / 2, 2)) / step;
-    const bool goes_down = steps_down > 0 && rand({}).item<double>() < 0.5;
-    const std::int64_t steps =
-        goes_down ? steps_down : std::max<std::int64_t>(std::max(length / 2, least_reach) / step, 4);
-    // The square favours small moves, which more models accept.
-    const auto move = 1 + static_cast<std::int64_t>(share * share * static_cast<double>(steps));
-    return length + (goes_down ? -move : move) * step;
-}
-
-}  // namespace
 
 Probes::Probes(std::string_view file, const Tensors& samples, const Names& input_names,
                const tilegrad::onnx::ExportOptions& options)
@@ -56,7 +30,10 @@ Probes::Probes(std::string_view file, const Tensors& samples, const Names& input
                 "dynamic_axes must give axis {} of '{}' one name, and not an empty one", axis, input);
         add_axis(file, name, i, along);
     }
-    if (!options.dynamic_batch || is_dynamic(0, 0)) return;
+    const auto renames_first_axis = [](const Dimension& dimension) {
+        return !dimension.is_batch() && std::ranges::count(dimension.axes, std::pair<std::size_t, int>(0, 0)) > 0;
+    };
+    if (!options.dynamic_batch || std::ranges::any_of(dimensions_, renames_first_axis)) return;
     require(samples[0].rank() > 0 && samples[0].size(0) > 0, file,
             "the first sample has shape {}, without a batch to trace; turn dynamic_batch off", samples[0].shape());
     for (std::size_t i = 0; i < samples.size(); ++i) {
@@ -88,22 +65,6 @@ Ints Probes::sample_lengths() const {
     return lengths;
 }
 
-std::optional<Ints> Probes::draw_lengths(int attempt, int coarseness) const {
-    Ints lengths;
-    bool is_new = coarseness == 0;
-    for (const Dimension& dimension : dimensions_) {
-        if (dimension.is_batch()) {
-            lengths.push_back(2 + attempt % 3);
-            continue;
-        }
-        const Ints steps = divisors_of(dimension.sample_length);
-        is_new = is_new || coarseness < std::ssize(steps);
-        lengths.push_back(length_near(dimension.sample_length,
-                                      coarseness < std::ssize(steps) ? steps[coarseness] : steps.back()));
-    }
-    return is_new ? std::optional(lengths) : std::nullopt;
-}
-
 Tensors Probes::inputs(const Ints& lengths, Changes changes) const {
     Tensors inputs = samples_;
     for (std::size_t i = 0; i < dimensions_.size(); ++i) {
@@ -112,11 +73,12 @@ Tensors Probes::inputs(const Ints& lengths, Changes changes) const {
                 index_select(inputs[input], axis, remainder(arange(lengths[i]), dimensions_[i].sample_length));
     }
     for (Tensor& x : inputs) {
-        if (is_floating(x.dtype())) {
+        if (changes.shuffles_integers && x.numel() > 0 &&
+            (!is_floating(x.dtype()) || all(x == floor(x)).item<bool>())) {
+            x = index_select(x.flatten(), 0, randint(0, x.numel(), {x.numel()})).reshape(x.shape());
+        } else if (is_floating(x.dtype())) {
             const Tensor altered = x * 0.75 + rand(x.shape(), x.dtype()) * 0.25;
             x = changes.keeps_whole_numbers ? where(x == floor(x), x, altered) : altered;
-        } else if (changes.shuffles_integers && x.numel() > 0) {
-            x = index_select(x.flatten(), 0, randint(0, x.numel(), {x.numel()})).reshape(x.shape());
         }
     }
     return inputs;

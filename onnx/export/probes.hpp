@@ -19,7 +19,8 @@ public:
     /// What is done to the samples' values.
     struct Changes {
         bool keeps_whole_numbers = false;  ///< Floats that are whole stay, since they may be labels or positions.
-        bool shuffles_integers = false;    ///< Integers and bools are drawn from those of their tensor.
+        bool shuffles_integers =
+            false;  ///< A tensor of whole numbers, such as a mask, is drawn from its own elements.
     };
 
     /// Fails in the name of `file` if the options name axes that the samples lack.
@@ -28,9 +29,6 @@ public:
 
     const std::vector<Dimension>& dimensions() const { return dimensions_; }
     Ints sample_lengths() const;
-    /// Lengths near the samples'. Many models take only multiples of a number, so with each `coarseness` they are
-    /// multiples of a larger divisor of the samples' lengths. Gives nothing once the divisors are used up.
-    std::optional<Ints> draw_lengths(int attempt, int coarseness) const;
     /// Inputs with one of `lengths` for each dimension. Floats within [0, 1] stay so.
     Tensors inputs(const Ints& lengths, Changes changes) const;
     /// As in "a batch of 3, a height of 40".

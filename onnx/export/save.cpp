@@ -4,22 +4,16 @@
 
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/framework/random.hpp"
+#include "tilegrad/framework/warn.hpp"
 #include "tilegrad/nn/evaluation_scope.hpp"
 #include "tilegrad/onnx/export/merge.hpp"
-#include "tilegrad/onnx/export/probes.hpp"
+#include "tilegrad/onnx/export/runs.hpp"
 #include "tilegrad/onnx/import/interpreter.hpp"
 
 namespace tilegrad::detail::onnx {
 namespace {
 
 using tilegrad::onnx::ExportOptions;
-
-/// For a dynamic batch, two traces give a line and the third tests it.
-constexpr std::size_t batch_traces = 3;
-/// Other lengths are rounded by strides and multiplied with each other, which takes more traces to tell apart.
-constexpr std::size_t thorough_traces = 16;
-/// The graph is also checked on lengths this many times the samples'.
-constexpr std::int64_t far_factor = 5;
 
 /// Whether the values agree but for rounding. That can tip a rare comparison or argmax, so one in 1,000 may differ.
 bool agree(const Tensor& exported, const Tensor& expected) {
@@ -37,14 +31,6 @@ bool agree(const Tensor& exported, const Tensor& expected) {
     }
     return differences <= got.size() / 1000;
 }
-
-/// One call of the function.
-struct Run {
-    Ints lengths;  ///< One for each dynamic dimension.
-    Tensors inputs;
-    CallGraph trace;
-    TracedGraph translated;
-};
 
 bool have_same_calls(const Run& a, const Run& b) {
     const auto is_alike = [](const CallGraph::Call& x, const CallGraph::Call& y) {
@@ -101,16 +87,16 @@ public:
     void write() {
         const NoGrad unrecorded;
         const SeedScope own_numbers(0);
-        // The samples go first, so that an error of the function itself reaches the caller as it is.
-        checks_.push_back(run(probes_.sample_lengths(), samples_));
-        name_outputs(checks_[0].trace.outputs.size());
-        changes_.keeps_whole_numbers = !try_probe(probes_.sample_lengths(), {});
-        changes_.shuffles_integers = std::ranges::any_of(checks_[0].trace.calls, counts_values);
-        const bool is_thorough =
-            changes_.shuffles_integers || !std::ranges::all_of(probes_.dimensions(), &Probes::Dimension::is_batch);
-        const Graph graph = merged(is_thorough ? trace_thoroughly() : trace_batches());
-        add_edge_checks();
-        verify(graph);
+        Runner runner(file_, probes_, samples_,
+                      [&](const Tensors& x) { return trace(file_, function_, x, weights_, constants_); });
+        name_outputs(runner.on_samples().trace.outputs.size());
+        const Graph graph = runner.needs_scattered_runs() ? graph_for_any_lengths(runner)
+                                                          : merged(runner.batches(), Evidence::Products);
+        const Interpreter interpreter(file_, graph);
+        verify(interpreter, runner.on_samples(), "the samples", false);
+        for (const Run& run : unlike_) verify(interpreter, run, probes_.describe(run.lengths), false);
+        for (const Run& run : runner.edges())
+            verify(interpreter, run, probes_.describe(run.lengths), run.lengths != probes_.sample_lengths());
         write_model(file_, graph);
     }
 
@@ -130,73 +116,40 @@ private:
         std::ranges::for_each(weights_, claim, &Initializer::name);
     }
 
-    Run run(const Ints& lengths, const Tensors& inputs) {
-        return {lengths, inputs, trace(file_, function_, inputs, weights_, constants_), {}};
-    }
-
-    /// Gives nothing if the function does not accept such inputs.
-    std::optional<Run> try_probe(const Ints& lengths, Probes::Changes changes) try {
-        return run(lengths, probes_.inputs(lengths, changes));
-    } catch (const std::exception& error) {
-        last_failure_ = fmt::format(
-            "the function fails on {}; if it needs the samples' size, {}. {}", probes_.describe(lengths),
-            options_.dynamic_axes.empty() ? "turn dynamic_batch off" : "drop the dynamic axis", error.what());
-        return std::nullopt;
-    }
-
-    std::vector<Run> trace_batches() {
-        std::vector<Run> runs;
-        while (runs.size() < (probes_.dimensions().empty() ? 1 : batch_traces)) {
-            std::optional<Run> next =
-                try_probe(probes_.draw_lengths(static_cast<int>(runs.size()), 0).value(), changes_);
-            if (!next) fail(file_, "{}", last_failure_);
-            runs.push_back(std::move(*next));
+    Graph graph_for_any_lengths(Runner& runner) {
+        Runs runs = runner.scattered();
+        try {
+            return merged(runs, Evidence::Sums);
+        } catch (const NoFormula&) {
+            // Few functions round a length in C++, so the traces for that are made only now.
+            std::ranges::move(runner.consecutive(), std::back_inserter(runs));
+            return merged(runs, Evidence::Rounding);
         }
-        return runs;
-    }
-
-    std::vector<Run> trace_thoroughly() {
-        std::vector<Run> runs;
-        int coarseness = 0;
-        // Each success pays for some failures. When those are spent, the lengths become multiples of more.
-        constexpr int first_patience = 12;
-        for (int attempt = 0, patience = first_patience; runs.size() < thorough_traces; ++attempt) {
-            const std::optional<Ints> lengths = probes_.draw_lengths(attempt, coarseness);
-            if (!lengths) fail(file_, "{}", last_failure_);
-            if (std::optional<Run> next = try_probe(*lengths, changes_)) {
-                runs.push_back(std::move(*next));
-                patience += 6;
-            } else if (--patience == 0) {
-                ++coarseness;
-                patience = first_patience;
-            }
-        }
-        return runs;
     }
 
     /// Keeps the largest group of runs that are alike. The others took a special path, as code may for a length
     /// that divides evenly, so the graph only has to give their values.
-    void keep_most_common(std::vector<Run>& runs, std::size_t least, bool (*are_alike)(const Run&, const Run&)) {
-        std::vector<std::vector<Run>> groups;
+    void keep_most_common(Runs& runs, std::size_t least, bool (*are_alike)(const Run&, const Run&)) {
+        std::vector<Runs> groups;
         for (Run& next : runs) {
             const auto group =
                 std::ranges::find_if(groups, [&](const auto& other) { return are_alike(other[0], next); });
             (group != groups.end() ? *group : groups.emplace_back()).push_back(std::move(next));
         }
-        std::ranges::stable_sort(groups, std::greater(), &std::vector<Run>::size);
+        std::ranges::stable_sort(groups, std::greater(), &Runs::size);
         if (groups[0].size() < least) {
             fail(file_,
                  "nothing was written, as the ops for {} are not those for {}: they depend on a tensor's values, "
-                 "or on "
-                 "a dynamic length (for that, turn dynamic_batch off or drop the dynamic axis)",
+                 "or on a dynamic length (for that, turn dynamic_batch off or drop the dynamic axis)",
                  probes_.describe(groups[0][0].lengths), probes_.describe(groups[1][0].lengths));
         }
         runs = std::move(groups[0]);
-        for (std::size_t i = 1; i < groups.size(); ++i) std::ranges::move(groups[i], std::back_inserter(checks_));
+        for (std::size_t i = 1; i < groups.size(); ++i) std::ranges::move(groups[i], std::back_inserter(unlike_));
     }
 
-    Graph merged(std::vector<Run> runs) {
-        const std::size_t least = runs.size() == thorough_traces ? thorough_traces / 2 : runs.size();
+    Graph merged(Runs runs, Evidence evidence) {
+        unlike_.clear();
+        const std::size_t least = evidence == Evidence::Products ? runs.size() : runs.size() / 2;
         keep_most_common(runs, least, have_same_calls);
         require(runs[0].trace.outputs.size() == output_names_.size(), file_,
                 "the function gives {} outputs for the samples, and {} for {}", output_names_.size(),
@@ -208,19 +161,21 @@ private:
         keep_most_common(runs, least, have_same_nodes);
         std::vector<const TracedGraph*> graphs;
         for (const Run& next : runs) graphs.push_back(&next.translated);
-        Graph graph = merge(file_, graphs);
+        Graph graph = merge(file_, graphs, evidence);
         name_axes(graph, runs);
         return graph;
     }
 
-    void name_axes(Graph& graph, const std::vector<Run>& runs) const {
+    void name_axes(Graph& graph, const Runs& runs) const {
         for (std::size_t i = 0; i < probes_.dimensions().size(); ++i) {
             const Probes::Dimension& dimension = probes_.dimensions()[i];
             // A length that never changed cannot be told from a constant.
             require(
                 std::ranges::any_of(runs, [&](const Run& next) { return next.lengths[i] != runs[0].lengths[i]; }),
-                file_, "nothing was written, as the function could be traced with only one other {}. {}",
-                dimension.name, last_failure_);
+                file_,
+                "nothing was written, as the function could be traced with only one other {}; give a larger "
+                "sample, or drop the dynamic axis",
+                dimension.name);
             for (const auto& [input, axis] : dimension.axes) graph.inputs[input].axis_names[axis] = dimension.name;
             for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
                 for (int axis = 0; axis < runs[0].trace.results[output].rank(); ++axis) {
@@ -233,50 +188,33 @@ private:
         }
     }
 
-    /// Other integers, and each named length at 1, at 2 and far above the traces, where the function accepts them.
-    void add_edge_checks() {
-        const auto check = [&](const Ints& lengths, Probes::Changes changes) {
-            std::optional<Run> next = try_probe(lengths, changes);
-            // Where a pooling leaves nothing, ONNX's is an error.
-            if (next && std::ranges::any_of(next->trace.results, &Tensor::numel))
-                checks_.push_back(std::move(*next));
-        };
-        if (!std::ranges::all_of(samples_, is_floating, &Tensor::dtype))
-            check(probes_.sample_lengths(), {changes_.keeps_whole_numbers, true});
-        for (std::size_t i = 0; i < probes_.dimensions().size(); ++i) {
-            if (probes_.dimensions()[i].is_batch()) continue;
-            Ints lengths = probes_.sample_lengths();
-            for (const std::int64_t length : Ints{lengths[i] * far_factor, 1, 2}) {
-                lengths[i] = length;
-                check(lengths, changes_);
-            }
-        }
-    }
-
-    /// Runs the graph on inputs that it was not made from.
-    void verify(const Graph& graph) const {
-        const Interpreter interpreter(file_, graph);
+    /// Runs the graph on inputs that it was not made from. On tiny ones it may fail, since a runtime then fails
+    /// too.
+    void verify(const Interpreter& interpreter, const Run& run, const std::string& given, bool is_tiny) const {
         Tensors initializers;
-        for (const Initializer& initializer : graph.initializers) initializers.push_back(initializer.value);
-        for (const Run& check : checks_) {
-            NamedTensors inputs;
-            for (std::size_t i = 0; i < input_names_.size(); ++i) inputs[input_names_[i]] = check.inputs[i];
-            const std::string given = &check == &checks_.front() ? "the samples" : probes_.describe(check.lengths);
-            Tensors outputs;
-            try {
-                const NamedTensors named = interpreter.run(initializers, inputs, false);
-                for (const std::string& name : output_names_) outputs.push_back(named.at(name));
-            } catch (const Error& error) {
-                fail(file_, "nothing was written, as the traced graph fails on {}, which the function accepts. {}",
-                     given, error.what());
-            }
-            require(
-                std::ranges::equal(outputs, check.trace.results, agree), file_,
-                "nothing was written, as the traced graph gives other values than the function for {}: that draws "
-                "random numbers, reads a tensor's values into C++, computes outside tilegrad's ops, or branches on "
-                "a dynamic length",
-                given);
+        for (const Initializer& initializer : interpreter.graph.initializers)
+            initializers.push_back(initializer.value);
+        NamedTensors inputs;
+        for (std::size_t i = 0; i < input_names_.size(); ++i) inputs[input_names_[i]] = run.inputs[i];
+        NamedTensors named;
+        try {
+            named = interpreter.run(initializers, inputs, false);
+        } catch (const Error& error) {
+            require(is_tiny, file_,
+                    "nothing was written, as the traced graph fails on {}, which the function accepts. {}", given,
+                    error.what());
+            warn(file_, "the exported model fails on {}, which the function accepts. {}", given, error.what());
+            return;
         }
+        Tensors outputs;
+        for (const std::string& name : output_names_) outputs.push_back(named.at(name));
+        require(
+            std::ranges::equal(outputs, run.trace.results, agree), file_,
+            "nothing was written, as the traced graph gives other values than the function for {}: that draws "
+            "random "
+            "numbers, reads a tensor's values into C++, writes into a tensor, computes outside tilegrad's ops, or "
+            "branches on a dynamic length{}",
+            given, is_tiny ? ". If you do not need so short an input, let the function throw on it" : "");
     }
 
     std::string file_;
@@ -286,11 +224,9 @@ private:
     Names output_names_;
     Tensors samples_;
     Probes probes_;
-    Probes::Changes changes_;
     std::vector<Initializer> weights_;
     ConstantPool constants_;
-    std::vector<Run> checks_;  ///< The runs that the graph is not made from. That of the samples comes first.
-    std::string last_failure_;
+    Runs unlike_;  ///< The runs that took a special path.
 };
 
 }  // namespace

@@ -67,7 +67,12 @@ Outputs diagonal_of(Translation& t) {
     flat.back() *= columns;
     const std::string stepped =
         t.slice(t.reshape(t.x(), flat), -1, offset < 0 ? -offset * columns : offset, max_elements, columns + 1);
-    return t.slice(stepped, -1, 0, t.output().size(-1));
+    // Which of the two sides ends the diagonal may change with a dynamic length.
+    const auto up_to = [&](const std::string& x, std::int64_t count) {
+        return t.slice(x, -1, 0, std::max<std::int64_t>(count, 0));
+    };
+    return up_to(up_to(stepped, t.input().size(-2) + std::min<std::int64_t>(offset, 0)),
+                 columns - std::max<std::int64_t>(offset, 0));
 }
 
 template <OpName Op>

@@ -165,7 +165,7 @@ private:
         if (const Known* known = find(x)) {
             require(known->version == x.body().storage->version, file_,
                     "a tensor of shape {} was overwritten, which ONNX cannot express; write `x = x + y` for `x += "
-                    "y`, and build results with ops instead of copy_from",
+                    "y`, and use where, index_put or concat in place of copy_from and `x[i] = y`",
                     x.shape());
             return known->value;
         }

@@ -29,6 +29,8 @@ struct CallGraph {
         bool is_custom = false;  ///< A user's op, whatever its name.
         /// The axes along which the first input or the first output differs between traces.
         std::set<std::int64_t> dynamic_axes;
+        /// The bound of a slice that lay beyond a dynamic length in every trace, or else 0.
+        std::int64_t unreached_bound = 0;
         int ancestors = 0;  ///< The length of the longest chain of origins before it.
     };
     struct Weight {
@@ -61,8 +63,8 @@ private:
 CallGraph trace(std::string_view file, const MultiFunction& function, const Tensors& inputs,
                 const std::vector<Initializer>& named, ConstantPool& constants);
 
-/// Compares traces that have the same ops. It fills in each call's `dynamic_axes`, and replaces each constant that
-/// differs between them, such as a causal mask, by the calls that made it.
+/// Compares traces that have the same ops. It fills in each call's `dynamic_axes` and `unreached_bound`, and
+/// replaces each constant that differs between them, such as a causal mask, by the calls that made it.
 void find_dynamic_parts(const std::vector<CallGraph*>& traces);
 
 }  // namespace tilegrad::detail::onnx

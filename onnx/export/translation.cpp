@@ -32,7 +32,11 @@ void translate_call(TracedGraph& traced, const CallGraph::Call& call, std::map<i
         names[call.outputs.at(i).id] = outputs[i];
         traced.shapes[outputs[i]] = call.outputs[i].tensor.shape();
     }
-    if (counts_values(call)) traced.counts[outputs[0]] = call.op;
+    Names inputs;
+    for (const CallGraph::Value& input : call.inputs) {
+        if (names.contains(input.id)) inputs.push_back(names.at(input.id));
+    }
+    traced.parts.push_back({&call, inputs, outputs, graph.nodes.size()});
 }
 
 TracedGraph translate_at(std::int64_t opset, std::string_view file, const CallGraph& trace,
@@ -72,6 +76,7 @@ TracedGraph translate_at(std::int64_t opset, std::string_view file, const CallGr
         graph.nodes.push_back({.op = "Identity", .inputs = {result}, .outputs = {output_names[i]}});
         graph.outputs.push_back({output_names[i], output.dtype(), output.shape()});
     }
+    traced.parts.push_back({nullptr, {}, {}, graph.nodes.size()});
     return traced;
 }
 

@@ -141,11 +141,19 @@ std::string log_add_exp(GraphWriter& graph, const std::string& a, const std::str
 /// Whether the length of the first axis that the call gives depends on values.
 bool counts_values(const CallGraph::Call& call);
 
-/// A graph for the shapes that were traced.
+/// A graph for the shapes that were traced. It points into its trace.
 struct TracedGraph {
+    /// The nodes from the end of the previous part up to `end`.
+    struct Part {
+        const CallGraph::Call* call;  ///< Null for the nodes that give the graph's outputs.
+        Names inputs;                 ///< Those that are not constants.
+        Names outputs;
+        std::size_t end;
+    };
+
     Graph graph;
-    std::map<std::string, Shape> shapes;        ///< Of the inputs, and of the values that calls give.
-    std::map<std::string, std::string> counts;  ///< The values that come from `counts_values`, with their ops.
+    std::vector<Part> parts;
+    std::map<std::string, Shape> shapes;  ///< Of the inputs, and of the values that calls give.
 };
 
 /// Fails in the name of `file` with every op that has no exact form.

@@ -1,6 +1,7 @@
 #include "onnx/export_cases.hpp"
 #include "onnx/onnx_library.hpp"
 #include "support/testing.hpp"
+#include "support/warnings.hpp"
 #include "tilegrad/onnx.hpp"
 #include "tilegrad/onnx/graph.hpp"
 #include "tilegrad/tilegrad.hpp"
@@ -128,6 +129,45 @@ TEST_CASE("nearest resizing picks the same pixels at every dynamic length") {
     }
 }
 
+TEST_CASE("rounded, clamped and look-alike lengths hold at every length") {
+    using Unary = Tensor (*)(const Tensor& x, std::int64_t n);
+    const auto [sample, function] = GENERATE(table<std::int64_t, Unary>(
+        {{56, [](const Tensor& x, std::int64_t n) { return x.slice(1, 0, n / 14 * 14); }},
+         {100, [](const Tensor& x, std::int64_t n) { return x.slice(1, 0, (n + 1) / 32); }},
+         {14,
+          [](const Tensor& x, std::int64_t n) { return x.pad({0, (7 - n % 7) % 7}).reshape({x.size(0), -1, 7}); }},
+         {16, [](const Tensor& x, std::int64_t n) { return x.slice(1, 0, n / 2 * 2).pad({0, n % 2}); }},
+         {100,
+          [](const Tensor& x, std::int64_t) { return x.slice(1, 0, 128).sum({1}) / x.slice(1, 0, 128).size(1); }},
+         {16,
+          [](const Tensor& x, std::int64_t) { return diagonal(x.unsqueeze(2).expand({-1, -1, 128}), 0, 1, 2); }},
+         // The two poolings have the same length in every trace.
+         {450, [](const Tensor& x, std::int64_t) {
+              const Tensor rounded_down =
+                  avg_pool(x.unsqueeze(1).pad({150, 150}), {.kernel = {300}, .stride = {150}});
+              const Tensor rounded_up = avg_pool(x.unsqueeze(1), {.kernel = {150}, .ceil_mode = true});
+              return rounded_down.sum({2}) + var(rounded_up, {2}, {.correction = 0});
+          }}}));
+    const TemporaryFolder folder;
+    const auto call = [one = function](const Tensors& x) { return one(x[0], x[0].size(1)); };
+    onnx::save(folder / "model.onnx", call, {randn({1, sample})}, {.dynamic_axes = {{"input", 1, "length"}}});
+    onnx::Model model = onnx::load(folder / "model.onnx");
+    for (std::int64_t length = 3; length <= 160; ++length) {
+        const Tensor x = randn({2, length});
+        INFO("sample " << sample << ", length " << length);
+        CHECK(close(model(x), call({x}), 2e-5));
+    }
+}
+
+TEST_CASE("a graph that fails only on tiny lengths is written with a warning") {
+    const TemporaryFolder folder;
+    const auto rolled = [](const Tensors& x) { return roll(x[0], {2}, {1}); };
+    CHECK_WARNS(
+        onnx::save(folder / "model.onnx", rolled, {randn({1, 9})}, {.dynamic_axes = {{"input", 1, "length"}}}),
+        "fails on a length of 1");
+    CHECK(has_values(onnx::load(folder / "model.onnx")(floats({1, 2, 3}, {1, 3})), {2, 3, 1}));
+}
+
 TEST_CASE("what does not follow from a dynamic length is refused") {
     const TemporaryFolder folder;
     const auto save = [&](const std::function<Tensor(const Tensor&)>& function) {
@@ -141,7 +181,11 @@ TEST_CASE("what does not follow from a dynamic length is refused") {
                     return interpolate(x.unsqueeze(1), {.scale_factor = {0.7}, .mode = Interpolation::Linear});
                 }),
                 "would round");
-    // Only the checks beyond the traced lengths reach these branches.
+    CHECK_FAILS(save([](const Tensor& x) { return var(x.slice(1, 0, 128), {1}); }), "slice to 128");
+    CHECK_FAILS(
+        save([](const Tensor& x) { return masked_select(x, x > 0).sum() / masked_select(x, x >= 0).size(0); }),
+        "as many results");
+    // Only the longest and the shortest runs reach these branches.
     CHECK_FAILS(save([](const Tensor& x) { return x.size(1) > 80 ? x * 2 : x; }), "a length of 100");
     CHECK_FAILS(save([](const Tensor& x) { return x.size(1) == 1 ? x * 2 : x; }), "a length of 1,");
     CHECK_FAILS(save([](const Tensor& x) { return mean(masked_select(x, x < 100)); }), "nonzero", "drops others");
