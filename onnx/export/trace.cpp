@@ -94,7 +94,8 @@ public:
         }
         std::vector<CallGraph::Call> kept;
         for (const CallGraph::Call& call : std::views::reverse(trace_.calls)) {
-            if (std::ranges::none_of(call.outputs, [&](const Value& y) {
+            // The function may use just the number of a call's results.
+            if (!counts_values(call) && std::ranges::none_of(call.outputs, [&](const Value& y) {
                     return y.id != CallGraph::constant && needed.contains(y.id);
                 }))
                 continue;

@@ -41,7 +41,7 @@ void translate_call(TracedGraph& traced, const CallGraph::Call& call, std::map<i
 
 TracedGraph translate_at(std::int64_t opset, std::string_view file, const CallGraph& trace,
                          const Names& input_names, const Names& output_names) {
-    TracedGraph traced{.graph = {.opset = opset}};
+    TracedGraph traced{.graph = {.opset = opset, .loop_limit = max_elements}};
     Graph& graph = traced.graph;
     std::map<int, std::string> names;
     for (std::size_t i = 0; i < trace.inputs.size(); ++i) {
