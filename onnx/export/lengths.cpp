@@ -70,12 +70,18 @@ public:
     bool try_rounded(const TermPointer& term, std::int64_t largest_divisor) {
         // ONNX's Div rounds toward zero.
         if (std::ranges::min(term->values) < 0) return false;
+        const auto try_with = [&](std::int64_t divisor, std::int64_t bias) {
+            const TermPointer quotient = divided("Div", term, divisor, bias);
+            return try_equal({quotient}) || (has_three_values_ && try_line(quotient)) ||
+                   try_line(divided("Mod", term, divisor, bias));
+        };
         for (std::int64_t divisor = 2; divisor <= largest_divisor; ++divisor) {
-            for (std::int64_t bias = 0; bias < divisor; ++bias) {
-                const TermPointer quotient = divided("Div", term, divisor, bias);
-                if (try_equal({quotient}) || (has_three_values_ && try_line(quotient)) ||
-                    try_line(divided("Mod", term, divisor, bias)))
-                    return true;
+            if (try_with(divisor, 0) || try_with(divisor, divisor - 1)) return true;
+        }
+        // With any other rounding, it takes two periods to tell a divisor from its neighbours.
+        for (std::int64_t divisor = 3; divisor <= largest_divisor / 2; ++divisor) {
+            for (std::int64_t bias = 1; bias < divisor - 1; ++bias) {
+                if (try_with(divisor, bias)) return true;
             }
         }
         return false;

@@ -133,6 +133,7 @@ TEST_CASE("rounded, clamped and look-alike lengths hold at every length") {
     using Unary = Tensor (*)(const Tensor& x, std::int64_t n);
     const auto [sample, function] = GENERATE(table<std::int64_t, Unary>(
         {{56, [](const Tensor& x, std::int64_t n) { return x.slice(1, 0, n / 14 * 14); }},
+         {128, [](const Tensor& x, std::int64_t n) { return x.slice(1, 0, n / 60 * 60); }},
          {100, [](const Tensor& x, std::int64_t n) { return x.slice(1, 0, (n + 1) / 32); }},
          {14,
           [](const Tensor& x, std::int64_t n) { return x.pad({0, (7 - n % 7) % 7}).reshape({x.size(0), -1, 7}); }},
