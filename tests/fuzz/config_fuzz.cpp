@@ -54,7 +54,6 @@ void try_input(std::string_view bytes) {
     const bool takes_tokens = sample.folder.filename() == "gpt2" || sample.folder.filename() == "llama";
     std::optional<Pretrained> pretrained;
     if (!reads(sample.folder, [&] { pretrained.emplace(models::load_pretrained(sample.folder)); })) return;
-    reads(sample.folder, [&] { pretrained->image_statistics(); });
     computes([&] {
         pretrained->model().train();
         pretrained->model()(takes_tokens ? ones({1, 2}, DType::Int64) : ones({1, 3, 8, 8}));
