@@ -62,7 +62,7 @@ const AttributeList& attributes_of(const Importer& importer, const Graph& graph)
         node.attributes[name] = value;
         NodeReader reader(node, graph);
         importer.import(reader);
-        if (std::ranges::count(reader.refusals(), "attribute " + name) == 0) taken.emplace_back(name, value);
+        if (std::ranges::count(reader.refusals(), " with attribute " + name) == 0) taken.emplace_back(name, value);
     };
     if (!is_new) return entry->second;
     for (const auto& [name, spellings] : text_attributes) offer(name, spellings[0]);
