@@ -106,7 +106,7 @@ void ModelConfig::expect(std::string_view key, std::initializer_list<std::string
     const nlohmann::json* value = options_->ask(key);
     if (value != nullptr &&
         std::ranges::none_of(values, [&](std::string_view own) { return Options::parsed(own) == *value; }))
-        refuse(key, values.size() == 0 ? "null" : fmt::to_string(fmt::join(values, " or ")));
+        refuse(key, values.size() == 0 ? "null" : fmt::to_string(fmt::join(values.begin(), values.end(), " or ")));
 }
 
 void ModelConfig::ignore(std::initializer_list<std::string_view> keys) {
