@@ -11,6 +11,7 @@
 #include "fuzz/onnx_subgraphs.hpp"
 #include "tilegrad/autograd/tape.hpp"
 #include "tilegrad/framework/creation.hpp"
+#include "tilegrad/framework/format.hpp"
 #include "tilegrad/onnx.hpp"
 #include "tilegrad/onnx/import/interpreter.hpp"
 
