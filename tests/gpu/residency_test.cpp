@@ -54,8 +54,8 @@ TEST_CASE("the CPU, a host kernel and another GPU all see what a GPU has written
         const DeviceScope scope(device);
         x.copy_from(x + x);
     };
-    for (const Device& device : {watched().device, Device(), watched().device, Device::named("opencl")})
-        double_on(device);
+    const Device opencl = Device::named("opencl");
+    for (const Device& device : {watched().device, Device(), watched().device, opencl}) double_on(device);
     const DeviceScope scope(watched().device);
     launch({.name = "increment", .space = {{4}}, .operands = {updates(x)}}, [](const Block& block) {
         for (std::int64_t i = block.ranges[0].begin; i < block.ranges[0].end; ++i) ++block.views[0].at<float>(i);
