@@ -56,6 +56,7 @@ public:
         for (auto& calls : rows) append(calls);
         for (std::size_t i = 0; i < traces_[0]->outputs.size(); ++i) {
             std::vector<Value*> values;
+            values.reserve(traces_.size());
             for (CallGraph* traced : traces_) values.push_back(&traced->outputs[i]);
             unfold(values);
         }
@@ -65,6 +66,7 @@ private:
     void append(std::vector<CallGraph::Call>& calls) {
         for (std::size_t i = 0; i < calls[0].inputs.size(); ++i) {
             std::vector<Value*> values;
+            values.reserve(calls.size());
             for (CallGraph::Call& call : calls) values.push_back(&call.inputs[i]);
             unfold(values);
         }

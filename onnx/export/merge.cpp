@@ -86,6 +86,7 @@ private:
 
     std::vector<Series> lengths_of(const std::string& name) const {
         std::vector<Shape> shapes;
+        shapes.reserve(graphs_.size());
         for (const TracedGraph* traced : graphs_) shapes.push_back(traced->shapes.at(name));
         return by_position(shapes);
     }

@@ -33,7 +33,7 @@ struct SquaredError : LossFormula {
     static constexpr std::string_view name = "mse_loss";
     static constexpr int gain = 4;
 
-    static auto at(auto x, auto target, auto /*option*/) { return (x - target) * (x - target); }
+    static auto at(const auto& x, const auto& target, auto /*option*/) { return (x - target) * (x - target); }
     static auto slope(const auto& x, const auto& target, auto /*option*/) { return 0.5 * x - 0.5 * target; }
 };
 TILEGRAD_LOSS(SquaredError);
@@ -41,7 +41,7 @@ TILEGRAD_LOSS(SquaredError);
 struct AbsoluteError : LossFormula {
     static constexpr std::string_view name = "l1_loss";
 
-    static auto at(auto x, auto target, auto /*option*/) { return abs(x - target); }
+    static auto at(const auto& x, const auto& target, auto /*option*/) { return abs(x - target); }
     static auto slope(const auto& x, const auto& target, auto /*option*/) { return sign(x - target); }
 };
 TILEGRAD_LOSS(AbsoluteError);
@@ -50,7 +50,7 @@ struct HuberError : LossFormula {
     static constexpr std::string_view name = "huber_loss";
     static constexpr std::array options = {"delta"};
 
-    static auto at(auto x, auto target, auto delta) {
+    static auto at(const auto& x, const auto& target, auto delta) {
         const auto half = abs(0.5 * x - 0.5 * target);
         return 2 * where(2 * half < delta, half * half, delta * (half - 0.25 * delta));
     }
@@ -66,7 +66,7 @@ struct SmoothAbsoluteError : LossFormula {
     static constexpr std::string_view name = "smooth_l1_loss";
     static constexpr std::array options = {"beta"};
 
-    static auto at(auto x, auto target, auto beta) {
+    static auto at(const auto& x, const auto& target, auto beta) {
         const auto distance = abs(x - target);
         return where(distance < beta, 0.5 * distance * (distance / beta), distance - 0.5 * beta);
     }
@@ -81,7 +81,7 @@ struct LogitEntropy : LossFormula {
     static constexpr std::string_view name = "binary_cross_entropy_with_logits";
     static constexpr double cost = 8;
 
-    static auto at(auto x, auto target, auto /*option*/) {
+    static auto at(const auto& x, const auto& target, auto /*option*/) {
         const auto share = where(x > 0, 1 - target, -target);
         return where(share == 0, 0, x * share) + log1p(exp(-abs(x)));
     }
@@ -98,8 +98,8 @@ struct BinaryEntropy : LossFormula {
     static constexpr std::string_view name = "binary_cross_entropy";
     static constexpr double cost = 8;
 
-    static auto floored(auto logarithm) { return where(logarithm < -100, -100, logarithm); }
-    static auto at(auto x, auto target, auto /*option*/) {
+    static auto floored(const auto& logarithm) { return where(logarithm < -100, -100, logarithm); }
+    static auto at(const auto& x, const auto& target, auto /*option*/) {
         return (target - 1) * floored(log1p(-x)) - target * floored(log(x));
     }
     static auto slope(const auto& x, const auto& target, auto /*option*/) {
