@@ -60,7 +60,7 @@ struct CustomOp : detail::CustomOpTag {
         Tensors tensors;
         Tensors outputs = definition->forward(inputs, tensors);
         require(std::ranges::all_of(outputs, &Tensor::defined), name,
-                "its forward function returned an undefined tensor; expected a tensor");
+                "its forward function returned an undefined tensor");
         saved.clear();
         for (const Tensor& x : tensors) {
             const auto is_same = [&](const Tensor& other) { return x.defined() && &other.body() == &x.body(); };

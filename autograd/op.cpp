@@ -23,8 +23,7 @@ OpObserver::~OpObserver() {
 
 void fail_on_empty_input(std::string_view op, std::size_t position) {
     fail(op,
-         "input {} is an undefined tensor; expected a tensor. A default-constructed or moved-from Tensor is "
-         "undefined, and "
+         "input {} is undefined; expected a tensor. A default-constructed or moved-from Tensor is undefined, and "
          "so is grad() until Tape::backward reaches that leaf",
          position);
 }

@@ -18,7 +18,7 @@ using detail::Slot;
 namespace {
 
 Tensor unit_gradient(std::string_view caller, const Tensor& y) {
-    require(y.defined(), caller, "the loss is an undefined tensor; expected a tensor with one element");
+    require(y.defined(), caller, "the loss is undefined; expected a tensor with one element");
     require(y.numel() == 1, caller,
             "the loss has shape {}; expected one element. Reduce it with sum() or mean(), or pass its gradient too",
             y.shape());
@@ -30,8 +30,7 @@ const Slot& start_of_pass(std::string_view caller, const Tape& tape, Recording& 
                           const Tensor& dy) {
     require(Recording::find(recording.id()) == &recording, caller,
             "this tape belongs to another thread; expected each thread to make its own");
-    require(y.defined() && dy.defined(), caller,
-            "the output or its gradient is an undefined tensor; expected tensors");
+    require(y.defined() && dy.defined(), caller, "the output or its gradient is undefined; expected tensors");
     require(is_floating(y.dtype()), caller, "the loss is {}; expected a floating dtype", y.dtype());
     recording.catch_up(y);
     require(!recording.has_released(y), caller,
@@ -81,7 +80,7 @@ Tensors Tape::gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy)
     const Slot& start = start_of_pass("gradient", *this, *recording_, y, dy);
     SmallVector<Slot*> slots;
     for (const Tensor& input : inputs) {
-        require(input.defined(), "gradient", "input {} is an undefined tensor; expected a tensor", slots.size());
+        require(input.defined(), "gradient", "input {} is undefined; expected a tensor", slots.size());
         recording_->catch_up(input);
         Slot* slot = recording_->slot_of(input);
         require(slot != nullptr, "gradient",

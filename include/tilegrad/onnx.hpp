@@ -22,7 +22,8 @@ struct LoadOptions {
     std::vector<std::string> buffers;     ///< The names of initializers to treat as not trainable.
     /// The names of tensors to use as the model's outputs. Nodes that they do not depend on are dropped.
     std::vector<std::string> outputs;
-    std::int64_t max_loop_iterations = 100'000;  ///< A Loop node that runs for more iterations throws.
+    /// A Loop or Scan node throws if it runs for more iterations, counting those of the loops inside it.
+    std::int64_t max_loop_iterations = 100'000;
 };
 
 /// A module that runs an ONNX graph. The graph's weights are its parameters, and the other floating-point

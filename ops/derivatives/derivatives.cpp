@@ -46,7 +46,7 @@ struct Variables {
 Tensor output_of(std::string_view op, const Function& function, const Variables& variables) {
     require(function != nullptr, op, "the function is empty");
     Tensor y = function(variables.all);
-    require(y.defined(), op, "the function returned an undefined tensor; expected a tensor");
+    require(y.defined(), op, "the function returned an undefined tensor");
     detail::require_floating(op, "function's output", y);
     return y;
 }

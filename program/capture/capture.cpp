@@ -22,7 +22,7 @@ void call(const Program::Body& function, Trace& trace, Capture& capture, Ports& 
         inputs.emplace_back(trace, x);
     }
     for (const auto& [name, y] : function(placeholders)) {
-        require(y.defined(), program_name, "output '{}' is an undefined tensor; expected a tensor", name);
+        require(y.defined(), program_name, "output '{}' is undefined; expected a tensor", name);
         capture.output_names.push_back(name);
         // A captured tensor or a constant is there for later runs too, and they must leave the output alone.
         const bool is_shared = trace.buffers[trace.buffer_of(y)].kept.defined();

@@ -11,7 +11,7 @@ NamedTensors run_stacked_steps(const NamedTensors& stacked, const Program::Body&
     require(!stacked.empty(), subject, "got no input, so there is no number of steps; expected one or more");
     std::int64_t steps = 0;
     for (const auto& [name, x] : stacked) {
-        require(x.defined(), subject, "input '{}' is an undefined tensor; expected a tensor", name);
+        require(x.defined(), subject, "input '{}' is undefined; expected a tensor", name);
         require(x.rank() > 0 && x.size(0) > 0, subject,
                 "input '{}' has shape {}; expected a first axis with one position for each step", name, x.shape());
         require(steps == 0 || x.size(0) == steps, subject,
