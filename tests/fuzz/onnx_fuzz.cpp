@@ -1,7 +1,6 @@
 // ONNX models: read, imported, run and differentiated. An input that starts as a model does is a file. Any other
 // chooses the nodes of a graph, since few changes to a protobuf's bytes get as far as an op's attributes. One
 // that starts with 'g' chooses a file with If, Loop and Scan nodes.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
