@@ -30,8 +30,7 @@ dependencies:
   - pocl
   - libonnx
   # The lint tools. Another major version of LLVM would format and warn differently from CI.
-  - clang-format=19
-  - clang-tools=19
-  - clang-19  # Clang's own headers, such as stddef.h, which clang-tidy reads.
-  - llvm-openmp  # omp.h in a form that Clang can read.
+  - clang-format=22
+  - clang-tools=22
+  - clang-22  # Clang's own headers, such as stddef.h, which clang-tidy reads.
   - doxygen

@@ -127,6 +127,9 @@ struct OpType {
 };
 
 template <class Op>
+concept CopiesOnWrite = Op::copies_on_write;
+
+template <class Op>
 inline constexpr OpType op_type = {
     .name = [](const void* op) -> std::string_view { return static_cast<const Op*>(op)->name; },
     .attributes = []([[maybe_unused]] const void* op) -> Attributes {
@@ -148,10 +151,8 @@ inline constexpr OpType op_type = {
     .size = sizeof(Op),
     .saves = Op::saves,
     .is_custom = std::is_base_of_v<CustomOpTag, Op>,
-    .copies_on_write = requires {requires Op::copies_on_write;
-}  // namespace detail
-,
-};  // namespace tilegrad
+    .copies_on_write = CopiesOnWrite<Op>,
+};
 
 /// Runs a copy of an op on other inputs. The gradient checker tries single ops with it.
 using Rerun = Tensors (*)(const void* op, const Tensors& inputs);

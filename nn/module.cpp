@@ -82,11 +82,14 @@ void each_parameter(const Module& root, const Visitor& visitor) {
 
 /// Takes the keys of a shared parameter out of `own` where `state` has another of its keys instead.
 void drop_absent_tied_keys(const Module& root, NamedTensors& own, const NamedTensors& state) {
-    std::unordered_map<const detail::TensorBody*, std::vector<std::string>> keys;
+    // By the first key of each tensor, so that warnings come in the same order in every run.
+    std::map<std::string, std::vector<std::string>> keys;
+    std::unordered_map<const detail::TensorBody*, std::string> first_keys;
     ModuleTree::each_slot(root, [&](const std::string& path, const ModuleTree::Slot& slot) {
-        if (own.contains(path)) keys[&slot.value.body()].push_back(path);
+        if (own.contains(path))
+            keys[first_keys.try_emplace(&slot.value.body(), path).first->second].push_back(path);
     });
-    for (auto& [body, tied] : keys) {
+    for (auto& [first, tied] : keys) {
         const auto absent =
             std::ranges::partition(tied, [&](const std::string& key) { return state.contains(key); });
         if (absent.size() == tied.size()) continue;

@@ -29,7 +29,7 @@ def sources(*patterns: str) -> list[Path]:
 
 
 def llvm_tool(name: str) -> str:
-    return shutil.which(f"{name}-19") or name
+    return shutil.which(f"{name}-22") or name
 
 
 def passes(*command: str | Path) -> bool:
@@ -111,10 +111,14 @@ def compile_commands(only: list[Path]) -> dict[str, dict[str, str]]:
     return commands
 
 
-def conda_flags(entry: dict[str, str]) -> list[str]:
-    """conda's GCC searches its environment's headers without a flag, so the compile command does not name them."""
-    prefix = Path(shlex.split(entry["command"])[0]).parent.parent
-    return [f"--extra-arg=-isystem{prefix / 'include'}"] if (prefix / "conda-meta").is_dir() else []
+def implicit_includes(entry: dict[str, str]) -> list[str]:
+    """Flags for folders that GCC searches unasked: its own, which has omp.h, and that of its conda environment."""
+    compiler = Path(shlex.split(entry["command"])[0])
+    own = subprocess.run([compiler, "-print-file-name=include"], capture_output=True, text=True, check=True).stdout
+    flags = [f"-idirafter{own.strip()}"]
+    if (compiler.parent.parent / "conda-meta").is_dir():
+        flags.append(f"-isystem{compiler.parent.parent / 'include'}")
+    return [f"--extra-arg={flag}" for flag in flags]
 
 
 def check_tidy(only: list[Path]) -> bool:
@@ -128,7 +132,7 @@ def check_tidy(only: list[Path]) -> bool:
 
     def is_clean(file: str) -> bool:
         stamp = CACHE / fingerprint(entries[file], version)
-        if not stamp.exists() and passes(tidy, "--quiet", "-p", database, *conda_flags(entries[file]), file):
+        if not stamp.exists() and passes(tidy, "--quiet", "-p", database, *implicit_includes(entries[file]), file):
             stamp.touch()
         return stamp.exists()
 

@@ -98,7 +98,7 @@ void Trace::note_host_access(const Tensor& x, bool writes) {
     buffer.kept = alias(x);
 }
 
-bool Trace::is_outside(const Tensor& x) const noexcept {
+bool Trace::is_outside(const Tensor& x) const {
     const auto known = positions_.find(x.body().storage);
     return known == positions_.end() || buffers[known->second].origin == Origin::Outside;
 }

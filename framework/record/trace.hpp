@@ -84,7 +84,7 @@ public:
     /// Fails unless they are.
     void note_host_access(const Tensor& x, bool writes);
     /// Whether the storage of `x` is older than the trace.
-    bool is_outside(const Tensor& x) const noexcept;
+    bool is_outside(const Tensor& x) const;
 
     /// Called before each use of `grad()` of `leaf`. For a first use that adds, returns what a run has to add too.
     Tensor note_gradient(const Tensor& leaf, GradientUse use);

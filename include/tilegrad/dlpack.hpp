@@ -33,7 +33,7 @@ inline DLManagedTensor* to_dlpack(const Tensor& x) {
         detail::ViewHold hold;
         Shape shape;
         Ints strides;
-        DLManagedTensor managed{};
+        DLManagedTensor managed{.dl_tensor = {.device = {kDLCPU, 0}}};
     };
     x.body().storage->use_on_host(true);
     auto* const shared = new Shared{{x, true}, x.shape(), x.strides()};

@@ -156,15 +156,15 @@ void Tensor::operator=(Number value) && {
 }
 
 #define TILEGRAD_ASSIGNMENT(sign, Right)                                                                  \
-    Tensor& operator sign##=(Tensor & a, Right b) {                                                       \
+    Tensor& operator sign## = (Tensor & a, Right b) {                                                     \
         return detail::assign({#sign "=", __builtin_return_address(0), detail::is_tracked_operand(b)}, a, \
                               a sign b);                                                                  \
     }                                                                                                     \
-    Tensor operator sign##=(Tensor&& a, Right b) {                                                        \
+    Tensor operator sign## = (Tensor && a, Right b) {                                                     \
         detail::require_reachable(#sign "=", a);                                                          \
         return detail::assign({#sign "=", nullptr}, a, a sign b);                                         \
     }                                                                                                     \
-    void detail::Indexed::operator sign##=(Right b)&& { update(#sign "=", *this sign b); }
+    void detail::Indexed::operator sign## = (Right b) && { update(#sign "=", *this sign b); }
 
 TILEGRAD_ASSIGNMENT(+, const Tensor&)
 TILEGRAD_ASSIGNMENT(-, const Tensor&)

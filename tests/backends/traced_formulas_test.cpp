@@ -27,7 +27,7 @@ using Meaning = double (*)(double a, double b, double c);
 
 const std::map<std::string_view, Meaning> meanings = {{"+", MEANS(a + b)},
                                                       {"-", MEANS(a - b)},
-                                                      {"*", MEANS(a* b)},
+                                                      {"*", MEANS(a * b)},
                                                       {"/", MEANS(a / b)},
                                                       {"==", MEANS(a == b)},
                                                       {"!=", MEANS(a != b)},

@@ -65,7 +65,7 @@ TEST_CASE("where OpenMP pins the first thread, each worker gets a core of its ow
         INFO(variables);
         const std::string command = fmt::format("env -u OMP_NUM_THREADS {} ALL_CORES={} '{}' pinned", variables,
                                                 CPU_COUNT(&all), fs::read_symlink("/proc/self/exe").string());
-        CHECK(std::system(command.c_str()) == 0);
+        CHECK(std::system(command.c_str()) == 0);  // NOLINT(bugprone-command-processor)
     }
 }
 

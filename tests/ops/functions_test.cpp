@@ -21,6 +21,7 @@ Tensor gradient_of(const Function& function, const Tensor& x) {
 template <class T>
 void check_against(Tensor (*function)(const Tensor&), long double (*reference)(long double), double floor = 0) {
     std::vector<T> points{0, 1, 2, 89, 710, INFINITY, NAN};
+    // NOLINTNEXTLINE(bugprone-float-loop-counter): the points are a geometric series.
     for (double x = std::numeric_limits<T>::min() * 9; x < std::numeric_limits<T>::max() / 2; x *= 1.37)
         points.push_back(static_cast<T>(x));
     for (int i = 1; i < 400; ++i) points.push_back(static_cast<T>(i / 19.0));

@@ -165,7 +165,7 @@ void search_block(const Block& block, bool above) {
 }
 
 template <class T>
-const T& by_dtype(const Tensor& x, const T& float32, const T& float64, const T& int64) {
+T by_dtype(const Tensor& x, T float32, T float64, T int64) {
     return x.dtype() == DType::Float32 ? float32 : (is_floating(x.dtype()) ? float64 : int64);
 }
 

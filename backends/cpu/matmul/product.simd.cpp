@@ -140,7 +140,7 @@ void multiply(const Product& p) {
 }
 
 template <class T>
-constexpr ProductKernel kernel_for{multiply<T>, panel_vectors* lanes<T>, lanes<T>};
+constexpr ProductKernel kernel_for{multiply<T>, panel_vectors * lanes<T>, lanes<T>};
 
 }  // namespace
 
