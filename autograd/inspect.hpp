@@ -19,8 +19,8 @@ using GradientHook = std::function<Tensor(const Tensor& gradient)>;
 /// Registers `hook` with the running tape. Each backward pass calls the hook with the gradient of `x`, after that
 /// gradient is complete and before it is used. `x` may be a leaf or the result of an op.
 ///
-/// The hooks of a tensor run in the order in which they were registered. They are removed when the tape ends, or,
-/// with nested tapes, when the outermost one ends.
+/// The hooks of a tensor run in the order in which they were registered. A hook ends with its tape, except
+/// that the tapes around that one still run it in their own passes.
 void on_gradient(const Tensor& x, GradientHook hook);
 
 /// The options of `StopAtNan`.

@@ -150,7 +150,7 @@ Pass::Pass(Recording& recording, const PassOptions& options, const Slot& y)
       gradients_(range_),
       interest_(range_) {
     if (range_.first_slot > 0) find_older_inputs();
-    if (!recording.hooks().empty()) find_hooks();
+    if (recording.has_hooks()) find_hooks();
     active_recording = options.recorded ? &recording : nullptr;
     ++recording.running_passes;
 }
@@ -172,17 +172,17 @@ void Pass::find_older_inputs() {
 }
 
 void Pass::find_hooks() {
-    std::vector<std::pair<const Slot*, const Hook*>> found;
-    const auto find = [&](const Slot* slot, const void* key) {
-        const auto [first, last] = recording_.hooks().equal_range(key);
-        for (auto hook = first; hook != last; ++hook) found.emplace_back(slot, &hook->second);
+    std::map<std::size_t, std::pair<const Slot*, const Hook*>> by_number;
+    const auto find = [&](const Slot* slot, const void* address) {
+        for (const auto* hook : recording_.hooks_for(address, options_.first_hook))
+            by_number[hook->first.second] = {slot, &hook->second};
     };
     each_slot([&](const Slot* slot) {
         find(slot, slot);
         if (slot->source.defined()) find(slot, &slot->source.body());
     });
-    std::ranges::sort(found, {}, [](const auto& pair) { return pair.second->number; });
-    for (const auto& [slot, hook] : found) {
+    for (const auto& [number, found] : by_number) {
+        const auto [slot, hook] = found;
         hooks_[slot].push_back(hook->call);
         hooked_.push_back(slot);
     }

@@ -14,6 +14,7 @@ class UnrecordedReads;
 struct PassOptions {
     std::string_view caller;      ///< "backward" or "gradient", for errors.
     std::size_t first_entry = 0;  ///< That of the pass's tape.
+    std::size_t first_hook = 0;   ///< Likewise.
     bool recorded = false;        ///< An outer tape records the rules.
     bool frees = false;           ///< Each entry is freed once its rule has run.
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <memory>
+#include <ranges>
 
 #include "tilegrad/autograd/saved_index.hpp"
 #include "tilegrad/autograd/write_log.hpp"
@@ -23,6 +24,11 @@ constinit thread_local bool thread_is_ending = false;
 
 /// What a tensor's mark says of the slot that an op gave it.
 std::uint64_t mark_of(const Slot& slot) { return std::uint64_t{slot.epoch} << 32U | slot.index; }
+
+/// The hooks at `address`, from number `first` on.
+auto hooks_at(const Hooks& hooks, const void* address, std::size_t first = 0) {
+    return std::ranges::subrange(hooks.lower_bound({address, first}), hooks.lower_bound({address, SIZE_MAX}));
+}
 
 void save_if(std::uint32_t wanted, std::size_t position, const Tensor& x, Link& link) {
     if (((wanted >> std::min<std::size_t>(position, 31)) & 1U) == 0 || !x.defined()) return;
@@ -104,10 +110,15 @@ Recording* Recording::join(Tape& tape) {
     if (recording.id_ == 0) recording.id_ = ++last_id;
     recording.watches_inputs_ |= active_trace != nullptr;
     tape.first_entry_ = recording.entries_.size();
+    tape.first_hook_ = recording.hooks_given_;
     return active_recording = &recording;
 }
 
 void Recording::leave(Tape& tape) noexcept {
+    if (tapes_.back() == &tape) {
+        for (; !inner_hooks_.empty() && inner_hooks_.back().second >= tape.first_hook_; inner_hooks_.pop_back())
+            ended_hooks_.insert(hooks_.extract(inner_hooks_.back()));
+    }
     std::erase(tapes_, &tape);
     if (!tapes_.empty()) return;
     // The tape may have been handed to another thread.
@@ -117,7 +128,11 @@ void Recording::leave(Tape& tape) noexcept {
     deferred_ = nullptr;
     watches_inputs_ = has_cuts_ = has_paused_sources_ = false;
     truncate(0);
-    if (std::exchange(hooks_given_, 0) > 0) hooks_ = decltype(hooks_)();
+    if (std::exchange(hooks_given_, 0) > 0) {
+        hooks_.clear();
+        ended_hooks_.clear();
+        inner_hooks_ = decltype(inner_hooks_)();
+    }
     id_ = 0;
     if (home_ == nullptr) unlink_and_delete();
 }
@@ -314,8 +329,16 @@ void Recording::release(Entry& entry) noexcept {
 
 void Recording::add_hook(const Tensor& x, GradientHook call) {
     const Slot* made = made_slot(x);
-    const void* key = made != nullptr ? static_cast<const void*>(made) : &x.body();
-    hooks_.emplace(key, Hook{made != nullptr ? Tensor() : x, hooks_given_++, std::move(call)});
+    const HookKey key{made != nullptr ? static_cast<const void*>(made) : &x.body(), hooks_given_++};
+    if (has_nested_tapes()) inner_hooks_.push_back(key);
+    hooks_.emplace(key, Hook{made != nullptr ? Tensor() : x, std::move(call)});
+}
+
+std::vector<const Hooks::value_type*> Recording::hooks_for(const void* address, std::size_t first_hook) const {
+    std::vector<const Hooks::value_type*> found;
+    for (const auto& hook : hooks_at(hooks_, address)) found.push_back(&hook);
+    for (const auto& hook : hooks_at(ended_hooks_, address, first_hook)) found.push_back(&hook);
+    return found;
 }
 
 void Recording::sweep(std::size_t first_freed) noexcept {
@@ -340,7 +363,12 @@ void Recording::truncate(std::size_t entry_count) noexcept {
         }
     }
     const auto dropped = std::span(slots_).subspan(slot_count);
-    for (std::size_t i = 0; i < dropped.size() && !hooks_.empty(); ++i) hooks_.erase(dropped[i]);
+    for (Hooks* hooks : {&hooks_, &ended_hooks_}) {
+        for (std::size_t i = 0; i < dropped.size() && !hooks->empty(); ++i) {
+            const auto [first, last] = hooks_at(*hooks, dropped[i]);
+            hooks->erase(first, last);
+        }
+    }
     if (slot_count > 0) {
         for (const Slot* slot : dropped) {
             const auto source = slot->source.defined() ? sources_.find(&slot->source.body()) : sources_.end();

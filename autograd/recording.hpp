@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -70,9 +71,13 @@ struct Entry {
 /// A hook on the gradient of a tensor. A leaf's slot comes and goes with the passes, so the hook holds the leaf.
 struct Hook {
     Tensor leaf;
-    std::size_t number;  ///< Counts up in the order in which hooks are given.
     GradientHook call;
 };
+
+/// The address of the slot if an entry made the tensor, or else that of its body, and then the hook's number.
+/// Numbers count up in the order in which hooks are given.
+using HookKey = std::pair<const void*, std::size_t>;
+using Hooks = std::map<HookKey, Hook>;
 
 /// The entries and slots that a thread's tapes have gathered.
 class Recording {
@@ -149,8 +154,9 @@ public:
     void sweep(std::size_t first_freed) noexcept;
 
     void add_hook(const Tensor& x, GradientHook call);
-    /// By the address of the slot if an entry made the tensor, and otherwise by that of the tensor's body.
-    const std::unordered_multimap<const void*, Hook>& hooks() const { return hooks_; }
+    bool has_hooks() const { return !hooks_.empty() || !ended_hooks_.empty(); }
+    /// The hooks at `address` for a pass of the tape whose own hooks begin at number `first_hook`.
+    std::vector<const Hooks::value_type*> hooks_for(const void* address, std::size_t first_hook) const;
 
     int running_passes = 0;
 
@@ -188,7 +194,11 @@ private:
     /// Leaves carry no mark, since other threads' tapes may use them too.
     std::unordered_map<const TensorBody*, Slot*> sources_;
     std::array<Slot*, 16> recent_sources_{};  ///< Spares a leaf that is used again and again the hash table.
-    std::unordered_multimap<const void*, Hook> hooks_;
+    Hooks hooks_;
+    /// Those of inner tapes that have ended. Only the tapes around them run these, so the steps of a loop do not
+    /// repeat each other's hooks.
+    Hooks ended_hooks_;
+    std::vector<HookKey> inner_hooks_;  ///< Those of `hooks_` that inner tapes were given, in order.
     std::vector<Tape*> tapes_;
 };
 

@@ -51,9 +51,9 @@ const Slot& start_of_pass(std::string_view caller, const Tape& tape, Recording& 
 }
 
 detail::PassOptions pass_options(std::string_view caller, const Tape& tape, const Recording& recording,
-                                 std::size_t first_entry) {
+                                 std::size_t first_entry, std::size_t first_hook) {
     const bool is_inner = recording.has_outer(tape);
-    return {caller, first_entry, is_inner && active_recording == &recording,
+    return {caller, first_entry, first_hook, is_inner && active_recording == &recording,
             !is_inner && !recording.is_kept() && recording.running_passes == 0};
 }
 
@@ -68,7 +68,8 @@ void Tape::backward(const Tensor& loss) { backward(loss, unit_gradient("backward
 void Tape::backward(const Tensor& y, const Tensor& dy) {
     const Autocast as_recorded(std::nullopt);
     const Slot& start = start_of_pass("backward", *this, *recording_, y, dy);
-    detail::Pass(*recording_, pass_options("backward", *this, *recording_, first_entry_), start).into_leaves(dy);
+    detail::Pass(*recording_, pass_options("backward", *this, *recording_, first_entry_, first_hook_), start)
+        .into_leaves(dy);
 }
 
 Tensors Tape::gradient(const Tensor& y, const Tensors& inputs) {
@@ -88,7 +89,7 @@ Tensors Tape::gradient(const Tensor& y, const Tensors& inputs, const Tensor& dy)
                 slots.size(), input.dtype(), input.shape());
         slots.push_back(slot);
     }
-    return detail::Pass(*recording_, pass_options("gradient", *this, *recording_, first_entry_), start)
+    return detail::Pass(*recording_, pass_options("gradient", *this, *recording_, first_entry_, first_hook_), start)
         .for_inputs(dy, {slots.data(), slots.size()});
 }
 

@@ -62,6 +62,7 @@ private:
 
     detail::Recording* recording_;
     std::size_t first_entry_ = 0;
+    std::size_t first_hook_ = 0;
     TapeOptions options_;
 };
 

@@ -33,6 +33,22 @@ TEST_CASE("a hook sees the whole gradient once, and may replace it") {
     CHECK(has_values(tape.gradient(sum(x * 2), {x})[0], {3, 3}));
 }
 
+TEST_CASE("an inner tape runs its own hooks and the outer tape's, but not those of earlier inner tapes") {
+    const Tensor w = leaf({1});
+    Tape outer;
+    const Tensor shifted = w + 1;
+    on_gradient(w, [](const Tensor& gradient) { return gradient * 10; });
+    for (int step = 0; step < 3; ++step) {
+        Tape inner;
+        on_gradient(w, [](const Tensor& gradient) { return gradient * 2; });
+        on_gradient(shifted, [](const Tensor& gradient) { return gradient + 1; });
+        CHECK(has_values(inner.gradient(sum(w * 3), {w})[0], {60}));
+        CHECK(has_values(inner.gradient(sum(shifted * 3), {shifted})[0], {4}));
+    }
+    // The outer tape has recorded all three steps, so its own pass runs all their hooks.
+    CHECK(has_values(outer.gradient(sum(shifted), {w})[0], {(1 + 3) * 10 * 2 * 2 * 2}));
+}
+
 TEST_CASE("a hook may write to its gradient, and ends with its tape") {
     const Tensor a = leaf({1, 2});
     const Tensor b = leaf({3, 4});
