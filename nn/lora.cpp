@@ -38,8 +38,15 @@ struct LoraAdapter : Module {
     Tensor& b;
 };
 
-bool is_target(const std::string& path, const std::string& target) {
-    return path == target || path.ends_with('.' + target);
+/// Whether `path`, or the rest of it after a dot, is one of `targets`. Those that match are set to true.
+bool match_targets(std::string_view path, std::map<std::string_view, bool>& targets) {
+    bool matches = false;
+    for (std::size_t start = 0; start <= path.size(); ++start) {
+        if (start > 0 && path[start - 1] != '.') continue;
+        if (const auto target = targets.find(path.substr(start)); target != targets.end())
+            target->second = matches = true;
+    }
+    return matches;
 }
 
 }  // namespace
@@ -48,24 +55,22 @@ Lora::Lora(Module& model, const LoraOptions& options) {
     detail::checked_count("Lora", "rank", options.rank);
     detail::checked_probability("Lora", options.dropout);
     detail::require(std::isfinite(options.alpha), "Lora", "alpha is {}, expected a finite number", options.alpha);
+    std::map<std::string_view, bool> matched;
+    for (const std::string& target : options.targets) matched[target] = false;
     std::string examples;
     model.visit([&](const std::string& path, Module& module) {
         auto* layer = dynamic_cast<Linear*>(&module);
         if (layer == nullptr) return;
         if (examples.size() < 200) examples += (examples.empty() ? "" : ", ") + path;
-        if (!options.targets.empty() && std::ranges::none_of(options.targets, [&](const std::string& target) {
-                return is_target(path, target);
-            }))
-            return;
+        if (!matched.empty() && !match_targets(path, matched)) return;
         detail::require(layer->adapter_ == nullptr, "Lora",
                         "the layer '{}' has an adapter already; merge that first", path);
         layers_.emplace_back(path, layer);
     });
     detail::require(!examples.empty() || !layers_.empty(), "Lora", "the model has no Linear layer");
     for (const std::string& target : options.targets) {
-        detail::require(
-            std::ranges::any_of(layers_, [&](const auto& layer) { return is_target(layer.first, target); }), "Lora",
-            "no Linear layer's path ends in '{}'; the first ones are {}", target, examples);
+        detail::require(matched.at(target), "Lora", "no Linear layer's path ends in '{}'; the first ones are {}",
+                        target, examples);
     }
     std::map<const detail::TensorBody*, int> owners;
     detail::ModuleTree::each_slot(

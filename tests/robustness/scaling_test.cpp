@@ -55,6 +55,7 @@ TEST_CASE("a step does not pay for the earlier ones that an outer or a kept tape
             Tape& tape = has_outer ? inner.emplace() : around;
             const Tensor y = w * w;
             if (has_hooks) on_gradient(y, [](const Tensor& gradient) { return gradient * 2; });
+            if (has_hooks && has_outer) on_gradient(w, [](const Tensor& gradient) { return gradient; });
             tape.backward(sum(y));
             tape.gradient(sum(y), {w});
         }
@@ -151,6 +152,20 @@ TEST_CASE("adding a group does not pay for the earlier ones") {
         optimizer.add_group({last}, {});
     };
     CHECK(growth_of(add_groups) < most_growth);
+}
+
+TEST_CASE("a LoRA target does not pay for the other targets") {
+    const auto adapt = [](int count) {
+        nn::Sequential model;
+        nn::LoraOptions options{.rank = 1};
+        for (int i = 0; i < count; ++i) {
+            // A long name, so that a copy of it is allocated.
+            options.targets.push_back("query_projection_" + std::to_string(i));
+            model.push_back(options.targets.back(), nn::Linear(2, 2));
+        }
+        CHECK(std::ssize(nn::Lora(model, options).parameters()) == 2 * count);
+    };
+    CHECK(growth_of(adapt) < most_growth);
 }
 
 TEST_CASE("replacing a layer does not pay for its earlier replacements") {
