@@ -1,6 +1,8 @@
 #include "tilegrad/io/checkpoint.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
@@ -22,6 +24,20 @@ const Tensor& value_in(const NamedTensors& state, int rank) {
                     "expected {}, but something else was saved under this name",
                     rank == 0 ? "one number" : "a list of numbers");
     return found->second;
+}
+
+NamedTensors integer_state(std::int64_t number) { return {{"value", from_vector({number}, {})}}; }
+
+/// The variable may have had another type when it was saved.
+template <class Integer>
+Integer integer_in(const NamedTensors& state) {
+    const Tensor& value = value_in(state, 0);
+    const auto real = value.item<double>();
+    const bool is_whole = !is_floating(value.dtype()) || (real == std::trunc(real) && std::abs(real) < 0x1p63);
+    detail::require(is_whole && std::in_range<Integer>(value.item<std::int64_t>()), "Checkpoint",
+                    "{} was saved under this name, but the variable is a {}-bit integer", real,
+                    8 * sizeof(Integer));
+    return static_cast<Integer>(value.item<std::int64_t>());
 }
 
 NamedTensors part_of(const NamedTensors& file, const std::string& name) {
@@ -72,8 +88,13 @@ RandomState random_state_in(const NamedTensors& file, const std::filesystem::pat
 }  // namespace
 
 Checkpoint& Checkpoint::track(std::string name, std::int64_t& number) {
-    return add({std::move(name), [&number] { return NamedTensors{{"value", from_vector({number}, {})}}; },
-                [&number](const NamedTensors& state) { number = value_in(state, 0).item<std::int64_t>(); }});
+    return add({std::move(name), [&number] { return integer_state(number); },
+                [&number](const NamedTensors& state) { number = integer_in<std::int64_t>(state); }});
+}
+
+Checkpoint& Checkpoint::track(std::string name, int& number) {
+    return add({std::move(name), [&number] { return integer_state(number); },
+                [&number](const NamedTensors& state) { number = integer_in<int>(state); }});
 }
 
 Checkpoint& Checkpoint::track(std::string name, double& number) {

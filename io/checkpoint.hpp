@@ -33,6 +33,7 @@ public:
     }
     /// Registers a plain variable, such as a counter, the best score so far or a history of losses.
     Checkpoint& track(std::string name, std::int64_t& number);
+    Checkpoint& track(std::string name, int& number);
     Checkpoint& track(std::string name, double& number);
     Checkpoint& track(std::string name, std::vector<float>& numbers);
 

@@ -104,6 +104,26 @@ TEST_CASE("a checkpoint keeps numbers, and a reader may take only some parts") {
     CHECK_FAILS(Checkpoint(folder / "file").track("a", best).track("a", count), "already tracked");
 }
 
+TEST_CASE("a saved number loads into another type only if that can hold it") {
+    const TemporaryFolder folder;
+    int epoch = -7;
+    std::int64_t large = std::int64_t{1} << 31;
+    double half = 2.5;
+    double whole = 3;
+    Checkpoint(folder / "file")
+        .track("epoch", epoch)
+        .track("large", large)
+        .track("half", half)
+        .track("whole", whole)
+        .save();
+    CHECK_FAILS(Checkpoint(folder / "file").track("large", epoch).load(), "large", "2147483648", "32-bit integer");
+    CHECK_FAILS(Checkpoint(folder / "file").track("half", large).load(), "half", "2.5", "64-bit integer");
+    CHECK(epoch == -7);
+    Checkpoint(folder / "file").track("epoch", large).track("whole", epoch).load();
+    CHECK(large == -7);
+    CHECK(epoch == 3);
+}
+
 TEST_CASE("other files are told from checkpoints") {
     const TemporaryFolder folder;
     const Checkpoint checkpoint(folder / "file");
