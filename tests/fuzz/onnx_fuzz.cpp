@@ -1,6 +1,6 @@
 // ONNX models: read, imported, run and differentiated. An input that starts as a model does is a file. Any other
 // chooses the nodes of a graph, since few changes to a protobuf's bytes get as far as an op's attributes. One
-// that starts with 'g' chooses a file with If, Loop and Scan nodes.
+// that starts with 'g' chooses a file with subgraphs and local functions.
 
 #include <algorithm>
 #include <array>
@@ -146,7 +146,7 @@ void run_and_differentiate(Graph graph) {
     }
     Tape tape({.keep = true});
     for (const auto& [name, y] : interpreter.run(initializers, inputs, true)) {
-        if (!y.defined()) report_finding("an output is an undefined tensor");
+        if (!y.defined()) report_finding("an output is undefined");
         if (is_small(y) && tape.recorded(y)) tape.backward(y, ones_like(y));
     }
 }
@@ -190,7 +190,7 @@ std::vector<std::string> seeds() {
             all.push_back(contents(scratch_path("saved")) + (op % 8 == 0 ? foreign_initializers() : ""));
         });
     }
-    for (std::uint64_t i = 0; i < 48; ++i) {
+    for (std::uint64_t i = 0; i < 96; ++i) {
         all.push_back(start_of_subgraphs + noise(i, 200));
         if (i % 8 == 0) all.push_back(model_with_subgraphs(Choices(noise(i, 200))));
     }

@@ -11,10 +11,26 @@ using namespace detail::onnx;
 namespace {
 
 // The numbers of fields and of attribute types, from onnx.proto.
-enum ModelField { MainGraph = 7 };
+enum ModelField { MainGraph = 7, ModelFunction = 25 };
+enum FunctionField {
+    FunctionInput = 4,
+    FunctionOutput = 5,
+    FunctionNode = 7,
+    FunctionOpset = 9,
+    FunctionDomain = 10,
+    FunctionDefault = 11
+};
+enum OpsetField { OpsetVersion = 2 };
 enum GraphField { GraphNode = 1, GraphInput = 11, GraphOutput = 12 };
-enum NodeField { NodeInput = 1, NodeOutput = 2, NodeOp = 4, NodeAttribute = 5 };
-enum AttributeField { OwnName = 1, OneInteger = 3, OneGraph = 6, SeveralIntegers = 8, OwnType = 20 };
+enum NodeField { NodeInput = 1, NodeOutput = 2, NodeOp = 4, NodeAttribute = 5, NodeDomain = 7 };
+enum AttributeField {
+    OwnName = 1,
+    OneInteger = 3,
+    OneGraph = 6,
+    SeveralIntegers = 8,
+    OwnType = 20,
+    Reference = 21
+};
 enum AttributeType { IntegerType = 2, GraphType = 5, IntegersType = 7 };
 
 std::string varint(std::uint64_t value) {
@@ -25,8 +41,9 @@ std::string varint(std::uint64_t value) {
 
 std::string integer_field(int number, std::int64_t value) { return varint(8 * number) + varint(value); }
 
-std::string attribute(const std::string& name, AttributeType type, const std::string& value) {
-    return field(NodeAttribute, field(OwnName, name) + integer_field(OwnType, type) + value);
+std::string attribute(const std::string& name, AttributeType type, const std::string& value,
+                      int number = NodeAttribute) {
+    return field(number, field(OwnName, name) + integer_field(OwnType, type) + value);
 }
 
 /// A model with only initializers. Protobuf merges what is appended to it.
@@ -50,13 +67,20 @@ class SubgraphWriter {
 public:
     explicit SubgraphWriter(Choices choices) : choices_(std::move(choices)) {}
 
-    std::string main_graph() {
+    std::string model() {
+        std::string bytes;
+        for (const std::size_t count = choices_.below(4); functions_ < count; ++functions_)
+            bytes += field(ModelFunction, function());
         Names visible{"row", "square"};
-        const std::string nodes = control_flow(visible);
-        return nodes + field(GraphOutput, field(OwnName, visible.back()));
+        std::string graph = field(GraphNode, functions_ > 0 ? call(visible) : control_flow(visible));
+        graph += field(GraphOutput, field(OwnName, visible.back()));
+        return bytes + field(MainGraph, graph);
     }
 
 private:
+    /// A function sees no initializer, so each call passes these on, before its one operand.
+    static constexpr std::array passed_on{"yes", "no", "three", "square"};
+
     /// Mostly `usual`, but at times any name: one that is empty, out of scope, or not yet defined.
     std::string name_like(const std::string& usual) {
         if (!choices_.one_in(32)) return usual;
@@ -77,7 +101,45 @@ private:
         std::string bytes = field(NodeOp, op) + attributes;
         for (const std::string& input : inputs) bytes += field(NodeInput, input);
         for (std::size_t i = 0; i < outputs; ++i) bytes += field(NodeOutput, visible.emplace_back(new_name()));
-        return field(GraphNode, bytes);
+        return bytes;
+    }
+
+    std::string any_node(Names& visible) {
+        if (choices_.one_in(3) && names_ < 100) return control_flow(visible);
+        return functions_ > 0 && choices_.one_in(3) ? call(visible) : arithmetic(visible);
+    }
+
+    std::string function() {
+        std::string bytes =
+            field(OwnName, "f" + std::to_string(count_like(functions_))) + field(FunctionDomain, "local");
+        bytes += field(FunctionOpset, integer_field(OpsetVersion, choices_.one_in(16) ? choices_.integer() : 17));
+        if (!choices_.one_in(8)) bytes += attribute("axis", IntegerType, "", FunctionDefault);
+        for (const char* name : passed_on) bytes += field(FunctionInput, name_like(name));
+        Names visible{new_name()};
+        bytes += field(FunctionInput, visible.back());
+        is_in_function_ = true;
+        for (std::size_t left = choices_.below(4); left > 0; --left)
+            bytes += field(FunctionNode, any_node(visible));
+        is_in_function_ = false;
+        for (std::size_t left = count_like(2); left > 0; --left) bytes += field(FunctionOutput, operand(visible));
+        return bytes;
+    }
+
+    /// Mostly of an earlier function. A later one may be recursive, or missing.
+    std::string call(Names& visible) {
+        const std::string name = "f" + std::to_string(count_like(choices_.below(functions_)));
+        Names inputs(passed_on.begin(), passed_on.end());
+        inputs.push_back(operand(visible));
+        inputs.resize(count_like(inputs.size()));
+        const std::string attributes = field(NodeDomain, "local") + (choices_.one_in(2) ? axis() : "");
+        return node(name, inputs, count_like(1 + choices_.below(2)), attributes, visible);
+    }
+
+    /// Inside a function, it mostly refers to the attribute of the call.
+    std::string axis() {
+        if (is_in_function_ != choices_.one_in(16)) return attribute("axis", IntegerType, field(Reference, "axis"));
+        return attribute("axis", IntegerType,
+                         integer_field(OneInteger, choices_.one_in(8) ? choices_.integer() : 0));
     }
 
     /// With `is_loop`, it also takes the iteration's number and a condition, and gives a condition.
@@ -91,8 +153,7 @@ private:
         }
         for (std::size_t left = count_like(inputs); left > 0; --left)
             bytes += field(GraphInput, field(OwnName, visible.emplace_back(new_name())));
-        for (std::size_t left = choices_.below(3); left > 0; --left)
-            bytes += choices_.one_in(3) && names_ < 100 ? control_flow(visible) : arithmetic(visible);
+        for (std::size_t left = choices_.below(3); left > 0; --left) bytes += field(GraphNode, any_node(visible));
         for (std::size_t left = count_like(outputs); left > 0; --left)
             bytes += field(GraphOutput, field(OwnName, operand(visible)));
         return attribute(name, GraphType, field(OneGraph, bytes));
@@ -102,7 +163,7 @@ private:
         const std::string op = choices_.among(std::array{"Add", "Mul", "Concat", "Less", "Neg", "Identity"});
         Names inputs{operand(visible)};
         if (op != "Neg" && op != "Identity") inputs.push_back(operand(visible));
-        return node(op, inputs, 1, op == "Concat" ? attribute("axis", IntegerType, "") : "", visible);
+        return node(op, inputs, 1, op == "Concat" ? axis() : "", visible);
     }
 
     std::string scan_attributes(std::size_t scanned, std::size_t collected) {
@@ -147,6 +208,8 @@ private:
 
     Choices choices_;
     std::size_t names_ = 0;
+    std::size_t functions_ = 0;  ///< How many are written.
+    bool is_in_function_ = false;
 };
 
 }  // namespace
@@ -156,7 +219,7 @@ std::string field(int number, const std::string& bytes) {
 }
 
 std::string model_with_subgraphs(Choices choices) {
-    return initializers() + field(MainGraph, SubgraphWriter(std::move(choices)).main_graph());
+    return initializers() + SubgraphWriter(std::move(choices)).model();
 }
 
 }  // namespace tilegrad::fuzzing
