@@ -46,9 +46,9 @@ std::vector<std::int64_t> true_coordinates(const Tensor& mask, const Shape& shap
 }
 
 /// The coordinates (count, rank) where `mask` holds or, if `flat`, the positions (count) in row-major order.
-Tensor places_of(std::string_view op, const Tensor& mask, bool flat) {
+Tensor places_of(std::string_view op, const Tensor& mask, bool flat, std::string_view cure = cure_for_masks) {
     return exported_as("nonzero", {{"flat", std::int64_t{flat}}}, {mask}, [=](const Tensors& x) {
-        require_readable(op, x[0], cure_for_masks);
+        require_readable(op, x[0], cure);
         const std::vector<std::int64_t> found = true_coordinates(x[0], flat ? Shape{x[0].numel()} : x[0].shape());
         const std::int64_t size = std::ssize(found);
         return Tensors{from_vector(found, flat ? Shape{size} : Shape{size / x[0].rank(), x[0].rank()})};
@@ -129,9 +129,7 @@ UniqueValues unique_all(const Tensor& x, std::optional<std::int64_t> axis) {
     const Tensor order = detail::lexical_order(rows);
     const Tensor sorted = rows.index_select(0, order);
     const Tensor starts = any(sorted != detail::shifted(sorted, 0, 0), {1}) | (arange(count) == 0);
-    if (!detail::needs_composed_ops())
-        detail::require_readable(op, starts, "Count into a fixed number of places with index_add");
-    const Tensor firsts = detail::true_positions(op, starts);
+    const Tensor firsts = detail::places_of(op, starts, true, "Count into a fixed number of places with index_add");
     const Tensor inverse = index_copy(order, 0, order, cumsum(starts, 0) - 1);
     return {slices.index_select(along, order.index_select(0, firsts)), axis ? inverse : inverse.reshape(x.shape()),
             detail::shifted(firsts, 0, count, -1) - firsts};
