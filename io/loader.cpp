@@ -160,8 +160,7 @@ struct detail::EpochPlan {
         for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
             const SeedScope seeded(seed_of(rows[row]));
             const Example example = dataset->get(rows[row]);
-            require(example.input.defined(), loader_name, "the input of example {} is an undefined tensor",
-                    rows[row]);
+            require(example.input.defined(), loader_name, "the input of example {} is undefined", rows[row]);
             put_row(batch.input, row, rows, example.input, "input");
             put_row(batch.target, row, rows, example.target, "target");
         }

@@ -245,7 +245,7 @@ void save_safetensors(const std::filesystem::path& path, const NamedTensors& ten
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors, const Metadata& metadata) {
     std::vector<const NamedTensors::value_type*> ordered;
     for (const auto& named : tensors) {
-        require(named.second.defined(), path.string(), "tensor '{}' is an undefined tensor", named.first);
+        require(named.second.defined(), path.string(), "tensor '{}' is undefined", named.first);
         require(named.first != metadata_key, path.string(), "the format reserves the name '{}'", metadata_key);
         ordered.push_back(&named);
     }

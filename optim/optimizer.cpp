@@ -109,7 +109,7 @@ ParameterIndex checked_index(std::string_view name, const Tensors& parameters, c
     ParameterIndex fresh;
     for (std::size_t i = 0; i < parameters.size(); ++i) {
         const Tensor& parameter = parameters[i];
-        require(parameter.defined(), name, "parameter {} is an undefined tensor", i);
+        require(parameter.defined(), name, "parameter {} is undefined", i);
         require_floating(name, "parameter", parameter);
         const TensorBody& body = parameter.body();
         require(!earlier.bodies.contains(&body) && fresh.bodies.insert(&body).second, name,

@@ -61,7 +61,7 @@ Tensors checked_samples(std::string_view file, const Tensors& samples, const Nam
             input_names.size(), samples.size());
     Tensors detached;
     for (const Tensor& sample : samples) {
-        require(sample.defined(), file, "sample {} is an undefined tensor", detached.size());
+        require(sample.defined(), file, "sample {} is undefined", detached.size());
         detached.push_back(sample.detach());
     }
     return detached;
@@ -79,7 +79,7 @@ public:
           probes_(file_, samples_, input_names_, options),
           weights_(std::move(weights)) {
         for (const auto& [name, value] : options.parameters) {
-            require(value.defined(), file_, "the parameter '{}' is an undefined tensor", name);
+            require(value.defined(), file_, "the parameter '{}' is undefined", name);
             weights_.push_back({name, value, Role::Parameter});
         }
     }

@@ -11,7 +11,7 @@ namespace tilegrad::detail::onnx {
 namespace {
 
 void require_fit(std::string_view file, const Port& port, const Tensor& x) {
-    require(x.defined(), file, "input '{}' is an undefined tensor", port.name);
+    require(x.defined(), file, "input '{}' is undefined", port.name);
     // Any floating dtype will do, so that a float32 model can be checked in float64.
     require(x.dtype() == port.dtype || (is_floating(x.dtype()) && is_floating(port.dtype)), file,
             "input '{}' is {}, expected {}", port.name, x.dtype(), port.dtype);

@@ -69,7 +69,7 @@ TEST_CASE("safetensors keep values, names and metadata") {
 
     save_safetensors(folder / "w", {});
     CHECK(load_safetensors(folder / "w").empty());
-    CHECK_FAILS(save_safetensors(folder / "w", {{"x", Tensor()}}), "'x'", "undefined tensor");
+    CHECK_FAILS(save_safetensors(folder / "w", {{"x", Tensor()}}), "tensor 'x' is undefined");
     CHECK_FAILS(save_safetensors(folder / "w", {{"__metadata__", ones({1})}}), "reserves");
     CHECK_FAILS(save_safetensors(folder / "w", {{"\xff", ones({1})}}), "UTF-8");
     CHECK_FAILS(save_safetensors(folder / "missing/w", {}), "there is no folder");

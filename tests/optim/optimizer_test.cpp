@@ -229,7 +229,7 @@ TEST_CASE("mistakes with optimizers say what to change") {
     const Tensor parameter = leaf(ones({2}));
     CHECK_FAILS(optim::SGD(Tensors{}), "SGD", "no parameters", "TILEGRAD_CHILD");
     CHECK_FAILS(optim::Adam({parameter, parameter}), "Adam", "parameter 1", "twice");
-    CHECK_FAILS(optim::Adam({parameter, Tensor()}), "parameter 1 is an undefined tensor");
+    CHECK_FAILS(optim::Adam({parameter, Tensor()}), "parameter 1 is undefined");
     CHECK_FAILS(optim::Adam({ones({2}, DType::Int64)}), "Adam", "int64");
     CHECK_FAILS(optim::AdamW({parameter}, {.lr = std::nan("")}), "AdamW", "lr is nan");
     CHECK_FAILS(optim::Adam({parameter}, {.betas = {0.9, 1}}), "betas[1] is 1");
