@@ -122,7 +122,7 @@ Outputs refuse_dropout(Translation& t) { t.refuse("it is in training mode; call 
 
 using enum Works;
 
-constexpr Translator table[] = {
+constexpr Translator elementwise_table[] = {
     {"abs", OnNumbers, same_as<"Abs">},
     {"acos", OnNumbers, same_as<"Acos">},
     {"acosh", OnNumbers, same_as<"Acosh">},
@@ -224,6 +224,6 @@ std::string log_add_exp(GraphWriter& graph, const std::string& a, const std::str
     return graph.add("Add", {larger, log_of_one_plus(graph, graph.add("Exp", {gap}), dtype)});
 }
 
-std::span<const Translator> elementwise_translators() { return table; }
+std::span<const Translator> elementwise_translators() { return elementwise_table; }
 
 }  // namespace tilegrad::detail::onnx

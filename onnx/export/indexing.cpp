@@ -61,7 +61,7 @@ Outputs sorted_positions(Translation& t) {
 
 using enum Works;
 
-constexpr Translator table[] = {
+constexpr Translator indexing_table[] = {
     {"embedding", InOutputType, embedded},
     {"gather", InOutputType, gathered<"GatherElements">},
     {"index_add", OnNumbers, put_by_index<"add">},
@@ -78,6 +78,6 @@ constexpr Translator table[] = {
 
 }  // namespace
 
-std::span<const Translator> indexing_translators() { return table; }
+std::span<const Translator> indexing_translators() { return indexing_table; }
 
 }  // namespace tilegrad::detail::onnx

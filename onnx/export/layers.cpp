@@ -98,7 +98,7 @@ Outputs rms_normalized(Translation& t) {
 
 using enum Works;
 
-constexpr Translator table[] = {
+constexpr Translator layer_table[] = {
     {"batch_norm", OnNumbers, batch_normalized},
     {"conv", OnNumbers, convolution<"Conv">},
     {"conv_transpose", OnNumbers, convolution<"ConvTranspose">},
@@ -111,6 +111,6 @@ constexpr Translator table[] = {
 
 }  // namespace
 
-std::span<const Translator> layer_translators() { return table; }
+std::span<const Translator> layer_translators() { return layer_table; }
 
 }  // namespace tilegrad::detail::onnx

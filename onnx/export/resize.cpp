@@ -219,10 +219,10 @@ Outputs resized(Translation& t) {
     return t.has("tap_axes") ? with_listed_taps(t) : apply_changes(t, t.x(), axis_changes(t), t.dtype());
 }
 
-constexpr Translator table[] = {{"resize", Works::InOutputType, resized}};
+constexpr Translator resize_table[] = {{"resize", Works::InOutputType, resized}};
 
 }  // namespace
 
-std::span<const Translator> resize_translators() { return table; }
+std::span<const Translator> resize_translators() { return resize_table; }
 
 }  // namespace tilegrad::detail::onnx

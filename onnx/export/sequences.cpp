@@ -121,7 +121,7 @@ Outputs framed(Translation& t) {
 
 using enum Works;
 
-constexpr Translator table[] = {
+constexpr Translator sequence_table[] = {
     {"cumprod", OnNumbers, running_product},
     {"logcumsumexp", OnNumbers, running_log_sum},
     {"recurrence", OnNumbers, linear_recurrence},
@@ -132,6 +132,6 @@ constexpr Translator table[] = {
 
 }  // namespace
 
-std::span<const Translator> sequence_translators() { return table; }
+std::span<const Translator> sequence_translators() { return sequence_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -194,7 +194,7 @@ Outputs blocks_moved(Translation& t) {
 
 using enum Works;
 
-constexpr Translator table[] = {
+constexpr Translator spatial_table[] = {
     {"adaptive_avg_pool", InOutputType, adaptive<"AveragePool", "ReduceMean">},
     {"adaptive_max_pool", InOutputType, adaptive<"MaxPool", "ReduceMax">},
     {"adaptive_max_pool_with_indices", InOutputType, adaptive<"MaxPool", "ReduceMax">},
@@ -234,6 +234,6 @@ std::string reduce_windows(Translation& t, const std::string& reduction, const I
     return x;
 }
 
-std::span<const Translator> spatial_translators() { return table; }
+std::span<const Translator> spatial_translators() { return spatial_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -133,7 +133,7 @@ Outputs softmax_like(Translation& t) {
 
 using enum Works;
 
-constexpr Translator table[] = {
+constexpr Translator tensor_table[] = {
     {"amax", OnNumbers, reduced<"ReduceMax">},
     {"amin", OnNumbers, reduced<"ReduceMin">},
     {"broadcast_to", InOutputType, expanded},
@@ -167,6 +167,6 @@ constexpr Translator table[] = {
 
 }  // namespace
 
-std::span<const Translator> tensor_translators() { return table; }
+std::span<const Translator> tensor_translators() { return tensor_table; }
 
 }  // namespace tilegrad::detail::onnx

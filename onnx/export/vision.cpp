@@ -47,7 +47,7 @@ Outputs suppressed(Translation& t) {
 
 using enum Works;
 
-constexpr Translator table[] = {
+constexpr Translator vision_table[] = {
     {"grid_sample", OnNumbers, sampled_on_grid},
     {"nms", InOutputType, suppressed},
     {"roi_align", OnNumbers, aligned_boxes},
@@ -55,6 +55,6 @@ constexpr Translator table[] = {
 
 }  // namespace
 
-std::span<const Translator> vision_translators() { return table; }
+std::span<const Translator> vision_translators() { return vision_table; }
 
 }  // namespace tilegrad::detail::onnx

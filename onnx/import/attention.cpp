@@ -150,7 +150,7 @@ Step import_rotary_embedding(NodeReader& node) {
     };
 }
 
-constexpr Importer table[] = {
+constexpr Importer attention_table[] = {
     {"Attention",
      {.required = 3, .optional = 4, .trained = 0b110111, .outputs = 4, .trainable = 0b1000},
      import_attention},
@@ -159,6 +159,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> attention_importers() { return table; }
+std::span<const Importer> attention_importers() { return attention_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -205,7 +205,7 @@ Step import_scan(NodeReader& node) {
 
 constexpr int many = Signature::many;
 
-constexpr Importer table[] = {
+constexpr Importer control_flow_table[] = {
     {"If", {.optional = many, .trained = ~1U, .outputs = many}, import_if},
     {"Loop", {.required = 0, .optional = many, .trained = ~3U, .outputs = many, .omissible = 2}, import_loop},
     {"Scan", {.optional = many, .outputs = many}, import_scan},
@@ -213,6 +213,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> control_flow_importers() { return table; }
+std::span<const Importer> control_flow_importers() { return control_flow_table; }
 
 }  // namespace tilegrad::detail::onnx

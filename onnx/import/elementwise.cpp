@@ -216,7 +216,7 @@ constexpr Signature several{.optional = Signature::many};
 constexpr Signature test_of_one{.trained = 0};
 constexpr Signature test_of_two{.required = 2, .trained = 0};
 
-constexpr Importer table[] = {
+constexpr Importer elementwise_table[] = {
     {"Abs", one, unary<abs>},
     {"Acos", one, unary<acos>},
     {"Acosh", one, unary<acosh>},
@@ -296,6 +296,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> elementwise_importers() { return table; }
+std::span<const Importer> elementwise_importers() { return elementwise_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -105,7 +105,7 @@ Step import_mel_weight_matrix(NodeReader& node) {
     };
 }
 
-constexpr Importer table[] = {
+constexpr Importer fourier_table[] = {
     {"BlackmanWindow", {.trained = 0}, import_blackman_window},
     {"HammingWindow", {.trained = 0}, import_hamming_window},
     {"HannWindow", {.trained = 0}, import_hann_window},
@@ -116,6 +116,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> fourier_importers() { return table; }
+std::span<const Importer> fourier_importers() { return fourier_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -139,14 +139,9 @@ Step import_reverse_sequence(NodeReader& node) {
         const std::int64_t steps = x[0].size(time);
         require(x[1].shape() == Shape{x[0].size(1 - time)}, "sequence_lens", "it has shape {}; expected ({})",
                 x[1].shape(), x[0].size(1 - time));
-        const auto along = [&](const Tensor& values, std::int64_t axis) {
-            Shape shape(x[0].shape().size(), 1);
-            shape[axis] = values.numel();
-            return reshape(values, shape);
-        };
-        const Tensor step = along(arange(steps), time);
+        const Tensor step = along_axis(arange(steps), x[0].shape(), time);
         // The lookup refuses a length that is negative or too large.
-        const Tensor length = along(index_select(arange(steps + 1), 0, x[1]), 1 - time);
+        const Tensor length = along_axis(index_select(arange(steps + 1), 0, x[1]), x[0].shape(), 1 - time);
         return gather(x[0], time, broadcast_to(where(step < length, length - 1 - step, step), x[0].shape()));
     };
 }
@@ -154,7 +149,7 @@ Step import_reverse_sequence(NodeReader& node) {
 constexpr Signature gathers{.required = 2, .trained = 1};
 constexpr Signature scatters{.required = 3, .trained = 0b101};
 
-constexpr Importer table[] = {
+constexpr Importer indexing_table[] = {
     {"Gather", gathers, import_gather},
     {"GatherElements", gathers, import_gather_elements},
     {"GatherND", gathers, import_gather_nd},
@@ -170,6 +165,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> indexing_importers() { return table; }
+std::span<const Importer> indexing_importers() { return indexing_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -225,7 +225,7 @@ Step import_einsum(NodeReader& node) {
     return [equation = node.text("equation")](Arguments& x) { return einsum(equation, x).to(x[0].dtype()); };
 }
 
-constexpr Importer table[] = {
+constexpr Importer layer_table[] = {
     {"BatchNormalization", {.required = 5, .trained = 0b111, .outputs = 5}, import_batch_norm},
     {"Det", {}, import_det},
     {"Dropout", {.optional = 2, .trained = 1, .outputs = 2}, import_dropout},
@@ -244,6 +244,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> layer_importers() { return table; }
+std::span<const Importer> layer_importers() { return layer_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -20,7 +20,7 @@ Step import_label_loss(NodeReader& node) {
     };
 }
 
-constexpr Importer table[] = {
+constexpr Importer loss_table[] = {
     {"NegativeLogLikelihoodLoss", {.required = 2, .optional = 1, .trained = 1}, import_label_loss<false>},
     {"SoftmaxCrossEntropyLoss",
      {.required = 2, .optional = 1, .trained = 1, .outputs = 2},
@@ -29,6 +29,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> loss_importers() { return table; }
+std::span<const Importer> loss_importers() { return loss_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -24,9 +24,7 @@ struct Granularity {
         if (setting.numel() == 1) return reshape(setting, {}).to(dtype);
         if (block > 0) return index_select(setting, axis, floor_divide(arange(x.size(axis)), block)).to(dtype);
         if (setting.rank() > 1) return setting.to(dtype);
-        Shape shape(x.shape().size(), 1);
-        shape[checked_axis("axis", axis, x.rank())] = x.size(axis);
-        return reshape(setting, shape).to(dtype);
+        return along_axis(setting, x.shape(), checked_axis("axis", axis, x.rank())).to(dtype);
     }
 };
 
@@ -125,7 +123,7 @@ Step import_qlinear_conv(NodeReader& node) {
     };
 }
 
-constexpr Importer table[] = {
+constexpr Importer quantized_table[] = {
     {"ConvInteger", {.required = 2, .optional = 2, .trained = 0}, import_conv_integer},
     {"DequantizeLinear", {.required = 2, .optional = 1, .trained = 0}, import_dequantize},
     {"DynamicQuantizeLinear", {.trained = 0, .outputs = 3}, import_dynamic_quantize},
@@ -137,6 +135,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> quantized_importers() { return table; }
+std::span<const Importer> quantized_importers() { return quantized_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -41,7 +41,7 @@ Step import_multinomial(NodeReader& node) {
         };
 }
 
-constexpr Importer table[] = {
+constexpr Importer random_table[] = {
     {"Bernoulli", {.trained = 0}, import_bernoulli},
     {"Multinomial", {.trained = 0}, import_multinomial},
     {"RandomNormal", {.required = 0}, import_random<true, false>},
@@ -52,6 +52,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> random_importers() { return table; }
+std::span<const Importer> random_importers() { return random_table; }
 
 }  // namespace tilegrad::detail::onnx

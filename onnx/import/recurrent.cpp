@@ -156,7 +156,7 @@ Step import_rnn(NodeReader& node) {
 // Exporters store a first state of zeros as an initializer.
 constexpr Signature one_state{.required = 3, .optional = 3, .trained = 0b1111, .outputs = 2, .trainable = 0b100000};
 
-constexpr Importer table[] = {
+constexpr Importer recurrent_table[] = {
     {"GRU", one_state, import_gru},
     {"LSTM",
      {.required = 3, .optional = 5, .trained = 0b10001111, .outputs = 3, .trainable = 0b1100000},
@@ -166,6 +166,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> recurrent_importers() { return table; }
+std::span<const Importer> recurrent_importers() { return recurrent_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -97,7 +97,7 @@ Step import_top_k(NodeReader& node) {
 
 constexpr Signature with_axes{.optional = 1, .trained = 1};
 
-constexpr Importer table[] = {
+constexpr Importer reduction_table[] = {
     {"ArgMax", {.trained = 0}, position_of_extreme<argmax>},
     {"ArgMin", {.trained = 0}, position_of_extreme<argmin>},
     {"CumProd", {.required = 2, .trained = 1}, running<cumprod, 1>},
@@ -121,6 +121,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> reduction_importers() { return table; }
+std::span<const Importer> reduction_importers() { return reduction_table; }
 
 }  // namespace tilegrad::detail::onnx

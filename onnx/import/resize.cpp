@@ -177,13 +177,13 @@ Step import_resize(NodeReader& node) {
     };
 }
 
-constexpr Importer table[] = {
+constexpr Importer resize_table[] = {
     {"Resize", {.optional = 3, .trained = 1}, import_resize},
     {"Upsample", {.optional = 1, .trained = 1}, import_upsample},
 };
 
 }  // namespace
 
-std::span<const Importer> resize_importers() { return table; }
+std::span<const Importer> resize_importers() { return resize_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -272,7 +272,7 @@ Step import_trilu(NodeReader& node) {
 
 constexpr Signature with_list{.optional = 1, .trained = 1};
 
-constexpr Importer table[] = {
+constexpr Importer shape_table[] = {
     {"CenterCropPad", {.required = 2, .trained = 1}, import_center_crop_pad},
     {"Concat", {.optional = Signature::many}, import_concat},
     {"Constant", {.required = 0}, import_constant},
@@ -297,6 +297,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> shape_importers() { return table; }
+std::span<const Importer> shape_importers() { return shape_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -188,7 +188,7 @@ Step block_move(NodeReader& node) {
     return [order, block = node.integer("blocksize", 1)](Arguments& x) { return Move(x[0], block, order); };
 }
 
-constexpr Importer table[] = {
+constexpr Importer spatial_table[] = {
     {"AveragePool", {}, import_average_pool},
     {"Col2Im", {.required = 3, .trained = 1}, import_col2im},
     {"Conv", {.required = 2, .optional = 1}, import_conv},
@@ -213,6 +213,6 @@ ConvOptions conv_options(NodeReader& node) {
     return options;
 }
 
-std::span<const Importer> spatial_importers() { return table; }
+std::span<const Importer> spatial_importers() { return spatial_table; }
 
 }  // namespace tilegrad::detail::onnx

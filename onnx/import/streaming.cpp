@@ -32,13 +32,8 @@ Step import_tensor_scatter(NodeReader& node) {
         expected[axis] = std::min(x[1].size(axis), expected[axis]);
         require(axis > 0 && x[1].shape() == expected, "update",
                 "one of shape {} does not fit axis {} of a cache {}", x[1].shape(), axis, x[0].shape());
-        const auto along = [&](const Tensor& values, int place) {
-            Shape shape(expected.size(), 1);
-            shape[place] = expected[place];
-            return reshape(values, shape);
-        };
-        Tensor positions = along(arange(expected[axis]), axis);
-        if (x[2].defined()) positions = positions + along(x[2], 0);
+        Tensor positions = along_axis(arange(expected[axis]), expected, axis);
+        if (x[2].defined()) positions = positions + along_axis(x[2], expected, 0);
         if (circular) positions = remainder(positions, x[0].size(axis));
         return scatter(x[0], axis, broadcast_to(positions, expected), x[1]);
     };
@@ -135,7 +130,7 @@ Step import_linear_attention(NodeReader& node) {
 }
 
 // A first state that is an initializer is mostly zeros, and no weight.
-constexpr Importer table[] = {
+constexpr Importer streaming_table[] = {
     {"CausalConvWithState",
      {.required = 2, .optional = 2, .trained = 0b111, .outputs = 2, .trainable = 0b1000},
      import_causal_conv},
@@ -147,6 +142,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> streaming_importers() { return table; }
+std::span<const Importer> streaming_importers() { return streaming_table; }
 
 }  // namespace tilegrad::detail::onnx

@@ -181,7 +181,7 @@ Step import_non_max_suppression(NodeReader& node) {
     };
 }
 
-constexpr Importer table[] = {
+constexpr Importer vision_table[] = {
     {"AffineGrid", {.required = 2, .trained = 1}, import_affine_grid},
     {"DeformConv", {.required = 3, .optional = 2}, import_deform_conv},
     {"GridSample", {.required = 2}, import_grid_sample},
@@ -191,6 +191,6 @@ constexpr Importer table[] = {
 
 }  // namespace
 
-std::span<const Importer> vision_importers() { return table; }
+std::span<const Importer> vision_importers() { return vision_table; }
 
 }  // namespace tilegrad::detail::onnx
