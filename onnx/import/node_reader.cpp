@@ -61,12 +61,6 @@ Ints axis_list_from(const Tensor& input, const Ints& attribute, std::int64_t per
     return list_from(input, attribute);
 }
 
-Tensor along_axis(const Tensor& values, const Shape& shape, std::int64_t axis) {
-    Shape broadcast(shape.size(), 1);
-    broadcast[axis] = shape[axis];
-    return values.reshape(broadcast);
-}
-
 void warn_if_tracked(std::string_view op, std::string_view what, const Tensor& input) {
     if (!input.defined() || !is_tracked(input)) return;
     warn(op,

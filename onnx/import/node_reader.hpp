@@ -159,8 +159,6 @@ Ints list_from(const Tensor& input, const Ints& attribute = {});
 void require_list_of_axes(std::int64_t count, std::int64_t per_axis);
 /// As `list_from`, after `require_list_of_axes`.
 Ints axis_list_from(const Tensor& input, const Ints& attribute = {}, std::int64_t per_axis = 1);
-/// `values`, one for each position of `axis`, in a shape that broadcasts to `shape`.
-Tensor along_axis(const Tensor& values, const Shape& shape, std::int64_t axis);
 /// Warns if `input`, which is about to be read as plain numbers, should have a gradient.
 void warn_if_tracked(std::string_view op, std::string_view what, const Tensor& input);
 /// The one element of `input`, exactly.

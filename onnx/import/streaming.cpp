@@ -4,6 +4,7 @@
 #include "tilegrad/framework/creation.hpp"
 #include "tilegrad/framework/fail.hpp"
 #include "tilegrad/onnx/import/node_reader.hpp"
+#include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/conv/conv.hpp"
 #include "tilegrad/ops/elementwise/activation.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"

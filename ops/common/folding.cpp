@@ -32,4 +32,10 @@ Tensor per_position(const Tensor& values, DType dtype) {
     return strided_view(converted(values, dtype, Layout::ChannelsFirst), {1, values.numel(), 1}, {0, 1, 0});
 }
 
+Tensor along_axis(const Tensor& values, const Shape& shape, std::int64_t axis) {
+    Shape broadcast(shape.size(), 1);
+    broadcast[axis] = shape[axis];
+    return values.reshape(broadcast);
+}
+
 }  // namespace tilegrad::detail

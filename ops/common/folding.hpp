@@ -58,4 +58,7 @@ bool lines_fit(const Tensor& x, int axis);
 /// `values` as an operand with one value for each position of a line. An undefined tensor stays one.
 Tensor per_position(const Tensor& values, DType dtype);
 
+/// `values`, one for each position of `axis`, in a shape that broadcasts to `shape`.
+Tensor along_axis(const Tensor& values, const Shape& shape, std::int64_t axis);
+
 }  // namespace tilegrad::detail

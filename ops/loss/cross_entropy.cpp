@@ -66,9 +66,7 @@ void check_call(std::string_view op, const Tensor& scores, const Tensor& target,
 
 /// One value per class, shaped to broadcast against `scores`.
 Tensor per_class(const Tensor& values, const Tensor& scores) {
-    Shape shape(scores.rank(), 1);
-    shape[class_axis(scores)] = values.numel();
-    return reshape(values, shape);
+    return along_axis(values, scores.shape(), class_axis(scores));
 }
 
 Tensor class_weights(const Tensor& weight, const Tensor& scores) {

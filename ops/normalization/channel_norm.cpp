@@ -7,6 +7,7 @@
 #include "tilegrad/framework/primitives/call.hpp"
 #include "tilegrad/framework/tensor_internals.hpp"
 #include "tilegrad/ops/common/common.hpp"
+#include "tilegrad/ops/common/folding.hpp"
 #include "tilegrad/ops/elementwise/arithmetic.hpp"
 #include "tilegrad/ops/elementwise/math.hpp"
 #include "tilegrad/ops/elementwise/strong_zeros.hpp"
@@ -94,11 +95,7 @@ private:
         step_.give(2, sets == 1 ? without_axis(dbias, 0) : sum(dbias, {0}));
     }
 
-    Tensor per_channel(const Tensor& values) const {
-        Shape shape(x_.rank(), 1);
-        shape[1] = x_.size(1);
-        return reshape(widened(values), shape);
-    }
+    Tensor per_channel(const Tensor& values) const { return along_axis(widened(values), x_.shape(), 1); }
 
     /// The axes but that of the channels.
     Ints other_axes() const {
